@@ -1,0 +1,1 @@
+"""The `hgnn-jax` command."""

@@ -1,0 +1,82 @@
+"""Single images: their digests, and decoding them into the backbones' input."""
+
+import functools
+import hashlib
+import os
+import warnings
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from hgnn_jax.data.errors import MAX_PIXELS, InputError
+
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_MAX_ASPECT = 100
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS applies instead
+
+
+@functools.cache
+def workers() -> ThreadPoolExecutor:
+    """Threads for decoding; Pillow releases the interpreter lock while it works."""
+    return ThreadPoolExecutor(min(32, os.cpu_count() or 1))
+
+
+@functools.lru_cache(maxsize=1 << 20)
+def _digest(path: str, *identity: int) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def content_digests(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
+    found = []
+    for path in map(os.path.abspath, paths):
+        try:
+            status = os.stat(path)
+            found.append(_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+    return found
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I") or image.mode == "F":  # Pillow's own conversion would clip at 255
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        top = 65535 if image.mode != "F" else 1 if values.max() <= 1 else max(255, values.max())
+        image = Image.fromarray(np.clip(np.round(values * (255 / top)), 0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def open_image(path: str | os.PathLike[str]) -> Image.Image:
+    """The image in RGB, upright, with any transparency laid over white."""
+    too_large = f"{path} exceeds the limit of {MAX_PIXELS:,} pixels and {_MAX_ASPECT}:1 sides; scale it down"
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS or max(image.size) > _MAX_ASPECT * min(image.size):
+                raise Image.DecompressionBombError
+            ImageOps.exif_transpose(image, in_place=True)
+            return _to_rgb(image)
+    except Image.DecompressionBombError as error:
+        raise InputError(too_large) from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise InputError(f"{path} is not a readable image (empty, cut off or damaged); fix or remove it") from error
+
+
+def decode(path: str | os.PathLike[str], size: int = 224, chance: np.ndarray | None = None) -> np.ndarray:
+    """`[size, size, 3]` bytes: the shorter side scaled to 8/7 of `size` (bicubic), then a crop.
+
+    The crop is central, unless `chance` gives three numbers in [0, 1) for its place and a flip.
+    """
+    image, short = open_image(path), size * 8 // 7
+    width, height = (side * short // min(image.size) for side in image.size)
+    image = image.resize((width, height), Image.Resampling.BICUBIC)
+    left, top = round((width - size) / 2), round((height - size) / 2)
+    if chance is not None:
+        left, top = int(chance[0] * (width - size + 1)), int(chance[1] * (height - size + 1))
+    pixels = np.asarray(image.crop((left, top, left + size, top + size)))
+    return pixels[:, ::-1] if chance is not None and chance[2] < 0.5 else pixels

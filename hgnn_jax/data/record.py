@@ -1,0 +1,145 @@
+"""The record that every reader returns, and the options that readers take."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hgnn_jax.data.errors import InputError, check_dense_size, listing
+from hgnn_jax.data.files import digest
+
+log = logging.getLogger("hgnn_jax")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """How to read. `label`, `task` and `ignore` hold column names or zero-based positions."""
+
+    label: str | None = None
+    task: str | None = None
+    ignore: tuple[str, ...] = ()
+    header: bool | None = None
+    decimal: str | None = None
+    labelled: bool = True  # False: labels may be absent, wholly or in part
+    # What a file read earlier (the source, or the training data) tells about this one:
+    layout: tuple[str, ...] = ()  # all its columns, in order
+    text_columns: tuple[str, ...] = ()
+    width: int | None = None  # its number of feature columns
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Flat rows, each in a named domain."""
+
+    x: Any  # numbers [rows, columns], a data frame, or image paths [rows]
+    y: np.ndarray | None  # None in the array marks a row without a label
+    domain: np.ndarray
+    origin: str  # where it was read from, for messages
+    path: np.ndarray | None = None  # for images and their features: paths under the input folder
+    kind: str | None = None  # `classification` or `regression`, if the format says
+    options: Options = Options()  # how to read another file like this one
+    sparse: bool = False  # absent trailing columns mean zero
+
+    def __len__(self) -> int:
+        return len(self.domain)
+
+    @property
+    def is_images(self) -> bool:
+        return self.x.ndim == 1
+
+    @property
+    def names(self) -> list[str]:
+        return list(pd.unique(self.domain))
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The rows at these indices, or where this mask holds."""
+        return dataclasses.replace(
+            self,
+            x=self.x.iloc[rows] if isinstance(self.x, pd.DataFrame) else self.x[rows],
+            y=None if self.y is None else self.y[rows],
+            domain=self.domain[rows],
+            path=None if self.path is None else self.path[rows],
+        )
+
+    def only(self, name: str) -> "Dataset":
+        if name not in self.names:
+            raise InputError(f"{self.origin} has no domain {name!r}; it has {listing(self.names)}")
+        return dataclasses.replace(self.take(self.domain == name), origin=f"{self.origin}/{name}")
+
+    def labels(self) -> np.ndarray:
+        if self.y is None:
+            wanted = "put the images in one folder per class" if self.is_images else "name them with --label"
+            raise InputError(f"{self.origin} has no labels; {wanted}")
+        return self.y
+
+    def row_keys(self) -> np.ndarray:
+        """A key for each row that is equal exactly where the rows' contents are."""
+        if self.is_images:
+            from hgnn_jax.data.images import content_digests
+
+            return np.array(content_digests(self.x))
+        if isinstance(self.x, pd.DataFrame):
+            return pd.util.hash_pandas_object(self.x, index=False).to_numpy()
+        return np.array([digest(row + 0) for row in self.x])  # adding 0 turns -0.0 into 0.0
+
+    def fingerprint(self, labels: bool = True) -> str:
+        """Changes whenever the contents do; used to refuse resuming on other data."""
+        columns = list(getattr(self.x, "columns", ["x"]))
+        return digest(self.row_keys(), columns, self.domain, self.y if labels and self.y is not None else [0])
+
+
+def repeated(name: str, rows: int) -> np.ndarray:
+    return np.full(rows, name, dtype=object)
+
+
+def widened(x: np.ndarray, width: int) -> np.ndarray:
+    return np.pad(x[:, :width], [(0, 0), (0, max(width - x.shape[1], 0))])
+
+
+def numbers(x: Any, where: object) -> np.ndarray:
+    """Checks that `x` is a table of numbers without infinities. NaN stands for a missing cell."""
+    if x.ndim != 2 or x.dtype.kind not in "biuf" or 0 in x.shape:
+        raise InputError(f"{where}: expected rows of numbers, found {x.dtype} of shape {x.shape}")
+    check_dense_size(x.shape[0], x.shape[1], where)
+    x = x.toarray() if hasattr(x, "toarray") else x
+    x = np.asarray(x, np.result_type(x.dtype, np.float32))
+    if np.isinf(x).any():
+        row, column = np.argwhere(np.isinf(x))[0]
+        raise InputError(f"{where}: infinite value in row {row}, column {column} (counting from 0)")
+    return x
+
+
+def _check_same_columns(first: Dataset, other: Dataset) -> None:
+    if isinstance(first.x, pd.DataFrame) and isinstance(other.x, pd.DataFrame):
+        if odd := sorted(set(first.x.columns) ^ set(other.x.columns)):
+            raise InputError(f"{first.origin} and {other.origin} differ in their columns: {listing(odd)}")
+    elif type(first.x) is not type(other.x) or first.x.ndim != other.x.ndim:
+        raise InputError(f"{first.origin} and {other.origin} hold different kinds of data")
+    elif first.x.shape[1:] != other.x.shape[1:]:
+        raise InputError(
+            f"{first.origin} has {first.x.shape[1]} columns but {other.origin} has {other.x.shape[1]}"
+        )
+
+
+def combine(parts: Sequence[Dataset], origin: str) -> Dataset:
+    """Joins data sets end to end."""
+    if all(part.sparse for part in parts):
+        width = max(part.x.shape[1] for part in parts)
+        check_dense_size(sum(map(len, parts)), width, origin)
+        parts = [dataclasses.replace(part, x=widened(part.x, width)) for part in parts]
+    first = parts[0]
+    for other in parts[1:]:
+        _check_same_columns(first, other)
+    xs, paths = [part.x for part in parts], [part.path for part in parts if part.path is not None]
+    ys = [np.full(len(part), None) if part.y is None else part.y for part in parts]
+    return dataclasses.replace(
+        first,
+        x=pd.concat(xs, ignore_index=True) if isinstance(first.x, pd.DataFrame) else np.concatenate(xs),
+        y=None if all(part.y is None for part in parts) else np.concatenate(ys),
+        domain=np.concatenate([part.domain for part in parts]),
+        path=np.concatenate(paths) if len(paths) == len(parts) else None,
+        origin=origin,
+    )

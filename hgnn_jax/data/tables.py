@@ -1,0 +1,122 @@
+"""Tables of any format: which column is the label, which the task, and which are features."""
+
+import dataclasses
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hgnn_jax.data.errors import InputError, check_dense_size, listing
+from hgnn_jax.data.record import Dataset, Options, log, repeated
+
+_USUAL = {"label": ("label", "labels", "class", "target"), "task": ("task", "domain")}
+
+
+def positional_names(width: int, options: Options, path: Path) -> list[str]:
+    """Names for a table without a header: positions, or those of the earlier table it must match."""
+    if not options.layout:
+        return [str(i) for i in range(width)]
+    label, task, ignored = {options.label}, {options.task}, set(options.ignore)
+    for absent in (set(), label, label | ignored, label | ignored | task):
+        names = [name for name in options.layout if name not in absent]
+        if len(names) == width:
+            return names
+    raise InputError(
+        f"{path} has no header and {width} columns, where {len(options.layout)} were expected "
+        "(or fewer by the label)"
+    )
+
+
+def _find(wanted: str, names: list[str], options: Options, role: str, path: Path) -> str | None:
+    if wanted in names:
+        return wanted
+    if options.layout and wanted in options.layout:  # known from an earlier table; this one lacks it
+        return None
+    if wanted.lstrip("-").isdigit() and -len(names) <= int(wanted) < len(names):
+        return names[int(wanted)]
+    if len(alike := [name for name in names if name.casefold() == wanted.casefold()]) == 1:
+        return alike[0]
+    raise InputError(f"{path} has no column {wanted!r} (--{role}); its columns are {listing(names, 30)}")
+
+
+def _role(role: str, names: list[str], options: Options, path: Path) -> str | None:
+    if (wanted := getattr(options, role)) is not None:
+        return _find(wanted, names, options, role, path)
+    taken = (options.label, options.task, *options.ignore, *options.layout)
+    usual = [name for name in names if name.casefold() in _USUAL[role] and name not in taken]
+    if len(usual) == 1:
+        log.info("%s: taking column %r as the %s", path, usual[0], role)
+        return usual[0]
+    return None
+
+
+def assign_roles(names: list[str], options: Options, path: Path) -> tuple[list[str], Options]:
+    """The columns' names, and `options` with label, task and ignored columns resolved to them."""
+    spelling = {name.casefold(): name for name in options.layout if name not in names}
+    unnamed = [f"(column {i})" for i, name in enumerate(names) if not name]
+    names = [name or f"(column {i})" for i, name in enumerate(names)]
+    names = [name if name in options.layout else spelling.get(name.casefold(), name) for name in names]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path} has more than one column named {listing(twice)}")
+    label, task = _role("label", names, options, path), _role("task", names, options, path)
+    if label is None and options.labelled:
+        if options.label:
+            raise InputError(f"{path} has no column {options.label!r}")
+        raise InputError(f"{path}: say which column holds the labels with --label: {listing(names, 30)}")
+    if label is not None and label == task:
+        raise InputError(f"{path}: column {label!r} cannot be both the label and the task")
+    ignore = [name for wanted in options.ignore if (name := _find(wanted, names, options, "ignore", path))]
+    for name in set(unnamed) - {label, task, *ignore}:
+        log.info("%s: ignoring %s, which has no name", path, name)
+        ignore.append(name)
+    return names, dataclasses.replace(options, label=label, task=task, ignore=tuple(ignore), layout=tuple(names))
+
+
+def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarray | None = None) -> Dataset:
+    """Takes a table apart by the `roles` that `assign_roles` returned."""
+
+    def place(row: int, name: str) -> str:
+        return f"{path}, {f'row {row + 1}' if lines is None else f'line {lines[row]}'}, column {name!r}"
+
+    def identifiers(name: str, required: bool) -> np.ndarray:
+        missing = frame[name].isna().to_numpy()
+        if required and missing.any():
+            raise InputError(f"{place(int(missing.argmax()), name)}: the cell is empty; fill it or drop the row")
+        return np.where(missing, None, frame[name].to_numpy(object))
+
+    x = frame[[name for name in frame.columns if name not in (roles.label, roles.task, *roles.ignore)]]
+    if 0 in x.shape:
+        raise InputError(f"{path} has no {'feature columns' if len(x) else 'rows of data'}")
+    for name in frame.select_dtypes("floating").columns.difference(roles.ignore):
+        if (infinite := np.isinf(frame[name].to_numpy(float, na_value=np.nan))).any():
+            raise InputError(f"{place(int(infinite.argmax()), name)}: the value is infinite")
+    y = None if roles.label is None else identifiers(roles.label, roles.labelled)
+    domain = repeated(path.stem, len(x))
+    if roles.task is not None:
+        domain = identifiers(roles.task, True).astype(str).astype(object)
+    text = tuple(name for name, dtype in x.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype))
+    return Dataset(x, y, domain, str(path), options=dataclasses.replace(roles, text_columns=text))
+
+
+def from_matrix(matrix: np.ndarray, path: Path, options: Options) -> Dataset:
+    """A bare matrix is a table without a header."""
+    names, roles = assign_roles(positional_names(matrix.shape[1], options, path), options, path)
+    return from_frame(pd.DataFrame(matrix, columns=names), roles, path)
+
+
+def read_parquet(path: Path, options: Options) -> Dataset:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(path)
+        check_dense_size(file.metadata.num_rows, file.metadata.num_columns, path)
+        frame = file.read().to_pandas().reset_index(drop=True)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{path} is a truncated or damaged Parquet file") from error
+    frame.columns, roles = assign_roles([str(name) for name in frame.columns], options, path)
+    for name in frame.columns.difference(roles.ignore):
+        if frame[name].dtype == object and frame[name].map(lambda v: isinstance(v, np.ndarray | dict)).any():
+            raise InputError(f"{path}, column {name!r} holds lists; spread it over columns or --ignore it")
+    return from_frame(frame, roles, path)

@@ -1,0 +1,1 @@
+"""`fit`, `predict`, `save` and `load` around the core."""

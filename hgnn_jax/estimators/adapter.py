@@ -1,0 +1,145 @@
+"""`DomainAdapter`."""
+
+from typing import Any, Self
+
+import jax
+import numpy as np
+import pandas as pd
+from jax import Array
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from hgnn_jax.adaptation import relationships
+from hgnn_jax.adaptation.networks import adapted_features, class_probabilities
+from hgnn_jax.data.errors import MAX_TASKS, InputError
+from hgnn_jax.data.files import PathLike
+from hgnn_jax.estimators import labels
+from hgnn_jax.estimators.adapter_recipes import check_settings, paper_job
+from hgnn_jax.estimators.base import Estimator, TrainingRows, in_batches
+
+
+class DomainAdapter(ClassifierMixin, Estimator):
+    """A classifier for an unlabelled target, learnt from a labelled source.
+
+    Args:
+        method: `rada`, `multiclass` (RADA without its regulariser), `mada`, `dann`, `source_only`,
+            or `auto`, which is our best recipe and may improve between releases.
+        steps: None fits it to the data's size.
+        batch_size: rows from each side.
+        learning_rate: of SGD, before its decay.
+        direction: `d_to_y` (Eq. 9) or `y_to_d` (Eq. 10).
+        adversarial_weight: λ_adv, on the discriminator's loss.
+        reversal: the strength that the reversed gradient ramps up to.
+        relationship_weight: λ_R.
+        shrinkage: added to the diagonal of `WᵀW`, relative to its mean.
+        bottleneck: the width of the adapted features.
+        discriminator_width: None is 512, and MADA's published 1,024.
+        scaling, backbone, weights, finetune, image_size, checkpoint_dir, seed: as in `MultiTaskClassifier`.
+    """
+
+    _NAMES = ("classes_", "domains_")
+
+    def __init__(
+        self,
+        method: str = "auto",
+        *,
+        steps: int | None = None,
+        batch_size: int = 36,
+        learning_rate: float = 0.01,
+        direction: str = "d_to_y",
+        adversarial_weight: float = 1.0,
+        reversal: float = 1.0,
+        relationship_weight: float = 0.01,
+        shrinkage: float = relationships.SHRINKAGE,
+        bottleneck: int = 256,
+        discriminator_width: int | None = None,
+        scaling: str = "auto",
+        backbone: str | None = None,
+        weights: PathLike | None = None,
+        finetune: bool = False,
+        image_size: int = 224,
+        checkpoint_dir: PathLike | None = None,
+        seed: int = 0,
+    ):
+        self.method = method
+        self.steps = steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.direction = direction
+        self.adversarial_weight = adversarial_weight
+        self.reversal = reversal
+        self.relationship_weight = relationship_weight
+        self.shrinkage = shrinkage
+        self.bottleneck = bottleneck
+        self.discriminator_width = discriminator_width
+        self.scaling = scaling
+        self.backbone = backbone
+        self.weights = weights
+        self.finetune = finetune
+        self.image_size = image_size
+        self.checkpoint_dir = checkpoint_dir
+        self.seed = seed
+
+    def _rows(self, X: Any, y: Any, X_target: Any, domain: Any) -> TrainingRows:
+        """Source rows, then target rows as the last group."""
+        source = self._begin_fit(X, "the source")
+        self.classes_, codes = labels.encode_classes(y, len(source))
+        vector = labels.as_vector("source" if domain is None else domain, len(source), "the domain")
+        self.domains_, group = labels.encode(vector, "domains", MAX_TASKS)
+        target = self.inputs_.transform(X_target, "the target")
+        return TrainingRows(
+            self._fit_scaling(np.concatenate([source, target]), codes),
+            np.concatenate([codes, np.zeros(len(target), np.int32)]),
+            np.concatenate([group, np.full(len(target), len(self.domains_), np.int32)]),
+            self._paths(X, X_target),
+        )
+
+    def fit(self, X: Any, y: Any, X_target: Any = None, domain: Any = None) -> Self:
+        """`X` and `y` are the source; `domain` names each row's source, if there are several."""
+        if X_target is None:
+            raise InputError("fit needs the unlabelled target rows as X_target")
+        check_settings(self.get_params())
+        rows = self._rows(X, y, X_target, domain)
+        method = "rada" if self.method == "auto" else self.method
+        job = paper_job(self.get_params(), method, rows, len(self.classes_))
+        self.params_, _, self.history_ = self._train(job, rows)
+        self.recipe_ = {"method": method, "steps": job.optimiser.steps}
+        self.predictor_ = {name: self.params_[name] for name in ("extractor", "classifier")}
+        return self
+
+    @staticmethod
+    def _outputs(weights: Any, x: Array) -> Array:
+        return class_probabilities(weights, x)
+
+    def predict_proba(self, X: Any, domain: Any = None) -> np.ndarray:
+        """Probabilities in the order of `classes_`. One classifier serves every `domain`."""
+        x = self._scaled(X)
+        return in_batches(self._outputs, self.predictor_, x)
+
+    def predict(self, X: Any, domain: Any = None) -> np.ndarray:
+        best = self.predict_proba(X, domain).argmax(1)
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any, domain: Any = None, sample_weight: Any = None) -> float:
+        """The share of rows predicted correctly."""
+        return labels.accuracy(self.predict_proba(X, domain), y, self.classes_, sample_weight)
+
+    def transform(self, X: Any, domain: Any = None) -> np.ndarray:
+        """The adapted features, `[rows, bottleneck]`."""
+        x = self._scaled(X)
+        return in_batches(adapted_features, self.predictor_, x)
+
+    def class_relationships(self, of: str = "classifier") -> pd.DataFrame:
+        """Partial correlations between the classes, as the `classifier` or the `discriminator` has them."""
+        check_is_fitted(self)
+        layer = self.params_.get(of, {})
+        layer = layer.get("output", layer)
+        if np.shape(layer.get("bias")) != self.classes_.shape:
+            raise InputError(f"method {self.recipe_['method']!r} has no {of} with an output for each class")
+        precision = relationships.precision_matrix(relationships.with_bias(layer), self.shrinkage)
+        return pd.DataFrame(np.array(relationships.partial_correlations(precision)), self.classes_, self.classes_)
+
+    @property
+    def discriminator_size_(self) -> int:
+        """The number of parameters in the discriminator."""
+        return sum(leaf.size for leaf in jax.tree.leaves(self.params_.get("discriminator")))

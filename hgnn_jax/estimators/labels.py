@@ -1,0 +1,94 @@
+"""Labels and task names, of any type, to and from consecutive integers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hgnn_jax.data.errors import MAX_CLASSES, InputError, listing
+
+
+def as_vector(values: Any, rows: int, what: str) -> np.ndarray:
+    """One value for each row. A single value stands for all rows."""
+    vector = np.asarray(values)
+    vector = np.full(rows, vector) if vector.ndim == 0 else vector[:, 0] if vector.shape[1:] == (1,) else vector
+    if vector.shape != (rows,):
+        raise InputError(f"{what} must have one value for each of the {rows} rows, not shape {vector.shape}")
+    if (missing := pd.isna(vector)).any():
+        raise InputError(f"{what} is missing in row {int(missing.argmax()) + 1}")
+    return vector
+
+
+def encode(vector: np.ndarray, what: str, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct values, and each row's index among them."""
+    if vector.dtype == object and not any(isinstance(value, str) for value in vector):
+        vector = np.array(vector.tolist())
+    try:
+        names, codes = np.unique(vector, return_inverse=True)
+    except TypeError as error:
+        raise InputError(f"the {what} mix text and numbers; use one kind") from error
+    if len(names) > most:
+        raise InputError(f"{len(names):,} {what} exceed the limit of {most:,}; is that the right column?")
+    return names, codes.astype(np.int32)
+
+
+def encode_classes(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    classes, codes = encode(as_vector(y, rows, "the label"), "classes", MAX_CLASSES)
+    if len(classes) < 2:
+        raise InputError(f"there is only one class ({listing(classes)}); classification needs at least two")
+    return classes, codes
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return None
+
+
+def positions(vector: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """Each value's index in `names`, or -1. `7`, `"7"` and `7.0` match where that is unambiguous."""
+    by_text = {str(name): i for i, name in enumerate(names)}
+    numbers = [_number(name) for name in names]
+    by_number = {n: i for i, n in enumerate(numbers) if n is not None and numbers.count(n) == 1}
+    codes, values = pd.factorize(vector)
+    found = [by_text.get(str(value), by_number.get(_number(value), -1)) for value in values]  # type: ignore[arg-type]
+    return np.array([*found, -1], np.int32)[codes]
+
+
+def lookup(values: Any, names: np.ndarray, rows: int, what: str) -> np.ndarray:
+    """Like `positions`, but an unknown name is an error."""
+    vector = as_vector(values, rows, f"the {what}")
+    codes = positions(vector, names)
+    if (codes < 0).any():
+        row = int(codes.argmin())
+        raise InputError(f"unknown {what} {str(vector[row])!r} in row {row + 1}; the model knows {listing(names)}")
+    return codes
+
+
+def as_targets(y: Any, rows: int) -> np.ndarray:
+    vector = as_vector(y, rows, "the target")
+    values = pd.to_numeric(pd.Series(vector), errors="coerce").to_numpy(float)
+    if (bad := ~np.isfinite(values)).any():
+        raise InputError(f"the target in row {bad.argmax() + 1}, {str(vector[bad.argmax()])!r}, is not a finite number")
+    return values
+
+
+def infer_kind(y: np.ndarray) -> tuple[str, str]:
+    """`classification` or `regression`, and the reason."""
+    counts = pd.Series(y).value_counts()
+    values = pd.to_numeric(counts.index.to_series(), errors="coerce").to_numpy(float)
+    if np.isnan(values).mean() > 0.2 or any(str(v)[:1] == "0" and str(v)[1:2].isdigit() for v in counts.index):
+        return "classification", "the labels are text"
+    whole = (values == np.round(values)).all()
+    if len(counts) <= (20 if whole else 5) and len(counts) <= len(y) / 2:
+        return "classification", f"the labels take only {len(counts)} values"
+    numbered = whole and values.min() in (0, 1) and np.ptp(values) == len(values) - 1
+    if numbered and counts.min() >= max(2, counts.max() / 20):
+        return "classification", f"the labels number {len(counts)} groups of similar size"
+    return "regression", f"the labels are {len(counts):,} different numbers"
+
+
+def accuracy(probabilities: np.ndarray, y: Any, classes: np.ndarray, weights: Any = None) -> float:
+    truth = positions(as_vector(y, len(probabilities), "the label"), classes)
+    return float(np.average(probabilities.argmax(1) == truth, weights=weights))

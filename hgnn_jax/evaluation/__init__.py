@@ -1,0 +1,1 @@
+"""Splits, comparisons over seeds, result tables, plots and the report."""

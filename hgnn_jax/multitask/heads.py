@@ -1,0 +1,70 @@
+"""How tasks share their output layers: DMTL, DMTRL and TNRMTL (Yang and Hospedales, 2017)."""
+
+import math
+
+import chex
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+SHARINGS = ("dmtl", "dmtrl", "tnrmtl")
+FORMS = ("tucker", "tt", "laf")
+
+
+def tucker(core: Array, tasks: Array, inputs: Array, outputs: Array) -> Array:
+    """`W[t, i, k] = Σ core[a, b, c] tasks[t, a] inputs[i, b] outputs[k, c]`."""
+    return jnp.einsum("abc,ta,ib,kc->tik", core, tasks, inputs, outputs)
+
+
+def tensor_train(tasks: Array, middle: Array, outputs: Array) -> Array:
+    """`W[t, i, k] = Σ tasks[t, a] middle[a, i, c] outputs[k, c]`."""
+    return jnp.einsum("ta,aic,kc->tik", tasks, middle, outputs)
+
+
+def last_axis_flattening(tasks: Array, basis: Array) -> Array:
+    """LAF: `W[t] = Σ tasks[t, a] basis[a]`, a factorisation of the task axis alone."""
+    return jnp.einsum("ta,aik->tik", tasks, basis)
+
+
+def trace_norm(kernel: Array, form: str) -> Array:
+    """TNRMTL's penalty: the mean nuclear norm of the unfoldings of `kernel` `[tasks, inputs, outputs]`.
+
+    Tucker unfolds along each axis, tensor train at its two sequential cuts, LAF along the tasks.
+
+    >>> float(trace_norm(jnp.full((1, 2, 2), 3.0), "laf").round(3))
+    6.0
+    """
+    chex.assert_rank(kernel, 3)
+    axes = {"tucker": (0, 1, 2), "tt": (0, 2), "laf": (0,)}[form]
+    unfoldings = [jnp.moveaxis(kernel, axis, 0).reshape(kernel.shape[axis], -1) for axis in axes]
+    return jnp.mean(jnp.stack([jnp.linalg.svd(u, compute_uv=False).sum() for u in unfoldings]))
+
+
+class Head(nn.Module):
+    """Every task's linear output layer. Returns the kernel `[tasks, inputs, outputs]` and the bias."""
+
+    tasks: int
+    outputs: int
+    sharing: str = "dmtl"
+    form: str = "tucker"
+
+    @nn.compact
+    def __call__(self, inputs: int) -> tuple[Array, Array]:
+        bias = self.param("bias", nn.initializers.zeros, (self.tasks, self.outputs))
+        if self.sharing == "dmtrl":
+            return self._factorised(inputs), bias
+        return self._normal("kernel", inputs, self.tasks, inputs, self.outputs), bias
+
+    def _factorised(self, inputs: int) -> Array:
+        a, b, c = (math.ceil(size / 2) for size in (self.tasks, inputs, self.outputs))
+        tasks = self._normal("tasks", a, self.tasks, a)
+        if self.form == "laf":
+            return last_axis_flattening(tasks, self._normal("basis", inputs, a, inputs, self.outputs))
+        outputs = self._normal("outputs", c, self.outputs, c)
+        if self.form == "tt":
+            return tensor_train(tasks, self._normal("middle", inputs, a, inputs, c), outputs)
+        return tucker(self._normal("core", b, a, b, c), tasks, self._normal("inputs", inputs, inputs, b), outputs)
+
+    def _normal(self, name: str, fan_in: int, *shape: int) -> Array:
+        """Scaled so that the factors' product starts with the variance of an ordinary layer."""
+        return self.param(name, nn.initializers.normal(fan_in**-0.5), shape)

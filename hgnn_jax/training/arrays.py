@@ -1,0 +1,56 @@
+"""Named arrays on disk through Orbax, with a digest that exposes damage."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from etils import epath
+
+from hgnn_jax.data.errors import InputError
+from hgnn_jax.data.files import digest
+
+
+def _orbax() -> tuple[Any, Any]:
+    """Orbax, and a context in which this host works without waiting for the others."""
+    from orbax.checkpoint import v1 as orbax
+
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # failures reach the caller as exceptions
+    context, me = orbax.Context(), jax.process_index()
+    if jax.process_count() > 1:
+        context.multiprocessing.primary_host = me
+        context.multiprocessing.active_processes = {me}
+        context.multiprocessing.barrier_sync_key_prefix = f"host{me}"
+    return orbax, context
+
+
+def _digest(arrays: Mapping[str, np.ndarray]) -> str:
+    return digest(*(arrays[name] for name in sorted(arrays)))
+
+
+def save_arrays(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Writes the arrays, and returns the manifest that `load_arrays` needs."""
+    names = sorted(arrays)
+    orbax, context = _orbax()
+    try:
+        with context:
+            # Numbered, so that no name has to suit Orbax's key syntax.
+            orbax.save(path, {f"a{i}": np.asarray(arrays[name]) for i, name in enumerate(names)})
+    except Exception as error:  # TensorStore reports a full disk as ValueError
+        cause = "No space left on device" if "No space left" in str(error) else str(error)[:200]
+        raise OSError(f"could not write {path}: {cause}") from error
+    return {"names": names, "digest": _digest(arrays)}
+
+
+def load_arrays(path: epath.Path, manifest: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    orbax, context = _orbax()
+    try:
+        with context:
+            stored = orbax.load(path)
+        arrays = {name: np.asarray(stored[f"a{i}"]) for i, name in enumerate(manifest["names"])}
+    except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception among them
+        raise InputError(f"{path} is damaged: its arrays are missing or cannot be read") from error
+    if _digest(arrays) != manifest["digest"]:
+        raise InputError(f"{path} is damaged: its arrays differ from those that were saved")
+    return arrays

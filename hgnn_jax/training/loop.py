@@ -1,0 +1,169 @@
+"""The training loop: steps scanned inside `pmap`, on one device or many."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jax import Array
+
+from hgnn_jax.data.progress import progress
+from hgnn_jax.training.batches import Batch, BatchSource
+from hgnn_jax.training.checkpoints import Checkpoints
+from hgnn_jax.training.collectives import AXIS
+from hgnn_jax.training.placement import Terminated, deferring_termination, termination, training_devices
+
+Metrics = dict[str, Array]
+# (params, state, batch, key, step) -> (loss, (state, metrics)). It sees one device's share of the batch
+# and returns the values of the whole batch, with the help of `collectives`. It must be hashable:
+# equal objectives share a compilation.
+Objective = Callable[[Any, Any, Batch, Array, Array], tuple[Array, tuple[Any, Metrics]]]
+History = dict[str, np.ndarray]
+
+
+class NonFiniteLoss(FloatingPointError):
+    """A term of the loss became infinite or NaN."""
+
+
+class Carry(NamedTuple):
+    params: Any
+    state: Any
+    optimiser: Any
+
+
+class Trained(NamedTuple):
+    params: Any
+    state: Any
+    history: History  # `loss` and each metric, one value per step
+
+
+def scan_steps(
+    objective: Objective,
+    optimiser: optax.GradientTransformation,
+    carry: Carry,
+    resident: Array | None,
+    shares: Batch,
+    steps: Array,
+    seed: Array,
+    stop: Array,
+) -> tuple[Carry, Metrics, Array]:
+    """One device's part of several steps. Also tells every device whether any host must stop."""
+
+    def one_step(carry: Carry, inputs: tuple[Batch, Array]) -> tuple[Carry, Metrics]:
+        batch, step = inputs
+        if resident is not None:
+            batch = batch._replace(x=resident[batch.row])
+        key = jax.random.fold_in(jax.random.key(seed), step)
+        (loss, (state, metrics)), grads = jax.value_and_grad(objective, has_aux=True)(
+            carry.params, carry.state, batch, key, step
+        )
+        # Gradients through the objective's collectives are N times too large until this mean.
+        if jax.lax.axis_size(AXIS) > 1:
+            grads = jax.lax.pmean(grads, AXIS)
+        updates, moments = optimiser.update(grads, carry.optimiser, carry.params)
+        return Carry(optax.apply_updates(carry.params, updates), state, moments), {**metrics, "loss": loss}
+
+    return *jax.lax.scan(one_step, carry, (shares, steps)), jax.lax.psum(stop, AXIS)
+
+
+@functools.lru_cache(maxsize=32)
+def mapped_steps(objective: Objective, optimiser: optax.GradientTransformation, devices: tuple) -> Any:
+    steps = functools.partial(scan_steps, objective, optimiser)
+    return jax.pmap(steps, AXIS, devices=devices, donate_argnums=0)
+
+
+@functools.cache
+def _placer(devices: tuple) -> Any:
+    return jax.pmap(lambda tree: tree, devices=devices, donate_argnums=0)
+
+
+def copies(tree: Any, count: int) -> Any:
+    return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *np.shape(leaf))), tree)
+
+
+def replicated(tree: Any, devices: tuple) -> Any:
+    """A copy of `tree` on each of this host's `devices`, in the layout that `pmap` takes."""
+    mine = sum(device.process_index == jax.process_index() for device in devices)
+    return _placer(devices)(copies(tree, mine))
+
+
+def _first_copy(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: np.array(leaf.addressable_data(0)).reshape(leaf.shape[1:]), tree)
+
+
+def _calls(start: int, steps: int, most: int) -> list[range]:
+    """Cuts the steps into calls; of one length if possible, as each length is a compilation."""
+    length = next((n for n in range(most, most // 10, -1) if steps % n == 0), most)
+    return [range(first, min(first + length, steps)) for first in range(start, steps, length)]
+
+
+def _prefetched(load: Callable[[range], Batch], calls: list[range]) -> Iterator[tuple[range, Batch]]:
+    with ThreadPoolExecutor(1) as pool:
+        ahead = [pool.submit(load, call) for call in calls[:1]]
+        for i, call in enumerate(calls):
+            ahead += [pool.submit(load, following) for following in calls[i + 1 : i + 2]]
+            yield call, ahead.pop(0).result()
+
+
+def _check_finite(metrics: History, steps: range) -> None:
+    broken = np.flatnonzero(~np.isfinite(metrics["loss"]))
+    if broken.size:
+        terms = [k for k, v in metrics.items() if k != "loss" and not np.isfinite(v[broken[0]]).all()]
+        raise NonFiniteLoss(
+            f"training stopped at step {steps[broken[0]]}: the {' and '.join(terms) or 'total'} term of "
+            "the loss is not finite; try a lower learning rate"
+        )
+
+
+def _joined(pieces: list[History]) -> History:
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def train(
+    objective: Objective,
+    source: BatchSource,
+    optimiser: optax.GradientTransformation,
+    params: Any,
+    state: Any = None,
+    *,
+    steps: int,
+    checkpoints: Checkpoints | None = None,
+) -> Trained:
+    """Minimises `objective` for `steps` steps, continuing from `checkpoints` if they hold any.
+
+    Raises:
+        NonFiniteLoss: naming the first step and the term at fault.
+        Terminated: after SIGTERM, once a checkpoint is saved.
+    """
+    devices = training_devices()
+    mine = [i for i, device in enumerate(devices) if device.process_index == jax.process_index()]
+    start, carry, pieces = 0, Carry(params, state, jax.jit(optimiser.init)(params)), []
+    if checkpoints and (restored := checkpoints.restore(carry)):
+        start, carry, pieces = restored.step, restored.carry, [restored.history]
+    run = mapped_steps(objective, optimiser, devices)
+    carry, resident = replicated((carry, source.resident()), devices)
+
+    def load(call: range) -> Batch:
+        return source.fill(source.sampler.deal(call, len(devices), mine), call)
+
+    guard = deferring_termination() if checkpoints else contextlib.nullcontext()
+    with guard, progress(steps, "training", "step", start) as bar:
+        for call, shares in _prefetched(load, _calls(start, steps, source.steps_per_call)):
+            scalars = np.array(call, np.int32), np.uint32(source.sampler.seed), np.int32(termination.is_set())
+            carry, *outcome = run(carry, resident, shares, *copies(scalars, len(mine)))
+            metrics, stop = _first_copy(outcome)
+            _check_finite(metrics, call)
+            pieces.append(metrics)
+            bar.update(len(call))
+            if checkpoints and (stop or checkpoints.due(last=call.stop == steps)):
+                checkpoints.save(call.stop, _first_copy(carry), _joined(pieces))
+            if stop:
+                raise Terminated
+    params, state = _first_copy((carry.params, carry.state))
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
+        raise NonFiniteLoss("the last training step left weights that are not finite; try a lower rate")
+    return Trained(params, state, _joined(pieces))

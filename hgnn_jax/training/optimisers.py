@@ -1,0 +1,42 @@
+"""The optimisers of both papers. Equal settings give the same object, so fits share compilations."""
+
+import functools
+from dataclasses import dataclass
+
+import optax
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    """`kind` is `adam`, or `sgd` with momentum 0.9. `decay` is one of:
+
+    - `cosine`: down to zero at `steps`;
+    - `epochs`: `rate / (1 + epoch)`, with `epoch_steps` steps to the epoch (HGNN);
+    - `annealed`: `rate (1 + 10 p)^-0.75`, with p from 0 to 1 (RADA).
+    """
+
+    kind: str
+    rate: float
+    decay: str
+    steps: int
+    weight_decay: float = 0.0
+    epoch_steps: int = 1
+
+    def schedule(self) -> optax.Schedule:
+        if self.decay == "cosine":
+            return optax.cosine_decay_schedule(self.rate, self.steps)
+        if self.decay == "epochs":
+            return lambda step: self.rate / (1 + step // self.epoch_steps)
+        return lambda step: self.rate * (1 + 10 * step / self.steps) ** -0.75
+
+
+@functools.lru_cache(maxsize=64)
+def build(settings: Optimiser, backbone_factor: float | None = None) -> optax.GradientTransformation:
+    """With `backbone_factor`, the parameters under `backbone` move at that share of the rate."""
+    rate = settings.schedule()
+    parts = [optax.adam(rate) if settings.kind == "adam" else optax.sgd(rate, momentum=0.9)]
+    if settings.weight_decay:
+        parts.insert(0, optax.add_decayed_weights(settings.weight_decay))
+    if backbone_factor is not None:
+        parts.append(optax.masked(optax.scale(backbone_factor), lambda p: {k: k == "backbone" for k in p}))
+    return optax.chain(*parts)

@@ -1,0 +1,1 @@
+"""Image backbones in linen, their pretrained weights, and feature extraction."""

@@ -1,0 +1,100 @@
+"""The backbones by name, and their pretrained weights from the model hub or a folder."""
+
+import dataclasses
+import functools
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+
+from hgnn_jax.data.errors import InputError, check_choice
+from hgnn_jax.data.files import PathLike, digest
+from hgnn_jax.vision.dinov2 import DINOv2
+from hgnn_jax.vision.resnet import ResNet
+from hgnn_jax.vision.vgg import VGG19
+
+BACKBONES: dict[str, tuple[nn.Module, str]] = {
+    "resnet18": (ResNet((2, 2, 2, 2), bottleneck=False), "timm/resnet18.a1_in1k"),
+    "resnet50": (ResNet(), "timm/resnet50.a1_in1k"),
+    "resnet50-tv": (ResNet(), "timm/resnet50.tv_in1k"),
+    "vgg19": (VGG19(), "timm/vgg19.tv_in1k"),
+    "dinov2-small": (DINOv2(384), "facebook/dinov2-small"),
+    "dinov2-base": (DINOv2(768), "facebook/dinov2-base"),
+}
+_TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Backbone:
+    name: str
+    variables: Any  # `params`, and `batch_stats` where there are any
+    size: int = 224
+
+    @property
+    def module(self) -> nn.Module:
+        return BACKBONES[self.name][0]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return digest(*jax.tree.leaves(self.variables))
+
+
+def _weights_file(name: str, weights: PathLike | None) -> Path:
+    repository = BACKBONES[name][1]
+    if weights is not None:
+        given = Path(weights).expanduser()
+        for file in (given, given / "model.safetensors", given / name / "model.safetensors"):
+            if file.is_file():
+                return file
+        raise InputError(f"{given} holds no model.safetensors; take it from {repository} on the model hub")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
+        return Path(cached)
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        return Path(hf_hub_download(repository, "model.safetensors"))
+    except Exception as error:  # the hub's client and its HTTP library raise many kinds
+        raise InputError(
+            f"could not download the weights {repository} ({type(error).__name__}); put that model's "
+            "model.safetensors in a folder and give it with --weights"
+        ) from error
+
+
+def variable_shapes(module: nn.Module) -> Any:
+    return jax.eval_shape(module.init, jax.random.key(0), jax.ShapeDtypeStruct((1, 224, 224, 3), jnp.uint8))
+
+
+@functools.lru_cache(maxsize=1)
+def _read(name: str, file: Path, modified: int) -> Any:
+    from safetensors import SafetensorError, safe_open
+
+    variables = {}
+    try:
+        with safe_open(file, "np") as stored:
+            for path, wanted in traverse_util.flatten_dict(variable_shapes(BACKBONES[name][0])).items():
+                key = ".".join([*path[1:-1], _TORCH_NAMES.get(path[-1], path[-1])])
+                value = stored.get_tensor(key)
+                if path[-1] == "kernel":
+                    value = value.transpose((2, 3, 1, 0) if value.ndim == 4 else None)
+                if value.shape != wanted.shape:
+                    raise SafetensorError(f"{key} has the wrong shape")
+                variables[path] = np.ascontiguousarray(value, np.float32)
+    except SafetensorError as error:
+        raise InputError(f"{file} does not hold the weights of {name}: {error}") from error
+    return traverse_util.unflatten_dict(variables)
+
+
+def load_backbone(name: str, weights: PathLike | None = None, size: int = 224) -> Backbone:
+    """`weights` is a safetensors file or a folder with `model.safetensors`; by default the hub's."""
+    check_choice("backbone", name, list(BACKBONES))
+    if not 32 <= size <= 1024 or (name == "vgg19" and size != 224):
+        raise InputError(f"the image size must be from 32 to 1024, and 224 for vgg19, not {size}")
+    file = _weights_file(name, weights)
+    return Backbone(name, _read(name, file, os.stat(file).st_mtime_ns), size)

@@ -1,0 +1,85 @@
+"""Feature extraction: streamed, on every device of every host, and cached by content."""
+
+import contextlib
+import functools
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from hgnn_jax.data.files import cache_folder, digest
+from hgnn_jax.data.images import content_digests, decode, workers
+from hgnn_jax.data.matrices import FEATURES_VERSION, write_features
+from hgnn_jax.data.progress import progress
+from hgnn_jax.training.batches import pad_rows
+from hgnn_jax.training.loop import replicated
+from hgnn_jax.training.placement import local_devices, training_devices
+from hgnn_jax.vision.backbones import Backbone
+
+_SHARD_ROWS = 128  # the most work that an interruption loses
+
+
+@functools.lru_cache(maxsize=8)
+def _forward(module: nn.Module, devices: tuple) -> Any:
+    return jax.pmap(module.apply, devices=devices)
+
+
+def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.ndarray]:
+    """Features batch by batch. The next batch is decoded while the devices work on this one."""
+    devices = local_devices()
+    rows = len(devices) * (8 if devices[0].platform == "cpu" else 64)
+    forward, variables = _forward(backbone.module, devices), replicated(backbone.variables, devices)
+
+    def start(first: int) -> list[Any]:
+        return [workers().submit(decode, path, backbone.size) for path in paths[first : first + rows]]
+
+    ahead = start(0)
+    with progress(len(paths), f"{backbone.name} features", "image") as bar:
+        for first in range(0, len(paths), rows):
+            images, ahead = np.stack([job.result() for job in ahead]), start(first + rows)
+            shares = pad_rows(images, rows).reshape(len(devices), -1, *images.shape[1:])
+            yield np.asarray(forward(variables, shares)).reshape(rows, -1)[: len(images)]
+            bar.update(len(images))
+
+
+def _cached(folder: Path, wanted: set[str]) -> dict[str, np.ndarray]:
+    found: dict[str, np.ndarray] = {}
+    for file in sorted(folder.glob("[0-9a-f]*.npz")):
+        # A damaged shard only means computing its images again.
+        with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(file) as shard:
+            if shard["format_version"] <= FEATURES_VERSION and not wanted.isdisjoint(shard["digest"]):
+                found |= {k: x for k, x in zip(shard["digest"], shard["x"], strict=True) if k in wanted}
+    return found
+
+
+def _extract_here(backbone: Backbone, files: dict[str, str], cache: bool) -> list[np.ndarray]:
+    folder = cache_folder() / "features" / f"{backbone.name}-{backbone.size}-{backbone.fingerprint}"
+    known = _cached(folder, set(files)) if cache else {}
+    missing = [key for key in files if key not in known]
+    done = saved = 0
+    for batch in stream_features(backbone, [files[key] for key in missing]) if missing else ():
+        known.update(zip(missing[done : done + len(batch)], batch, strict=True))
+        done += len(batch)
+        if cache and (done - saved >= _SHARD_ROWS or done == len(missing)):
+            keys, saved = missing[saved:done], done
+            write_features(folder / f"{digest(keys)}.npz", digest=keys, x=np.stack([known[k] for k in keys]))
+    return [known[key] for key in files]
+
+
+def extract(backbone: Backbone, paths: Sequence[Any], cache: bool = True) -> np.ndarray:
+    """The features `[len(paths), width]`. In a run on several hosts, all must call this together."""
+    keys = content_digests(paths)
+    files = dict(sorted(zip(keys, map(str, paths), strict=True)))
+    order = list(files)
+    if len(local_devices()) == len(training_devices()):
+        x = np.stack(_extract_here(backbone, files, cache))
+    else:
+        shares = np.resize(order, (jax.process_count(), -(-len(order) // jax.process_count())))
+        mine = {str(key): files[key] for key in shares[jax.process_index()]}
+        x = multihost_utils.process_allgather(np.stack(_extract_here(backbone, mine, cache)), tiled=True)
+    return np.asarray(x)[np.searchsorted(order, keys)]

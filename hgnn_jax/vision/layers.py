@@ -1,0 +1,54 @@
+"""Layers that the backbones share. Parameters carry the names they have in the published weights."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hgnn_jax.training.collectives import total
+
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def normalise(images: Array, dtype: Any) -> Array:
+    """Bytes `[n, height, width, 3]` to ImageNet's standardised floats."""
+    mean, deviation = (jnp.array(values).reshape(1, 1, 1, 3) for values in (_MEAN, _DEVIATION))
+    return ((images / 255 - mean) / deviation).astype(dtype)
+
+
+def conv(name: str, width: int, size: int, dtype: Any, stride: int = 1, bias: bool = False) -> nn.Module:
+    """A convolution with PyTorch's padding, which is even on both sides whatever the stride."""
+    return nn.Conv(width, (size, size), stride, size // 2, use_bias=bias, dtype=dtype, name=name)
+
+
+class BatchNorm(nn.Module):
+    """Batch normalisation over the real rows of the whole batch.
+
+    Flax's own averages the devices' means, which is wrong once padding leaves them unequal shares.
+    With no `mask` it uses the running statistics.
+    """
+
+    axis_name: str | None = None
+    momentum: float = 0.9
+
+    @nn.compact
+    def __call__(self, x: Array, mask: Array | None) -> Array:
+        width = x.shape[-1]
+        scale = self.param("scale", nn.initializers.ones, (width,))
+        bias = self.param("bias", nn.initializers.zeros, (width,))
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, width)
+        running_var = self.variable("batch_stats", "var", jnp.ones, width)
+        mean, var, flat = running_mean.value, running_var.value, x.astype(jnp.float32)
+        if mask is not None:
+            real = mask[:, None, None, None]
+            count = total(mask.sum(), self.axis_name) * x.shape[1] * x.shape[2]
+            mean = total(jnp.where(real, flat, 0).sum((0, 1, 2)), self.axis_name) / count
+            squares = jnp.where(real, flat - mean.reshape(1, 1, 1, -1), 0) ** 2
+            var = total(squares.sum((0, 1, 2)), self.axis_name) / count
+            running_mean.value += (1 - self.momentum) * (mean - running_mean.value)
+            unbiased = var * count / jnp.maximum(count - 1, 1)
+            running_var.value += (1 - self.momentum) * (unbiased - running_var.value)
+        gain = scale * jax.lax.rsqrt(var + 1e-5)
+        return (flat * gain.reshape(1, 1, 1, -1) + (bias - mean * gain).reshape(1, 1, 1, -1)).astype(x.dtype)
