@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hgnn_jax.data.errors import InputError, listing
-from hgnn_jax.data.files import PathLike, check_version, write_atomically
+from hgnn_jax.data.files import check_version
 from hgnn_jax.data.record import Dataset, Options, combine, numbers, repeated
 from hgnn_jax.data.tables import from_matrix
 
@@ -18,12 +18,12 @@ FEATURES_VERSION = 1
 _NAMES = {"y": ("y", "label", "labels"), "task": ("task", "tasks", "domain"), "path": ("path",)}
 
 
-def write_features(path: PathLike, **arrays: Any) -> None:
-    """Writes a feature file: `.npz` without pickles, with a format version."""
+def features_file(**arrays: Any) -> bytes:
+    """A feature file: `.npz` without pickles, with a format version."""
     buffer = io.BytesIO()
     plain = {k: np.asarray(v).astype(str) if np.asarray(v).dtype == object else v for k, v in arrays.items()}
     np.savez(buffer, format_version=FEATURES_VERSION, **plain)
-    write_atomically(path, buffer.getvalue())
+    return buffer.getvalue()
 
 
 def read_numpy(path: Path, options: Options) -> Dataset:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hgnn_jax.adaptation import relationships
 from hgnn_jax.adaptation.networks import adapted_features, class_probabilities
-from hgnn_jax.data.errors import MAX_TASKS, InputError
+from hgnn_jax.data.errors import InputError
 from hgnn_jax.data.files import PathLike
 from hgnn_jax.estimators import labels
 from hgnn_jax.estimators.adapter_recipes import check_settings, paper_job
@@ -84,8 +84,7 @@ class DomainAdapter(ClassifierMixin, Estimator):
         """Source rows, then target rows as the last group."""
         source = self._begin_fit(X, "the source")
         self.classes_, codes = labels.encode_classes(y, len(source))
-        vector = labels.as_vector("source" if domain is None else domain, len(source), "the domain")
-        self.domains_, group = labels.encode(vector, "domains", MAX_TASKS)
+        self.domains_, group = labels.encode_groups(domain, len(source), "domain")
         target = self.inputs_.transform(X_target, "the target")
         return TrainingRows(
             self._fit_scaling(np.concatenate([source, target]), codes),

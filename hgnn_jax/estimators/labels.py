@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hgnn_jax.data.errors import MAX_CLASSES, InputError, listing
+from hgnn_jax.data.errors import MAX_CLASSES, MAX_TASKS, InputError, listing
 
 
 def as_vector(values: Any, rows: int, what: str) -> np.ndarray:
@@ -37,6 +37,11 @@ def encode_classes(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     if len(classes) < 2:
         raise InputError(f"there is only one class ({listing(classes)}); classification needs at least two")
     return classes, codes
+
+
+def encode_groups(values: Any, rows: int, what: str) -> tuple[np.ndarray, np.ndarray]:
+    """Tasks or domains. None puts all rows in one."""
+    return encode(as_vector(0 if values is None else values, rows, f"the {what}"), f"{what}s", MAX_TASKS)
 
 
 def _number(value: Any) -> float | None:
@@ -87,6 +92,12 @@ def infer_kind(y: np.ndarray) -> tuple[str, str]:
     if numbered and counts.min() >= max(2, counts.max() / 20):
         return "classification", f"the labels number {len(counts)} groups of similar size"
     return "regression", f"the labels are {len(counts):,} different numbers"
+
+
+def is_continuous(y: np.ndarray) -> bool:
+    """Whether the labels are fractional numbers that rarely repeat."""
+    values = pd.to_numeric(pd.Series(pd.unique(y)), errors="coerce")
+    return bool(values.notna().all() and (values % 1 != 0).any() and len(values) > max(20, len(y) / 10))
 
 
 def accuracy(probabilities: np.ndarray, y: Any, classes: np.ndarray, weights: Any = None) -> float:

@@ -8,7 +8,7 @@ from jax import Array
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from hgnn_jax.data.errors import MAX_TASKS, InputError, listing
+from hgnn_jax.data.errors import InputError, listing
 from hgnn_jax.data.files import PathLike
 from hgnn_jax.estimators import labels
 from hgnn_jax.estimators.base import Estimator, TrainingRows, in_batches
@@ -92,8 +92,7 @@ class _MultiTask(Estimator):
         self.seed = seed
 
     def _code_tasks(self, task: Any, rows: int) -> np.ndarray:
-        vector = labels.as_vector(0 if task is None else task, rows, "the task")
-        self.tasks_, codes = labels.encode(vector, "tasks", MAX_TASKS)
+        self.tasks_, codes = labels.encode_groups(task, rows, "task")
         return codes
 
     def _fit(self, rows: TrainingRows, classes: int | None) -> dict[str, Any]:

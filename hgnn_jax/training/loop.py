@@ -1,6 +1,5 @@
 """The training loop: steps scanned inside `pmap`, on one device or many."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -150,8 +149,7 @@ def train(
     def load(call: range) -> Batch:
         return source.fill(source.sampler.deal(call, len(devices), mine), call)
 
-    guard = deferring_termination() if checkpoints else contextlib.nullcontext()
-    with guard, progress(steps, "training", "step", start) as bar:
+    with deferring_termination(checkpoints is not None), progress(steps, "training", "step", start) as bar:
         for call, shares in _prefetched(load, _calls(start, steps, source.steps_per_call)):
             scalars = np.array(call, np.int32), np.uint32(source.sampler.seed), np.int32(termination.is_set())
             carry, *outcome = run(carry, resident, shares, *copies(scalars, len(mine)))

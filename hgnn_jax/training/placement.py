@@ -61,9 +61,9 @@ def runtime(**changes: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def deferring_termination() -> Iterator[None]:
+def deferring_termination(active: bool = True) -> Iterator[None]:
     """Turns SIGTERM into the `termination` flag, so that the work inside can save before it stops."""
-    if threading.current_thread() is not threading.main_thread():
+    if not active or threading.current_thread() is not threading.main_thread():
         yield
         return
     previous = signal.signal(signal.SIGTERM, lambda *_: termination.set())

@@ -12,9 +12,9 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from hgnn_jax.data.files import cache_folder, digest
+from hgnn_jax.data.files import cache_folder, digest, write_atomically
 from hgnn_jax.data.images import content_digests, decode, workers
-from hgnn_jax.data.matrices import FEATURES_VERSION, write_features
+from hgnn_jax.data.matrices import FEATURES_VERSION, features_file
 from hgnn_jax.data.progress import progress
 from hgnn_jax.training.batches import pad_rows
 from hgnn_jax.training.loop import replicated
@@ -67,7 +67,8 @@ def _extract_here(backbone: Backbone, files: dict[str, str], cache: bool) -> lis
         done += len(batch)
         if cache and (done - saved >= _SHARD_ROWS or done == len(missing)):
             keys, saved = missing[saved:done], done
-            write_features(folder / f"{digest(keys)}.npz", digest=keys, x=np.stack([known[k] for k in keys]))
+            shard = features_file(digest=keys, x=np.stack([known[key] for key in keys]))
+            write_atomically(folder / f"{digest(keys)}.npz", shard)
     return [known[key] for key in files]
 
 

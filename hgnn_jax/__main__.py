@@ -1,0 +1,3 @@
+from hgnn_jax.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,76 @@
+"""Running a command: set-up, notes on standard error, and failures as one line without a traceback."""
+
+import argparse
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+
+
+class _Once(logging.Filter):
+    """Many fits read the same columns, and would repeat the same note."""
+
+    def __init__(self) -> None:
+        self.seen: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in self.seen
+        self.seen.add(record.getMessage())
+        return new
+
+
+@contextlib.contextmanager
+def _notes(quiet: bool) -> Iterator[None]:
+    logger, handler = logging.getLogger("hgnn_jax"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("note: %(message)s"))
+    handler.addFilter(_Once())
+    logger.addHandler(handler)
+    logger.setLevel(logging.WARNING if quiet else logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
+
+
+def say(text: str) -> None:
+    """Prints on the first host. A closed pipe must not cost a finished run its files."""
+    from hgnn_jax.training.placement import is_first_host
+
+    if is_first_host():
+        encoding = sys.stdout.encoding or "utf-8"
+        try:
+            print(text.encode(encoding, "replace").decode(encoding), flush=True)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def run(command: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> int:
+    """Runs `command` and returns the exit status."""
+    from hgnn_jax.data.errors import InputError
+    from hgnn_jax.training import placement
+    from hgnn_jax.training.loop import NonFiniteLoss
+
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    given = vars(args)
+    try:
+        if given.get("distributed"):
+            placement.join_hosts(args.distributed)
+        placement.use_compilation_cache()
+        with _notes(given.get("quiet", False)), placement.runtime(checkpoint_seconds=given.get("checkpoint_seconds", 30)):
+            command(args)
+    except (InputError, NonFiniteLoss, OSError) as error:
+        message, status = f"error: {error}", 1
+    except MemoryError:
+        message, status = "error: out of memory; use fewer rows or columns, or a smaller batch", 1
+    except placement.Terminated:
+        message, status = "stopped after saving; run the same command again to continue", 143
+    except KeyboardInterrupt:
+        message, status = "interrupted; run the same command again to continue", 130
+    else:
+        return 0
+    print(message, file=sys.stderr)
+    return status

@@ -1,0 +1,120 @@
+"""The reports' plots, each returned as PNG bytes."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_MARKERS = "o^sDvP*X"
+
+
+@contextlib.contextmanager
+def _panels(png: io.BytesIO, count: int, size: tuple[float, float], per_row: int = 4) -> Iterator[Any]:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    columns = min(count, per_row)
+    rows = -(-count // columns)
+    style = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
+        yield [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+        figure.savefig(png, dpi=110)
+
+
+def _short(names: Sequence[Any]) -> list[str]:
+    return [text if len(text) <= 24 else text[:23] + "…" for text in map(str, names)]
+
+
+def thinned(values: np.ndarray, points: int = 100) -> list[list[float]]:
+    """A curve as `[steps, means]`, small enough to keep with a result."""
+    blocks = np.array_split(np.arange(len(values)), min(points, len(values)))
+    return [[int(block[-1]) + 1 for block in blocks], [float(values[block].mean()) for block in blocks]]
+
+
+def curves(panels: Mapping[str, Mapping[str, Any]], x_label: str = "step") -> bytes:
+    """`panels[title][line]` is a pair of x and y values. A line has one colour in all panels."""
+    png, names = io.BytesIO(), list(dict.fromkeys(name for lines in panels.values() for name in lines))
+    with _panels(png, len(panels), (4.2, 3.1), 3) as axes:
+        for ax, (title, lines) in zip(axes, panels.items(), strict=True):
+            for name, (x, y) in lines.items():
+                ax.plot(x, y, "o-" if len(x) < 10 else "-", label=name, color=f"C{names.index(name) % 10}")
+            values = np.concatenate([y for _, y in lines.values()])
+            if values.min() > 0 and values.max() > 300 * values.min():
+                ax.set_yscale("log")
+                ax.yaxis.set_major_formatter("{x:g}")
+            ax.set(title=title, xlabel=x_label)
+            ax.legend(frameon=False, fontsize=8)
+    return png.getvalue()
+
+
+def heat_maps(panels: Mapping[str, Any], names: Sequence[Any], signed: bool = False) -> bytes:
+    """Square matrices on one colour scale. `signed` centres it on zero and blanks the diagonal."""
+    png, side = io.BytesIO(), float(np.clip(2.6 + 0.11 * len(names), 3.6, 7.5))
+    matrices = [np.where(signed & np.eye(len(names), dtype=bool), np.nan, m) for m in panels.values()]
+    top = max(np.nanmax(np.abs(matrices)), 1e-9)
+    with _panels(png, len(panels), (side + 0.5, side), 2) as axes:
+        for ax, title, matrix in zip(axes, panels, matrices, strict=True):
+            image = ax.imshow(matrix, cmap="RdBu_r" if signed else "Blues", vmin=-top * signed, vmax=top)
+            ticks = np.arange(0, len(names), -(-len(names) // 45))
+            ax.set_xticks(ticks, _short([names[i] for i in ticks]), rotation=90, fontsize=7)
+            ax.set_yticks(ticks, _short([names[i] for i in ticks]), fontsize=7)
+            ax.set_title(title)
+        axes[0].figure.colorbar(image, ax=axes, shrink=0.7)
+    return png.getvalue()
+
+
+def dots(by_seed: pd.DataFrame, label: str) -> bytes:
+    """Each method's (column's) mean, with a grey dot for each seed (row)."""
+    png = io.BytesIO()
+    with _panels(png, 1, (6.5, 0.9 + 0.3 * by_seed.shape[1])) as (ax,):
+        places = np.arange(by_seed.shape[1])
+        for _, row in by_seed.iterrows():
+            ax.plot(row.to_numpy(), places, ".", color="0.65")
+        ax.plot(by_seed.mean().to_numpy(), places, "D", color="C0")
+        ax.set_yticks(places, list(by_seed.columns))
+        ax.set(xlabel=label, ylim=(len(places) - 0.5, -0.5))
+        ax.grid(axis="x", color="0.92")
+    return png.getvalue()
+
+
+def bars(table: pd.DataFrame, label: str) -> bytes:
+    png = io.BytesIO()
+    with _panels(png, 1, (float(np.clip(0.3 * len(table), 6, 12)), 3.6)) as (ax,):
+        width, places = 0.8 / table.shape[1], np.arange(len(table))
+        for i, name in enumerate(table.columns):
+            ax.bar(places - 0.4 + (i + 0.5) * width, table[name], width, label=name)
+        ax.set_xticks(places, _short(list(table.index)), rotation=90)
+        ax.set_ylabel(label)
+        ax.figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    return png.getvalue()
+
+
+def tsne(features: np.ndarray) -> np.ndarray:
+    from sklearn.manifold import TSNE
+
+    if len(features) < 4:
+        return np.zeros((len(features), 2))
+    return TSNE(perplexity=min(30, (len(features) - 1) / 3), max_iter=500, random_state=0).fit_transform(features)
+
+
+def scatters(panels: Mapping[str, Mapping[str, Any]], per_row: int = 2) -> bytes:
+    """Each panel has `points`, a `colour` index for each, and a `group` name that sets its marker."""
+    png = io.BytesIO()
+    with _panels(png, len(panels), (4.6, 4.2) if per_row < 3 else (3.0, 2.8), per_row) as axes:
+        for ax, (title, panel) in zip(axes, panels.items(), strict=True):
+            points, colour, group = (np.asarray(panel[key]) for key in ("points", "colour", "group"))
+            names = list(dict.fromkeys(group))
+            for i, name in enumerate(names):
+                own, marker = group == name, _MARKERS[i % len(_MARKERS)]
+                colours = [f"C{c % 10}" for c in colour[own]]
+                ax.scatter(*points[own].T, c=colours, marker=marker, s=11, linewidths=0, alpha=0.7, label=name)
+            ax.set(title=title, xticks=[], yticks=[])
+            if 1 < len(names) <= len(_MARKERS):
+                ax.legend(fontsize=7, markerscale=1.5)
+    return png.getvalue()

@@ -1,0 +1,30 @@
+"""Training and test splits that keep exact duplicates on one side."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from hgnn_jax.data.errors import InputError
+
+
+def training_rows(keys: np.ndarray, strata: list[np.ndarray], fraction: float, seed: int) -> np.ndarray:
+    """A mask with `fraction` of every stratum, rounded up, as nearly as duplicates allow.
+
+    Rows with equal `keys` stay together, across strata too, and every stratum gets a training row.
+    """
+    if not 0 < fraction < 1:
+        raise InputError(f"the training fraction must lie between 0 and 1, not {fraction}")
+    group, distinct = pd.factorize(keys)
+    side = np.zeros(len(distinct), np.int8)  # 1 training, -1 test, 0 not yet placed
+    rng = np.random.default_rng(seed)
+    for _, part in pd.Series(group).groupby(strata, sort=False):
+        members, sizes = np.unique(part, return_counts=True)
+        wanted = math.ceil(fraction * len(part) - 1e-9) - sizes[side[members] == 1].sum()
+        free = rng.permutation(np.flatnonzero(side[members] == 0))
+        side[members[free]] = np.where(np.cumsum(sizes[free]) - sizes[free] < wanted, 1, -1)
+        if not (side[members] == 1).any():
+            side[rng.choice(members)] = 1
+    if (side == 1).all():
+        raise InputError("there are too few distinct rows to hold any out; add rows or lower --train-fraction")
+    return side[group] == 1
