@@ -1,5 +1,6 @@
 """The feature extractor, the label predictor and the three kinds of domain discriminator."""
 
+import functools
 from typing import Any
 
 import flax.linen as nn
@@ -7,6 +8,7 @@ import jax
 from jax import Array
 
 METHODS = ("source_only", "dann", "mada", "multiclass", "rada")
+_dense = functools.partial(nn.Dense, kernel_init=nn.initializers.lecun_uniform())
 
 
 class Discriminator(nn.Module):
@@ -18,8 +20,8 @@ class Discriminator(nn.Module):
     @nn.compact
     def __call__(self, features: Array) -> Array:
         for i, width in enumerate(self.widths):
-            features = nn.relu(nn.Dense(width, name=f"hidden_{i}")(features))
-        return nn.Dense(self.branches, name="output")(features)
+            features = nn.relu(_dense(width, name=f"hidden_{i}")(features))
+        return _dense(self.branches, name="output")(features)
 
 
 class PerClassDiscriminators(nn.Module):
@@ -46,8 +48,8 @@ class AdaptationNetwork(nn.Module):
     width: int | None = None
 
     def setup(self) -> None:
-        self.extractor = nn.Dense(self.bottleneck)
-        self.classifier = nn.Dense(self.classes)
+        self.extractor = _dense(self.bottleneck)
+        self.classifier = _dense(self.classes)
         if self.method == "mada":
             self.discriminator: Any = PerClassDiscriminators((self.width or 1024,) * 2)
         elif self.method != "source_only":

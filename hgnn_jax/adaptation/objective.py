@@ -84,7 +84,9 @@ class AdaptationObjective:
     def _domain_losses(self, params: Any, rows: Rows, step: Array) -> Array:
         features = reverse_gradient(rows.features, self.reversal * reversal_ramp(step / self.steps))
         predicted = jax.nn.softmax(rows.logits)
-        logits = cast(Array, self.network.apply({"params": params}, features, predicted, method="discriminate"))
+        logits = cast(
+            Array, self.network.apply({"params": params}, features, predicted, method="discriminate")
+        )
         if self.network.method in ("dann", "mada"):
             return domain_loss(logits, rows.is_target).sum(1)
         known = jax.nn.one_hot(rows.labels, self.network.classes)

@@ -22,7 +22,9 @@ def multitask(args: argparse.Namespace) -> None:
     if len(data.names) == 1:
         log.warning("%s holds a single task; if a column names the tasks, give it with --task", data.origin)
     report = Report(f"Multi-task {data.kind}: {data.origin}", say)
-    with open_study(args.out, options.run_settings(args) | {"command": "multitask", "data": data.fingerprint()}) as study:
+    with open_study(
+        args.out, options.run_settings(args) | {"command": "multitask", "data": data.fingerprint()}
+    ) as study:
         settings = options.estimator_settings(args)
         workflows.train_multitask(study, report, data, settings, args.seed, args.seeds, args.train_fraction)
     _say_where(args.out)

@@ -18,7 +18,9 @@ _OUT = "a new folder for the model and the report; the same command again contin
 def _command(commands: Any, name: str, summary: str, example: str) -> argparse.ArgumentParser:
     epilog = f"{_DATA if name != 'export' else ''}\n\nexample:\n  hgnn-jax {name} {example}"
     formatter = argparse.RawDescriptionHelpFormatter
-    return commands.add_parser(name, help=summary, description=summary, epilog=epilog, formatter_class=formatter)
+    return commands.add_parser(
+        name, help=summary, description=summary, epilog=epilog, formatter_class=formatter
+    )
 
 
 def _add_multitask(commands: Any) -> None:
@@ -26,16 +28,26 @@ def _add_multitask(commands: Any) -> None:
     parser = _command(commands, "multitask", summary, "wards.csv --label outcome --task ward --out run")
     parser.add_argument("data", metavar="DATA")
     parser.add_argument("--out", metavar="DIR", required=True, help=_OUT)
-    parser.add_argument("--kind", choices=("classification", "regression"), help="default: inferred from the labels")
-    parser.add_argument("--seeds", type=options.count, default=3, help="held-out splits to compare on (default: 3)")
-    parser.add_argument("--train-fraction", type=float, default=0.7, metavar="F", help="of each split (default: 0.7)")
+    parser.add_argument(
+        "--kind", choices=("classification", "regression"), help="default: inferred from the labels"
+    )
+    parser.add_argument(
+        "--seeds", type=options.count, default=3, help="held-out splits to compare on (default: 3)"
+    )
+    parser.add_argument(
+        "--train-fraction", type=float, default=0.7, metavar="F", help="of each split (default: 0.7)"
+    )
     options.add_reading(parser)
     options.add_images(parser)
     group = options.add_training(parser)
-    group.add_argument("--sharing", choices=options.SHARINGS, help="how the tasks' heads share (default: auto)")
+    group.add_argument(
+        "--sharing", choices=options.SHARINGS, help="how the tasks' heads share (default: auto)"
+    )
     group.add_argument("--augment", choices=options.AUGMENTS, help="which embeddings to use (default: auto)")
     group.add_argument("--form", choices=options.FORMS, help="for dmtrl and tnrmtl (default: tucker)")
-    group.add_argument("--recipe", choices=("default", "paper"), help="paper: the published batch and schedule")
+    group.add_argument(
+        "--recipe", choices=("default", "paper"), help="paper: the published batch and schedule"
+    )
     group.add_argument("--seed", type=int, default=0, help="of the saved model")
     options.add_running(parser)
 
@@ -50,7 +62,10 @@ def _add_adapt(commands: Any) -> None:
     options.add_images(parser)
     group = options.add_training(parser)
     group.add_argument("--method", choices=options.METHODS, default="auto", help="default: auto")
-    group.add_argument("--direction", choices=("d_to_y", "y_to_d"), help="of RADA's regulariser (default: d_to_y)")
+    group.add_argument("--sources", choices=("auto", "pool", "exchange"), help="how to use several sources")
+    group.add_argument(
+        "--direction", choices=("d_to_y", "y_to_d"), help="of RADA's regulariser (default: d_to_y)"
+    )
     group.add_argument("--discriminator-width", type=options.count, metavar="UNITS")
     group.add_argument("--seed", type=int, default=0)
     options.add_running(parser)
@@ -58,15 +73,21 @@ def _add_adapt(commands: Any) -> None:
 
 def _add_model_commands(commands: Any) -> None:
     predict = _command(commands, "predict", "predict with a saved model", "run new.csv --out predictions.csv")
-    export = _command(commands, "export", "write a saved model as a jax.export artefact", "run --out model.jax")
+    export = _command(
+        commands, "export", "write a saved model as a jax.export artefact", "run --out model.jax"
+    )
     for parser in (predict, export):
         parser.add_argument("model", metavar="DIR", help="the folder that multitask or adapt wrote")
         parser.add_argument("--weights", metavar="DIR", help="where the backbone's weights are now")
         parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
-    export.add_argument("--out", metavar="FILE", required=True, help="FILE.json beside it describes the inputs")
+    export.add_argument(
+        "--out", metavar="FILE", required=True, help="FILE.json beside it describes the inputs"
+    )
     predict.add_argument("data", metavar="INPUT")
     predict.add_argument("--out", metavar="FILE", help="a CSV file to write (default: standard output)")
-    predict.add_argument("--task", metavar="NAME", help="the task of all rows, or the column that names each row's")
+    predict.add_argument(
+        "--task", metavar="NAME", help="the task of all rows, or the column that names each row's"
+    )
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
     options.add_reading(predict, columns=False)
 
@@ -80,7 +101,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_model_commands(commands)
     features = _command(commands, "features", "turn images into feature files", "photos --out features")
     features.add_argument("data", metavar="IMAGES")
-    features.add_argument("--out", metavar="DIR", required=True, help="a new folder for DOMAIN.npz with x, y and path")
+    features.add_argument(
+        "--out", metavar="DIR", required=True, help="a new folder for DOMAIN.npz with x, y and path"
+    )
     options.add_images(features, finetune=False)
     options.add_running(features)
     return parser

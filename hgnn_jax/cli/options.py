@@ -4,14 +4,14 @@ import argparse
 from typing import Any
 
 BACKBONES = ("resnet18", "resnet50", "resnet50-tv", "vgg19", "dinov2-small", "dinov2-base")
-SHARINGS = ("auto", "dmtl", "dmtrl", "tnrmtl")
-AUGMENTS = ("auto", "hgnn", "task", "class", "none")
+SHARINGS = ("auto", "dmtl", "dmtrl", "tnrmtl", "offset")
+AUGMENTS = ("auto", "hgnn", "task", "class", "none", "prototype", "ridge")
 FORMS = ("tucker", "tt", "laf")
-METHODS = ("auto", "rada", "multiclass", "mada", "dann", "source_only")
+METHODS = ("auto", "rada_pseudo", "centred", "rada", "multiclass", "mada", "dann", "source_only")
 # Options that go to an estimator under their own name, when given.
 _SETTINGS = (
     *("steps", "batch_size", "learning_rate", "scaling", "backbone", "weights", "finetune", "image_size"),
-    *("sharing", "augment", "form", "recipe", "direction", "discriminator_width"),
+    *("sharing", "augment", "form", "recipe", "direction", "sources", "discriminator_width"),
 )
 # Options that do not change a result, or that name data, which is identified by its contents.
 _INCIDENTAL = ("out", "distributed", "checkpoint_seconds", "quiet", "command", "data", "source", "target")
@@ -31,19 +31,31 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> None:
     group = parser.add_argument_group("tables")
     if columns:
         group.add_argument("--label", metavar="COLUMN", help="the labels: a name or a zero-based position")
-        group.add_argument("--task", "--domain", metavar="COLUMN", help="the column that names each row's task or domain")
-        group.add_argument("--ignore", metavar="A,B", type=names, action="extend", help="columns to leave out")
-    group.add_argument("--header", choices=("yes", "no"), help="whether the first row is a header (default: detect)")
+        group.add_argument(
+            "--task", "--domain", metavar="COLUMN", help="the column that names each row's task or domain"
+        )
+        group.add_argument(
+            "--ignore", metavar="A,B", type=names, action="extend", help="columns to leave out"
+        )
+    group.add_argument(
+        "--header", choices=("yes", "no"), help="whether the first row is a header (default: detect)"
+    )
     group.add_argument("--decimal", choices=("point", "comma"), help="the decimal mark (default: detect)")
 
 
 def add_images(parser: argparse.ArgumentParser, finetune: bool = True) -> None:
     group = parser.add_argument_group("images")
     group.add_argument("--backbone", choices=BACKBONES, help="the pretrained network (default: resnet50)")
-    group.add_argument("--weights", metavar="DIR", help="a folder with its model.safetensors (default: the model hub)")
-    group.add_argument("--image-size", type=count, metavar="PIXELS", help="the side of the crop (default: 224)")
+    group.add_argument(
+        "--weights", metavar="DIR", help="a folder with its model.safetensors (default: the model hub)"
+    )
+    group.add_argument(
+        "--image-size", type=count, metavar="PIXELS", help="the side of the crop (default: 224)"
+    )
     if finetune:
-        group.add_argument("--finetune", action="store_true", default=None, help="train the backbone too (slow on a CPU)")
+        group.add_argument(
+            "--finetune", action="store_true", default=None, help="train the backbone too (slow on a CPU)"
+        )
 
 
 def add_training(parser: argparse.ArgumentParser) -> Any:
@@ -63,7 +75,11 @@ def add_running(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("running")
     group.add_argument("--quiet", action="store_true", help="print no notes, only results and errors")
     group.add_argument(
-        "--checkpoint-seconds", type=float, default=30.0, metavar="S", help="time between checkpoints (default: 30)"
+        "--checkpoint-seconds",
+        type=float,
+        default=30.0,
+        metavar="S",
+        help="time between checkpoints (default: 30)",
     )
     group.add_argument(
         "--distributed",

@@ -60,7 +60,10 @@ def run(command: Callable[[argparse.Namespace], None], args: argparse.Namespace)
         if given.get("distributed"):
             placement.join_hosts(args.distributed)
         placement.use_compilation_cache()
-        with _notes(given.get("quiet", False)), placement.runtime(checkpoint_seconds=given.get("checkpoint_seconds", 30)):
+        with (
+            _notes(given.get("quiet", False)),
+            placement.runtime(checkpoint_seconds=given.get("checkpoint_seconds", 30)),
+        ):
             command(args)
     except (InputError, NonFiniteLoss, OSError) as error:
         message, status = f"error: {error}", 1

@@ -49,7 +49,9 @@ def features(args: argparse.Namespace) -> None:
     data = read(args.data, Options(labelled=False))
     if not data.is_images:
         raise InputError(f"{data.origin} holds no images")
-    with open_study(args.out, options.run_settings(args) | {"command": "features", "data": data.fingerprint()}) as study:
+    with open_study(
+        args.out, options.run_settings(args) | {"command": "features", "data": data.fingerprint()}
+    ) as study:
         data = frozen_features(data, options.estimator_settings(args))
         for name in data.names:
             part, file = data.only(name), re.sub(r"[/\\:]", "_", name) + ".npz"

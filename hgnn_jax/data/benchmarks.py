@@ -85,7 +85,9 @@ def _read_images(benchmark: Benchmark, path: Path, verify: bool) -> Dataset:
     """Reads images, or features computed from them, under the benchmark's own domain names."""
     data = read_path(path, Options())
     plain = {name: name.lower().replace(" ", "_").replace("realworld", "real_world") for name in data.names}
-    known = {name: next((d for d in benchmark.sizes if text.startswith(d)), text) for name, text in plain.items()}
+    known = {
+        name: next((d for d in benchmark.sizes if text.startswith(d)), text) for name, text in plain.items()
+    }
     if len(set(known.values())) == len(known):
         data = dataclasses.replace(data, domain=np.array([known[name] for name in data.domain], object))
     sizes = {name: int((data.domain == name).sum()) for name in data.names}

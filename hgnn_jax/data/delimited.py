@@ -126,5 +126,7 @@ def read_delimited(text: str, path: Path, options: Options) -> Dataset:
         if identifies:
             frame[name] = _identifiers(cells, values, decimal)
         else:
-            frame[name] = cell_types.as_text(cells, cell_types.is_missing(cells)) if values is None else values
+            frame[name] = (
+                cell_types.as_text(cells, cell_types.is_missing(cells)) if values is None else values
+            )
     return from_frame(pd.DataFrame(frame), roles, path, np.array(numbers))

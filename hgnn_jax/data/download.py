@@ -52,7 +52,9 @@ def download(url: str, target: Path, inner: str | None, verify: Callable[[Path],
         try:
             verify(folder)
         except InputError as error:
-            raise InputError(f"the download of {url} is corrupt: its contents are not the expected ones") from error
+            raise InputError(
+                f"the download of {url} is corrupt: its contents are not the expected ones"
+            ) from error
         if not target.exists():  # another process may have been quicker
             folder.rename(target)
     finally:

@@ -14,7 +14,9 @@ from hgnn_jax.data.images import SUFFIXES, content_digests
 from hgnn_jax.data.record import Dataset, log
 from hgnn_jax.data.text import lines
 
-_ENTRY = re.compile(rf'"?(.+?(?:{"|".join(map(re.escape, SUFFIXES))}))"?(?:[\s,;]+([^\s,;]+))?', re.IGNORECASE)
+_ENTRY = re.compile(
+    rf'"?(.+?(?:{"|".join(map(re.escape, SUFFIXES))}))"?(?:[\s,;]+([^\s,;]+))?', re.IGNORECASE
+)
 
 
 def is_hidden(name: str) -> bool:
@@ -49,7 +51,9 @@ def _levels(images: Sequence[Path]) -> list[tuple[str, ...]]:
     ]
 
 
-def _by_content(files: Sequence[Path], labels: list, domains: list[str], names: list[str], origin: Path) -> Dataset:
+def _by_content(
+    files: Sequence[Path], labels: list, domains: list[str], names: list[str], origin: Path
+) -> Dataset:
     data = Dataset(
         x=np.array([str(file) for file in files], object),
         y=np.array(labels, object) if any(label is not None for label in labels) else None,

@@ -64,7 +64,9 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise InputError(f"{path} is not a readable image (empty, cut off or damaged); fix or remove it") from error
+        raise InputError(
+            f"{path} is not a readable image (empty, cut off or damaged); fix or remove it"
+        ) from error
 
 
 def decode(path: str | os.PathLike[str], size: int = 224, chance: np.ndarray | None = None) -> np.ndarray:

@@ -33,7 +33,9 @@ def read_numpy(path: Path, options: Options) -> Dataset:
             variables = {"x": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except Exception as error:  # zipfile, zlib and NumPy each have their own
         if "pickle" in str(error):
-            raise InputError(f"{path} holds pickled objects, which are never loaded; save plain arrays") from error
+            raise InputError(
+                f"{path} holds pickled objects, which are never loaded; save plain arrays"
+            ) from error
         raise InputError(f"{path} is a truncated or damaged NumPy file") from error
     if not all(isinstance(value, np.ndarray) for value in variables.values()):
         raise InputError(f"{path} is a zip archive or a spreadsheet; unpack it, or save it as CSV")
@@ -103,7 +105,9 @@ def _from_cells(cells: Mapping[str, list[Any]], path: Path, options: Options) ->
 
 def _suffix(name: str) -> str:
     """What `X_src` and `Y_src` have in common."""
-    return re.sub(r"^(features?|labels?|fts|fea|gnd|data|[xy])_?|_?(features?|labels?|[xy])$", "", name.lower())
+    return re.sub(
+        r"^(features?|labels?|fts|fea|gnd|data|[xy])_?|_?(features?|labels?|[xy])$", "", name.lower()
+    )
 
 
 def _labels_for(name: str, x: Any, vectors: Mapping[str, Any], path: Path) -> str | None:

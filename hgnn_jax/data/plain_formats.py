@@ -13,7 +13,9 @@ _SVMLIGHT = re.compile(r"([^\s:,;]+\s+)?(qid:\S+\s*)?(\d+:[-+.\w]+\s*)+(#.*)?")
 
 
 def is_svmlight(head: list[str]) -> bool:
-    data = [line for line in head if not line.startswith("#") and (" " in line or "\t" in line or ":" in line)]
+    data = [
+        line for line in head if not line.startswith("#") and (" " in line or "\t" in line or ":" in line)
+    ]
     return bool(data) and sum(_SVMLIGHT.fullmatch(line) is not None for line in data) >= len(data) / 2
 
 
@@ -35,7 +37,9 @@ def read_svmlight(text: str, path: Path, options: Options) -> Dataset:
             except ValueError:
                 raise InputError(f"{path}, line {number}: {token!r} is not index:value") from None
             if columns[-1] < 0 or abs(values[-1]) == np.inf:
-                raise InputError(f"{path}, line {number}: {token!r} has a negative index or an infinite value")
+                raise InputError(
+                    f"{path}, line {number}: {token!r} has a negative index or an infinite value"
+                )
             rows.append(len(labels) - 1)
     width = options.width or max(columns) + 1
     check_dense_size(len(labels), width, path)
@@ -70,7 +74,9 @@ def read_authors_format(text: str, path: Path) -> Dataset:
         raise InputError(f"{path}, line {number}: expected rising row offsets for {tasks} tasks")
     labels = _fields(body.pop()[1]) if body else []
     if not len(body) == len(labels) == offsets[-1]:
-        raise InputError(f"{path} should hold {offsets[-1]} rows and a line of as many labels; it may be cut off")
+        raise InputError(
+            f"{path} should hold {offsets[-1]} rows and a line of as many labels; it may be cut off"
+        )
     x = np.zeros((len(body), len(_fields(body[0][1]))), np.float32)
     for row, (number, line) in enumerate(body):
         try:

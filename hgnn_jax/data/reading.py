@@ -126,7 +126,11 @@ def read_together(names: list[Path] | list[str], options: Options, origin: str) 
     """Reads several inputs with the same columns into one data set, keeping their domains apart."""
     parts: list[Dataset] = []
     for name in names:
-        follows = dataclasses.replace(like(parts[0], options, options.labelled), width=options.width) if parts else None
+        follows = (
+            dataclasses.replace(like(parts[0], options, options.labelled), width=options.width)
+            if parts
+            else None
+        )
         parts.append(read(name, follows or options))
     own = [part.names for part in parts]
     if not parts[0].options.task and len({n for names in own for n in names}) < sum(map(len, own)):

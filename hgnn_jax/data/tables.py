@@ -70,7 +70,9 @@ def assign_roles(names: list[str], options: Options, path: Path) -> tuple[list[s
     for name in set(unnamed) - {label, task, *ignore}:
         log.info("%s: ignoring %s, which has no name", path, name)
         ignore.append(name)
-    return names, dataclasses.replace(options, label=label, task=task, ignore=tuple(ignore), layout=tuple(names))
+    return names, dataclasses.replace(
+        options, label=label, task=task, ignore=tuple(ignore), layout=tuple(names)
+    )
 
 
 def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarray | None = None) -> Dataset:
@@ -82,7 +84,9 @@ def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarra
     def identifiers(name: str, required: bool) -> np.ndarray:
         missing = frame[name].isna().to_numpy()
         if required and missing.any():
-            raise InputError(f"{place(int(missing.argmax()), name)}: the cell is empty; fill it or drop the row")
+            raise InputError(
+                f"{place(int(missing.argmax()), name)}: the cell is empty; fill it or drop the row"
+            )
         return np.where(missing, None, frame[name].to_numpy(object))
 
     x = frame[[name for name in frame.columns if name not in (roles.label, roles.task, *roles.ignore)]]

@@ -58,7 +58,9 @@ class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # ty
         return {name: self._generate_examples(data.only(name)) for name in data.names}
 
     def _generate_examples(self, data: Dataset) -> Iterator[tuple[int, dict[str, Any]]]:
-        for i, (file, label, path) in enumerate(zip(data.x, data.labels(), np.asarray(data.path), strict=True)):
+        for i, (file, label, path) in enumerate(
+            zip(data.x, data.labels(), np.asarray(data.path), strict=True)
+        ):
             yield i, {"image": file, "label": label, "path": path}
 
 

@@ -24,7 +24,9 @@ def _prepared_folder(name: str) -> Path:
     if not found:
         raise InputError(f"tfds:{name} is not prepared in {root}; prepare it with TFDS, or set TFDS_DATA_DIR")
     if len(configs := {folder.parent.name for folder in found}) > 1:
-        raise InputError(f"tfds:{name} has configurations {listing(sorted(configs))}; write tfds:{base}/CONFIG")
+        raise InputError(
+            f"tfds:{name} has configurations {listing(sorted(configs))}; write tfds:{base}/CONFIG"
+        )
     return max(found, key=lambda folder: [int(part) for part in folder.name.split(".")])
 
 
@@ -54,7 +56,9 @@ def _keys(info: Any, name: str) -> tuple[str, str]:
         fitting = [key for key, feature in info.features.items() if isinstance(feature, kind)]
         fitting = [key for key in fitting if key in (info.supervised_keys or ())] or fitting
         if len(fitting) != 1:
-            raise InputError(f"tfds:{name} is not an image classification set: it has {listing(info.features)}")
+            raise InputError(
+                f"tfds:{name} is not an image classification set: it has {listing(info.features)}"
+            )
         keys.append(fitting[0])
     return keys[0], keys[1]
 
@@ -70,7 +74,10 @@ def _read_split(info: Any, folder: Path, split: str, name: str) -> Dataset:
             try:
                 for record in _records(folder / shard):
                     example = Example.FromString(record).features.feature
-                    content, label = example[image_key].bytes_list.value[0], example[label_key].int64_list.value[0]
+                    content, label = (
+                        example[image_key].bytes_list.value[0],
+                        example[label_key].int64_list.value[0],
+                    )
                     file = cache_folder() / "tfds" / hashlib.sha256(content).hexdigest()[:32]
                     if not file.exists():
                         write_atomically(file, content)

@@ -11,19 +11,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from hgnn_jax.adaptation import relationships
 from hgnn_jax.adaptation.networks import adapted_features, class_probabilities
+from hgnn_jax.adaptation.selection import choose, pseudo_label_handicap
 from hgnn_jax.data.errors import InputError
 from hgnn_jax.data.files import PathLike
 from hgnn_jax.estimators import labels
-from hgnn_jax.estimators.adapter_recipes import check_settings, paper_job
+from hgnn_jax.estimators.adapter_recipes import Planner, check_settings
 from hgnn_jax.estimators.base import Estimator, TrainingRows, in_batches
+from hgnn_jax.training.loop import Trained
 
 
 class DomainAdapter(ClassifierMixin, Estimator):
     """A classifier for an unlabelled target, learnt from a labelled source.
 
     Args:
-        method: `rada`, `multiclass` (RADA without its regulariser), `mada`, `dann`, `source_only`,
-            or `auto`, which is our best recipe and may improve between releases.
+        method: `rada`, `multiclass` (RADA without its regulariser), `mada`, `dann`, `source_only`;
+            our `rada_pseudo` or `centred`; or `auto`, which picks among those two and source only
+            without target labels (see `recipe_["choice"]`) and may improve between releases.
+        sources: how `rada_pseudo` treats several sources: `pool`, `exchange` or `auto`. The rest pool.
         steps: None fits it to the data's size.
         batch_size: rows from each side.
         learning_rate: of SGD, before its decay.
@@ -43,6 +47,7 @@ class DomainAdapter(ClassifierMixin, Estimator):
         self,
         method: str = "auto",
         *,
+        sources: str = "auto",
         steps: int | None = None,
         batch_size: int = 36,
         learning_rate: float = 0.01,
@@ -62,6 +67,7 @@ class DomainAdapter(ClassifierMixin, Estimator):
         seed: int = 0,
     ):
         self.method = method
+        self.sources = sources
         self.steps = steps
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -84,7 +90,9 @@ class DomainAdapter(ClassifierMixin, Estimator):
         """Source rows, then target rows as the last group."""
         source = self._begin_fit(X, "the source")
         self.classes_, codes = labels.encode_classes(y, len(source))
-        self.domains_, group = labels.encode_groups(domain, len(source), "domain")
+        self.domains_, group = labels.encode_groups(
+            "source" if domain is None else domain, len(source), "domain"
+        )
         target = self.inputs_.transform(X_target, "the target")
         return TrainingRows(
             self._fit_scaling(np.concatenate([source, target]), codes),
@@ -99,21 +107,61 @@ class DomainAdapter(ClassifierMixin, Estimator):
             raise InputError("fit needs the unlabelled target rows as X_target")
         check_settings(self.get_params())
         rows = self._rows(X, y, X_target, domain)
-        method = "rada" if self.method == "auto" else self.method
-        job = paper_job(self.get_params(), method, rows, len(self.classes_))
-        self.params_, _, self.history_ = self._train(job, rows)
-        self.recipe_ = {"method": method, "steps": job.optimiser.steps}
-        self.predictor_ = {name: self.params_[name] for name in ("extractor", "classifier")}
+        planner, method, trained = Planner(self.get_params(), rows, len(self.classes_)), self.method, None
+        self.recipe_ = {}
+        if method == "auto":
+            method, trained = self._choose(planner)
+        if trained is None or self.finetune:
+            trained = self._train(planner.job(method), rows)
+        self.params_, _, self.history_ = trained
+        self.recipe_ |= {"method": method, "steps": len(self.history_["loss"])}
+        x = self._retuned(rows) if method == "centred" else rows.x
+        self.predictor_ = planner.predictor(method, self.params_, x, "by_row" not in self.scaling_)
         return self
+
+    def _choose(self, planner: Planner) -> tuple[str, Trained]:
+        """Trains the candidates on the features as they are, and picks one without target labels."""
+        rows, fits = planner.rows, {}
+        for method in ("source_only", "rada_pseudo"):
+            fits[method] = self._train(
+                planner.job(method)._replace(name=f"candidate-{method}"), rows, frozen=True
+            )
+        fits["centred"] = fits["source_only"]
+        target, predicted = rows.x[planner.is_target], {}
+        for method, fit in fits.items():
+            layers = planner.predictor(method, fit.params, rows.x, "by_row" not in self.scaling_)
+            predicted[method] = in_batches(self._outputs, layers, target).argmax(1)
+        self.candidate_predictions_ = {method: self.classes_[codes] for method, codes in predicted.items()}
+        sampled = {
+            method: codes[planner.target_sample - (~planner.is_target).sum()]
+            for method, codes in predicted.items()
+        }
+        source, target = planner.components
+        choice = choose(
+            sampled, target, {"rada_pseudo": pseudo_label_handicap(source, rows.y[planner.source_sample])}
+        )
+        self.recipe_["choice"] = choice._asdict()
+        return choice.method, fits[choice.method]
+
+    def _apply(self, function: Any, X: Any, domain: Any) -> np.ndarray:
+        """Rows of the target, unless `domain` names a source, get the target's layers."""
+        x = self._scaled(X)
+        result = in_batches(function, self.predictor_, x)
+        if domain is not None:
+            from_source = labels.positions(labels.as_vector(domain, len(x), "the domain"), self.domains_) >= 0
+            if from_source.any():
+                result[from_source] = in_batches(
+                    function, {k: self.params_[k] for k in self.predictor_}, x[from_source]
+                )
+        return result
 
     @staticmethod
     def _outputs(weights: Any, x: Array) -> Array:
         return class_probabilities(weights, x)
 
     def predict_proba(self, X: Any, domain: Any = None) -> np.ndarray:
-        """Probabilities in the order of `classes_`. One classifier serves every `domain`."""
-        x = self._scaled(X)
-        return in_batches(self._outputs, self.predictor_, x)
+        """Probabilities in the order of `classes_`. Rows are the target's unless `domain` names a source."""
+        return self._apply(self._outputs, X, domain)
 
     def predict(self, X: Any, domain: Any = None) -> np.ndarray:
         best = self.predict_proba(X, domain).argmax(1)
@@ -125,8 +173,7 @@ class DomainAdapter(ClassifierMixin, Estimator):
 
     def transform(self, X: Any, domain: Any = None) -> np.ndarray:
         """The adapted features, `[rows, bottleneck]`."""
-        x = self._scaled(X)
-        return in_batches(adapted_features, self.predictor_, x)
+        return self._apply(adapted_features, X, domain)
 
     def class_relationships(self, of: str = "classifier") -> pd.DataFrame:
         """Partial correlations between the classes, as the `classifier` or the `discriminator` has them."""
@@ -136,7 +183,9 @@ class DomainAdapter(ClassifierMixin, Estimator):
         if np.shape(layer.get("bias")) != self.classes_.shape:
             raise InputError(f"method {self.recipe_['method']!r} has no {of} with an output for each class")
         precision = relationships.precision_matrix(relationships.with_bias(layer), self.shrinkage)
-        return pd.DataFrame(np.array(relationships.partial_correlations(precision)), self.classes_, self.classes_)
+        return pd.DataFrame(
+            np.array(relationships.partial_correlations(precision)), self.classes_, self.classes_
+        )
 
     @property
     def discriminator_size_(self) -> int:

@@ -46,10 +46,15 @@ class TrainingRows:
     group: np.ndarray  # the task or domain
     paths: list[str] | None = None  # the images, if the features come from any
 
+    def take(self, mask: np.ndarray) -> "TrainingRows":
+        paths = self.paths and list(np.array(self.paths, object)[mask])
+        return TrainingRows(self.x[mask], self.y[mask], self.group[mask], paths)
+
 
 @functools.partial(jax.jit, static_argnums=0)
 def _initialise(network: nn.Module, seed: Any, *example: Any) -> Any:
-    return network.init(jax.random.key(seed), *example)["params"]
+    # This generator and uniform initialisers compile in a quarter of the time of the usual ones.
+    return network.init(jax.random.key(seed, impl="rbg"), *example)["params"]
 
 
 def initial_params(network: nn.Module, seed: int, *example: Any) -> Any:
@@ -134,9 +139,12 @@ class Estimator(BaseEstimator):
         check_choice("scaling", self.scaling, SCALINGS)
         if self.finetune and self.backbone is None:
             raise InputError("fine-tuning needs images and a backbone")
-        vars(self).pop("predictor_", None)
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
         self.file_layout_ = None
-        self.inputs_ = Images.of(self.backbone, self.weights, self.image_size) if self.backbone else Columns.fit(X, what)
+        self.inputs_ = (
+            Images.of(self.backbone, self.weights, self.image_size) if self.backbone else Columns.fit(X, what)
+        )
         return self.inputs_.transform(X, what)
 
     def _fit_scaling(self, x: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
@@ -155,20 +163,21 @@ class Estimator(BaseEstimator):
         if self.checkpoint_dir is None:
             return None
         settings = {k: v for k, v in self.get_params().items() if k != "checkpoint_dir"}
-        # Features differ by rounding between device counts, so images are identified by their bytes.
-        content = rows.x if rows.paths is None else content_digests(rows.paths)
-        settings |= {"estimator": type(self).__name__, "data": digest(content, rows.y, rows.group)}
-        settings["weights"] = getattr(self.inputs_, "fingerprint", None)
+        settings |= {"estimator": type(self).__name__, "weights": getattr(self.inputs_, "fingerprint", None)}
         folder = output_path(self.checkpoint_dir)
         claim_folder(folder, settings, write=is_first_host())
-        return Checkpoints(folder / job.name, {"recipe": repr(job.optimiser)})
+        # Features differ by rounding between device counts, so images are identified by their bytes.
+        data = digest(rows.x if rows.paths is None else content_digests(rows.paths), rows.y, rows.group)
+        return Checkpoints(folder / job.name, {"data": data, **dataclasses.asdict(job.optimiser)})
 
-    def _train(self, job: Job, rows: TrainingRows) -> Trained:
-        """Trains on the features; or with `finetune` end to end, keeping the tuned backbone."""
+    def _train(self, job: Job, rows: TrainingRows, frozen: bool = False) -> Trained:
+        """Trains on the features; or with `finetune`, unless `frozen`, end to end, keeping the backbone."""
         options: dict[str, Any] = {"steps": job.optimiser.steps, "checkpoints": self._checkpoints(job, rows)}
-        if not self.finetune:
+        if frozen or not self.finetune:
             source = ArraySource(rows.x, rows.y, job.sampler)
-            return train(job.objective, source, optimisers.build(job.optimiser), job.params, job.state, **options)
+            return train(
+                job.objective, source, optimisers.build(job.optimiser), job.params, job.state, **options
+            )
         assert isinstance(self.inputs_, Images) and rows.paths
         backbone = self.inputs_.backbone()
         scaling = {name: value.astype(np.float32) for name, value in self.scaling_.items()}

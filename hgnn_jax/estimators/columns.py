@@ -48,7 +48,9 @@ def _floats(frame: pd.DataFrame, what: str) -> np.ndarray:
         converted[name] = pd.to_numeric(cells, errors="coerce").to_numpy(float)
         if (bad := np.isnan(converted[name]) & cells.notna().to_numpy()).any():
             row = int(bad.argmax())
-            raise InputError(f"{what}, row {row + 1}, column {name!r}: {frame[name].iloc[row]!r} is not a number")
+            raise InputError(
+                f"{what}, row {row + 1}, column {name!r}: {frame[name].iloc[row]!r} is not a number"
+            )
     x = frame.assign(**converted).to_numpy(float, na_value=np.nan)
     if np.isinf(x).any():
         row, column = np.argwhere(np.isinf(x))[0]
@@ -71,7 +73,12 @@ class Columns:
         if isinstance(table, pd.DataFrame):
             names = list(table.columns)
             for name in (name for name in names if _is_text(table[name])):
-                counts = _words(table[name]).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+                counts = (
+                    _words(table[name])
+                    .value_counts()
+                    .sort_index()
+                    .sort_values(ascending=False, kind="stable")
+                )
                 categories[name] = sorted(counts[counts > 1].index[:MAX_CATEGORIES])
                 if not categories[name]:
                     log.info("ignoring column %r: its text never repeats", name)
@@ -104,7 +111,9 @@ class Columns:
             x = np.where(gaps, np.array(self.fill, x.dtype), x)
         return np.concatenate([x, gaps[:, self.flagged], *extra], 1) if self.flagged or extra else x
 
-    def _from_frame(self, frame: pd.DataFrame, names: list[str], what: str) -> tuple[np.ndarray, list[np.ndarray]]:
+    def _from_frame(
+        self, frame: pd.DataFrame, names: list[str], what: str
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
         if absent := [name for name in names if name not in frame and self.categories.get(name) != []]:
             raise InputError(f"{what} lacks the columns {listing(absent)}; it has {listing(frame.columns)}")
         check_dense_size(len(frame), len(names) + sum(map(len, self.categories.values())), what)

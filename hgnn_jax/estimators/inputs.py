@@ -39,7 +39,9 @@ class Images:
             return Backbone(self.name, self.tuned, self.size)
         backbone = load_backbone(self.name, self.weights, self.size)
         if backbone.fingerprint != self.fingerprint:
-            raise InputError(f"these {self.name} weights are not those the model was trained with; see --weights")
+            raise InputError(
+                f"these {self.name} weights are not those the model was trained with; see --weights"
+            )
         return backbone
 
     def transform(self, X: Any, what: str = "X") -> np.ndarray:

@@ -11,7 +11,9 @@ from hgnn_jax.data.errors import MAX_CLASSES, MAX_TASKS, InputError, listing
 def as_vector(values: Any, rows: int, what: str) -> np.ndarray:
     """One value for each row. A single value stands for all rows."""
     vector = np.asarray(values)
-    vector = np.full(rows, vector) if vector.ndim == 0 else vector[:, 0] if vector.shape[1:] == (1,) else vector
+    vector = (
+        np.full(rows, vector) if vector.ndim == 0 else vector[:, 0] if vector.shape[1:] == (1,) else vector
+    )
     if vector.shape != (rows,):
         raise InputError(f"{what} must have one value for each of the {rows} rows, not shape {vector.shape}")
     if (missing := pd.isna(vector)).any():
@@ -67,7 +69,9 @@ def lookup(values: Any, names: np.ndarray, rows: int, what: str) -> np.ndarray:
     codes = positions(vector, names)
     if (codes < 0).any():
         row = int(codes.argmin())
-        raise InputError(f"unknown {what} {str(vector[row])!r} in row {row + 1}; the model knows {listing(names)}")
+        raise InputError(
+            f"unknown {what} {str(vector[row])!r} in row {row + 1}; the model knows {listing(names)}"
+        )
     return codes
 
 
@@ -75,7 +79,9 @@ def as_targets(y: Any, rows: int) -> np.ndarray:
     vector = as_vector(y, rows, "the target")
     values = pd.to_numeric(pd.Series(vector), errors="coerce").to_numpy(float)
     if (bad := ~np.isfinite(values)).any():
-        raise InputError(f"the target in row {bad.argmax() + 1}, {str(vector[bad.argmax()])!r}, is not a finite number")
+        raise InputError(
+            f"the target in row {bad.argmax() + 1}, {str(vector[bad.argmax()])!r}, is not a finite number"
+        )
     return values
 
 
@@ -83,7 +89,9 @@ def infer_kind(y: np.ndarray) -> tuple[str, str]:
     """`classification` or `regression`, and the reason."""
     counts = pd.Series(y).value_counts()
     values = pd.to_numeric(counts.index.to_series(), errors="coerce").to_numpy(float)
-    if np.isnan(values).mean() > 0.2 or any(str(v)[:1] == "0" and str(v)[1:2].isdigit() for v in counts.index):
+    if np.isnan(values).mean() > 0.2 or any(
+        str(v)[:1] == "0" and str(v)[1:2].isdigit() for v in counts.index
+    ):
         return "classification", "the labels are text"
     whole = (values == np.round(values)).all()
     if len(counts) <= (20 if whole else 5) and len(counts) <= len(y) / 2:

@@ -10,7 +10,9 @@ from hgnn_jax.estimators.multitask import MultiTaskClassifier, MultiTaskRegresso
 from hgnn_jax.estimators.storage import read_model
 
 Model = DomainAdapter | MultiTaskClassifier | MultiTaskRegressor
-_ESTIMATORS: dict[str, type[Model]] = {c.__name__: c for c in (DomainAdapter, MultiTaskClassifier, MultiTaskRegressor)}
+_ESTIMATORS: dict[str, type[Model]] = {
+    c.__name__: c for c in (DomainAdapter, MultiTaskClassifier, MultiTaskRegressor)
+}
 
 
 def load(path: PathLike, *, weights: PathLike | None = None) -> Model:

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -12,16 +13,20 @@ from hgnn_jax.data.errors import InputError, listing
 from hgnn_jax.data.files import PathLike
 from hgnn_jax.estimators import labels
 from hgnn_jax.estimators.base import Estimator, TrainingRows, in_batches
-from hgnn_jax.estimators.multitask_recipes import plan, resolve
-from hgnn_jax.multitask import predictor
+from hgnn_jax.estimators.multitask_recipes import Recipe, plan, resolve
+from hgnn_jax.estimators.scaling import target_scales
+from hgnn_jax.multitask import predictor, ridge
+from hgnn_jax.multitask.attention import cosine_attention
+from hgnn_jax.multitask.prototypes import fit_prototypes
 
 
 class _MultiTask(Estimator):
     """One model for several labelled tasks with the same columns.
 
     Args:
-        sharing: how the tasks' heads share: `dmtl`, `dmtrl`, `tnrmtl`, or `auto`.
-        augment: `hgnn`; `task` for HGNN(T); `class` for HGNN(C); `none`; or `auto`.
+        sharing: how the tasks' heads share: `dmtl`, `dmtrl`, `tnrmtl`, our `offset`, or `auto`.
+        augment: `hgnn`; `task` for HGNN(T); `class` for HGNN(C); `none`; our `prototype`
+            (classification) or `ridge` (regression); or `auto`.
             `auto` is our best recipe and may improve between releases; the other names are fixed.
         form: `tucker`, `tt` (tensor train) or `laf`, for DMTRL and TNRMTL.
         recipe: `default`, or `paper` for the published batch, schedule, epochs and penalty.
@@ -31,6 +36,7 @@ class _MultiTask(Estimator):
         hidden: the width of the shared layer.
         pooling: `max` or `mean`.
         task_size, class_size: the sizes of HGNN's embeddings.
+        borrowed_rows: with `prototype`, the weight in rows of what a class draws from other tasks.
         scaling: `auto`, `rows` (deep features, counts), `columns` (mixed units) or `none`.
         backbone: a backbone's name, if `X` is a list of image paths.
         weights: a folder with the backbone's `model.safetensors`; by default the model hub's.
@@ -60,6 +66,7 @@ class _MultiTask(Estimator):
         pooling: str = "max",
         task_size: int = 8,
         class_size: int = 8,
+        borrowed_rows: float = 1.0,
         scaling: str = "auto",
         backbone: str | None = None,
         weights: PathLike | None = None,
@@ -83,6 +90,7 @@ class _MultiTask(Estimator):
         self.pooling = pooling
         self.task_size = task_size
         self.class_size = class_size
+        self.borrowed_rows = borrowed_rows
         self.scaling = scaling
         self.backbone = backbone
         self.weights = weights
@@ -95,14 +103,16 @@ class _MultiTask(Estimator):
         self.tasks_, codes = labels.encode_groups(task, rows, "task")
         return codes
 
-    def _fit(self, rows: TrainingRows, classes: int | None) -> dict[str, Any]:
+    def _fit(self, recipe: Recipe, rows: TrainingRows, classes: int | None, name: str = "training") -> Any:
         """Trains, and returns the predictor."""
-        recipe = resolve(self.get_params(), rows, classes)
         network, job = plan(recipe, rows, classes, self.seed)
-        self.params_, _, self.history_ = self._train(job, rows)
+        self.params_, _, self.history_ = self._train(job._replace(name=name), rows)
         self.recipe_ = dataclasses.asdict(recipe)
         x = self._retuned(rows)
-        return predictor.build_predictor(network, self.params_, x, rows.y, rows.group)
+        fitted = predictor.build_predictor(network, self.params_, x, rows.y, rows.group)
+        return fitted | (
+            fit_prototypes(x, rows.y, rows.group, self.borrowed_rows) if recipe.augment == "prototype" else {}
+        )
 
     def _task_codes(self, task: Any, rows: int) -> np.ndarray:
         if task is None and len(self.tasks_) > 1:
@@ -143,7 +153,9 @@ class MultiTaskClassifier(ClassifierMixin, _MultiTask):
         self.classes_, codes = labels.encode_classes(y, len(x))
         group = self._code_tasks(task, len(x))
         rows = TrainingRows(self._fit_scaling(x, codes), codes, group, self._paths(X))
-        self.predictor_ = self._fit(rows, len(self.classes_))
+        self.predictor_ = self._fit(
+            resolve(self.get_params(), rows, len(self.classes_)), rows, len(self.classes_)
+        )
         return self
 
     def predict_proba(self, X: Any, task: Any = None) -> np.ndarray:
@@ -177,11 +189,42 @@ class MultiTaskRegressor(RegressorMixin, _MultiTask):
         """`task` names each row's task; without it all rows form one."""
         x = self._begin_fit(X)
         targets, group = labels.as_targets(y, len(x)), self._code_tasks(task, len(x))
-        centre, spread = _target_scales(targets, group)
+        centre, spread = target_scales(targets, group)
         standard = ((targets - centre[group]) / spread[group]).astype(np.float32)
         rows = TrainingRows(self._fit_scaling(x, None), standard, group, self._paths(X))
-        self.predictor_ = self._fit(rows, None) | {"centre": centre, "spread": spread}
+        recipe = resolve(self.get_params(), rows, None)
+        blends = recipe.augment == "ridge" and not self.finetune
+        fitted = self._fit_blend(recipe, rows) if blends else self._fit(recipe, rows, None)
+        self.predictor_ = fitted | {"centre": centre, "spread": spread}
         return self
+
+    def _network_share(self, recipe: Recipe, rows: TrainingRows) -> float:
+        """Trains both models on four fifths of each task, and weighs them on the rest."""
+        rng, held = np.random.default_rng(self.seed), np.zeros(len(rows.x), bool)
+        for members in predictor.task_members(rows.group):
+            held[rng.permutation(members)[: len(members) // 5]] = True
+        if held.sum() < 10:
+            return 0.0
+        kept, new = rows.take(~held), rows.take(held)
+        network = in_batches(
+            predictor.predict_values, self._fit(recipe, kept, None, "trial"), new.x, new.group
+        )
+        linear = ridge.fit_linear(kept.x, kept.y, predictor.task_members(kept.group))
+        return ridge.blend_weight(network[:, 0], linear.predict(new.x, new.group), new.y)
+
+    def _fit_blend(self, recipe: Recipe, rows: TrainingRows) -> dict[str, Any]:
+        share = self._network_share(recipe, rows)
+        fitted, linear = (
+            self._fit(recipe, rows, None),
+            ridge.fit_linear(rows.x, rows.y, predictor.task_members(rows.group)),
+        )
+        self.recipe_["network_share"] = share
+        return fitted | {
+            "kernel": share * fitted["kernel"],
+            "bias": share * fitted["bias"] + (1 - share) * linear.bias[:, None],
+            "linear": (1 - share) * linear.kernel,
+            "task_attention": np.asarray(cosine_attention(jnp.asarray(linear.kernel), temperature=0.2)),
+        }
 
     @staticmethod
     def _outputs(weights: Any, x: Array, task: Array) -> Array:
@@ -198,12 +241,3 @@ class MultiTaskRegressor(RegressorMixin, _MultiTask):
         """R² over all rows."""
         predicted = self.predict(X, task)
         return float(r2_score(labels.as_targets(y, len(predicted)), predicted, sample_weight=sample_weight))
-
-
-def _target_scales(targets: np.ndarray, task: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each task's mean and deviation. A task too small to tell borrows the typical deviation."""
-    counts = np.bincount(task)
-    centre = np.bincount(task, targets) / counts
-    variance = np.bincount(task, (targets - centre[task]) ** 2) / counts
-    typical = np.median(variance[variance > 0]) if variance.any() else 1.0
-    return centre, np.sqrt(np.where((counts >= 10) & (variance > 0), variance, np.maximum(variance, typical)))

@@ -18,7 +18,8 @@ from hgnn_jax.training.batches import Sampler
 from hgnn_jax.training.collectives import AXIS
 from hgnn_jax.training.optimisers import Optimiser
 
-AUGMENTS = ("hgnn", "task", "class", "none")
+PAPER_AUGMENTS = ("hgnn", "task", "class")
+AUGMENTS = (*PAPER_AUGMENTS, "none", "prototype", "ridge")
 MAX_CLASS_NODES = 10_000  # tasks times classes: attention among them is quadratic
 MAX_WEIGHTS = 400_000_000
 
@@ -43,6 +44,7 @@ class Recipe:
     task_size: int
     class_size: int
     epoch_steps: int = 1
+    margin_weight: float = 0.0
 
 
 def _check(given: Mapping[str, Any], classes: int | None) -> None:
@@ -57,10 +59,17 @@ def _check(given: Mapping[str, Any], classes: int | None) -> None:
         check_choice(name, given[name], choices)
     for name in ("graph_layers", "hidden", "task_size", "class_size"):
         check_count(name, given[name])
-    for name, below in (("learning_rate", math.inf), ("l2", math.inf), ("dropout", 1)):
+    for name, below in (
+        ("learning_rate", math.inf),
+        ("l2", math.inf),
+        ("borrowed_rows", math.inf),
+        ("dropout", 1),
+    ):
         check_weight(name, given[name], below)
-    if classes is None and given["augment"] == "class":
-        raise InputError("regression has no class embeddings; use augment='hgnn', 'task' or 'none'")
+    if given["augment"] in (("ridge",) if classes else ("class", "prototype")):
+        raise InputError(
+            f"augment={given['augment']!r} is not for {'classification' if classes else 'regression'}"
+        )
 
 
 def _paper_values(batch_size: int, rows: TrainingRows, classes: int | None) -> dict[str, Any]:
@@ -91,17 +100,39 @@ def _default_values(batch_size: int, rows: TrainingRows, classes: int | None) ->
     }
 
 
+def _offset_values(rows: TrainingRows, classes: int | None) -> dict[str, Any]:
+    """What goes with the offset head. Dropping inputs helps where many columns say much the same."""
+    dropout = float(np.interp(np.log(rows.x.shape[1]), np.log([32, 256]), [0, 0.4]).round(2))
+    return {"dropout": dropout, "margin_weight": 3.0} if classes else {"dropout": dropout / 4}
+
+
+def _model(given: Mapping[str, Any], classes: int | None) -> dict[str, str]:
+    """Naming any part of the paper's method makes `auto` mean the rest of it."""
+    named = given["sharing"] not in ("auto", "offset") or given["augment"] in PAPER_AUGMENTS
+    if named or given["recipe"] == "paper":
+        return {"sharing": "dmtl", "augment": "hgnn"}
+    return {"sharing": "offset", "augment": "prototype" if classes else "ridge"}
+
+
 def resolve(given: Mapping[str, Any], rows: TrainingRows, classes: int | None) -> Recipe:
     _check(given, classes)
-    values = (_paper_values if given["recipe"] == "paper" else _default_values)(given["batch_size"] or 32, rows, classes)
-    values |= {"sharing": "dmtl", "augment": "hgnn"}
     fields = [field.name for field in dataclasses.fields(Recipe)]
-    return Recipe(**values | {k: v for k, v in given.items() if k in fields and v not in (None, "auto")})
+    chosen = _model(given, classes) | {
+        k: v for k, v in given.items() if k in fields and v not in (None, "auto")
+    }
+    if given["recipe"] == "paper":
+        return Recipe(**_paper_values(given["batch_size"] or 32, rows, classes) | chosen)
+    values = _default_values(given["batch_size"] or 32, rows, classes)
+    return Recipe(
+        **values | (_offset_values(rows, classes) if chosen["sharing"] == "offset" else {}) | chosen
+    )
 
 
 def _network(recipe: Recipe, tasks: int, columns: int, classes: int | None) -> MultiTaskNetwork:
     hgnn, weights = None, recipe.hidden * (columns + tasks * (classes or 1))
-    if recipe.augment != "none":
+    if recipe.augment == "prototype":
+        weights += tasks * (classes or 1) * (columns + tasks)
+    if recipe.augment in PAPER_AUGMENTS:
         hgnn = HGNN(
             classes,
             task_size=0 if recipe.augment == "class" else recipe.task_size,
@@ -119,7 +150,7 @@ def _network(recipe: Recipe, tasks: int, columns: int, classes: int | None) -> M
     if weights > MAX_WEIGHTS:
         raise InputError(
             f"{tasks} tasks of {columns:,} columns need {weights:,} weights, over the limit of "
-            f"{MAX_WEIGHTS:,}; set augment to 'auto' or 'none', or lower `hidden`"
+            f"{MAX_WEIGHTS:,}; set augment to 'none', or lower `hidden`"
         )
     return MultiTaskNetwork(Head(tasks, classes or 1, recipe.sharing, recipe.form), hgnn, recipe.hidden)
 
@@ -127,11 +158,19 @@ def _network(recipe: Recipe, tasks: int, columns: int, classes: int | None) -> M
 def plan(recipe: Recipe, rows: TrainingRows, classes: int | None, seed: int) -> tuple[MultiTaskNetwork, Job]:
     tasks, columns, paper = int(rows.group.max()) + 1, rows.x.shape[1], recipe.recipe == "paper"
     network = _network(recipe, tasks, columns, classes)
-    example = np.zeros((tasks, 1, columns), np.float32), np.zeros((tasks, 1), rows.y.dtype), np.ones((tasks, 1), bool)
+    example = (
+        np.zeros((tasks, 1, columns), np.float32),
+        np.zeros((tasks, 1), rows.y.dtype),
+        np.ones((tasks, 1), bool),
+    )
     decay = "epochs" if paper else "cosine"
     return network, Job(
-        MultiTaskObjective(network, recipe.l2, dropout=recipe.dropout, axis_name=AXIS),
-        Optimiser(recipe.optimizer, recipe.learning_rate, decay, recipe.steps, epoch_steps=recipe.epoch_steps),
+        MultiTaskObjective(
+            network, recipe.l2, dropout=recipe.dropout, margin_weight=recipe.margin_weight, axis_name=AXIS
+        ),
+        Optimiser(
+            recipe.optimizer, recipe.learning_rate, decay, recipe.steps, epoch_steps=recipe.epoch_steps
+        ),
         Sampler(rows.group, recipe.batch_size, seed, rows.y if paper and classes else None),
         initial_params(network, seed, *example),
     )

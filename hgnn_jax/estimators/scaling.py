@@ -35,7 +35,9 @@ def _blocks(x: np.ndarray) -> list[np.ndarray]:
 def scale_rows(scaling: Scaling, x: np.ndarray) -> np.ndarray:
     """`scale` in blocks of float64, so that large offsets lose nothing; the result is float32."""
     with np.errstate(all="ignore"):
-        scaled = np.concatenate([scale(scaling, block.astype(float)).astype(np.float32) for block in _blocks(x)])
+        scaled = np.concatenate(
+            [scale(scaling, block.astype(float)).astype(np.float32) for block in _blocks(x)]
+        )
     if not (np.abs(scaled) < 1e15).all():
         row, column = np.argwhere(~(np.abs(scaled) < 1e15))[0]
         raise InputError(f"the value in row {row + 1}, feature {column + 1} is too large to compute with")
@@ -92,6 +94,17 @@ def fit_scaling(x: np.ndarray, kind: str, labels: np.ndarray | None = None) -> S
         return _by_columns(x)
     rows, columns = _by_rows(x), _by_columns(x)
     sample = np.random.default_rng(0).permutation(len(labels))[:600]
-    by_rows, by_columns = (_left_out_errors(scale_rows(s, x[sample]), labels[sample]) for s in (rows, columns))
+    by_rows, by_columns = (
+        _left_out_errors(scale_rows(s, x[sample]), labels[sample]) for s in (rows, columns)
+    )
     worse, better = (by_rows & ~by_columns).sum(), (by_columns & ~by_rows).sum()
     return columns if worse - better > 2.5 * np.sqrt(worse + better) else rows
+
+
+def target_scales(targets: np.ndarray, task: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each task's mean and deviation. A task too small to tell borrows the typical deviation."""
+    counts = np.bincount(task)
+    centre = np.bincount(task, targets) / counts
+    variance = np.bincount(task, (targets - centre[task]) ** 2) / counts
+    typical = np.median(variance[variance > 0]) if variance.any() else 1.0
+    return centre, np.sqrt(np.where((counts >= 10) & (variance > 0), variance, np.maximum(variance, typical)))

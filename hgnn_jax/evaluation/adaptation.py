@@ -24,6 +24,8 @@ METHODS: dict[str, dict[str, Any]] = {
     "multiclass": {"method": "multiclass"},
     "rada": {"method": "rada"},
     "rada_y_to_d": {"method": "rada", "direction": "y_to_d"},
+    "centred": {"method": "centred"},
+    "rada_pseudo": {"method": "rada_pseudo"},
     "auto": {"method": "auto"},
 }
 _CURVES = {"classification": "source classification loss", "domain": "discriminator loss"}
@@ -53,7 +55,9 @@ def training_record(model: DomainAdapter) -> Result:
     record: Result = {"curves": {name: plots.thinned(values) for name, values in model.history_.items()}}
     if "divergence" in model.history_ and len(model.classes_) <= 100:
         sides = ("classifier", "discriminator")
-        record["relationships"] = {side: model.class_relationships(side).to_numpy().round(4) for side in sides}
+        record["relationships"] = {
+            side: model.class_relationships(side).to_numpy().round(4) for side in sides
+        }
         record["classes"] = model.classes_
     return record
 
@@ -73,10 +77,18 @@ def compare(
         source, target = inputs.take(pair.source), inputs.take(pair.target)
         model = DomainAdapter(**{**common, **methods[name]}, seed=seed, checkpoint_dir=checkpoints)
         model.fit(source.x, source.y, X_target=target.x, domain=source.domain)
-        values = {"accuracy": 100 * model.score(target.x, target.y), "discriminator_size": model.discriminator_size_}
+        values = {
+            "accuracy": 100 * model.score(target.x, target.y),
+            "discriminator_size": model.discriminator_size_,
+        }
         if "divergence" in model.history_:
             values["divergence"] = float(model.history_["divergence"][-1])
-        rows = [{"method": name, "task": pair.name, "seed": seed, "metric": k, "value": v} for k, v in values.items()]
+        for candidate, predicted in getattr(model, "candidate_predictions_", {}).items():
+            values[f"accuracy of candidate {candidate}"] = 100 * float(np.mean(predicted == target.y))
+        rows = [
+            {"method": name, "task": pair.name, "seed": seed, "metric": k, "value": v}
+            for k, v in values.items()
+        ]
         result = {"method": name, "pair": pair.name, "recipe": model.recipe_, "scores": rows}
         return result | (training_record(model) if seed == 0 and pair is pairs[0] else {})
 
@@ -101,7 +113,9 @@ def describe_training(report: Report, records: Mapping[str, Result], where: str)
     for name, record in records.items():
         if "relationships" in record:
             figure = plots.heat_maps(record["relationships"], record["classes"], signed=True)
-            report.figure(figure, f"{name}: partial correlations between the classes at the last step, on {where}.")
+            report.figure(
+                figure, f"{name}: partial correlations between the classes at the last step, on {where}."
+            )
 
 
 def describe(report: Report, data: Dataset, results: Sequence[Result]) -> pd.DataFrame:
@@ -111,9 +125,15 @@ def describe(report: Report, data: Dataset, results: Sequence[Result]) -> pd.Dat
     report.heading(f"Adaptation on {data.origin}: target accuracy at the last step, %")
     report.text(f"Mean ± deviation over {len(means)} seeds.")
     report.table(summary if summary.shape[1] <= 7 else summary.T)
-    extras = table.pivot_table("value", "method", "metric", sort=False).reindex(columns=["discriminator_size", "divergence"])
+    extras = table.pivot_table("value", "method", "metric", sort=False).reindex(
+        columns=["discriminator_size", "divergence"]
+    )
     formats = {"discriminator parameters": "{:,.0f}".format, "final divergence": "{:.2f}".format}
-    report.table(pd.DataFrame({k: extras.iloc[:, i].dropna().map(f) for i, (k, f) in enumerate(formats.items())}, list(means)))
+    report.table(
+        pd.DataFrame(
+            {k: extras.iloc[:, i].dropna().map(f) for i, (k, f) in enumerate(formats.items())}, list(means)
+        )
+    )
     if "source_only" in means:
         by_pair = table[table.metric == "accuracy"].pivot_table("value", "task", "method", sort=False)
         for name in means.columns.drop("source_only"):

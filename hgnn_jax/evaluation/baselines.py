@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from hgnn_jax.data.record import Dataset
 from hgnn_jax.estimators import labels
 from hgnn_jax.estimators.columns import Columns
-from hgnn_jax.estimators.scaling import fit_scaling, scale_rows
+from hgnn_jax.estimators.scaling import fit_scaling, scale_rows, target_scales
 
 
 def logistic_regression(x: np.ndarray, y: np.ndarray) -> Any:
@@ -30,7 +30,11 @@ def predict_baseline(train: Dataset, test: Dataset, pooled: bool, scaling: str) 
     if classify:
         classes, y = labels.encode_classes(train.labels(), len(train))
     else:
+        # Standardised by task, as the regressor does; or tasks in other units could not be pooled.
+        tasks, group = labels.encode_groups(train.domain, len(train), "task")
         y = labels.as_targets(train.labels(), len(train))
+        centre, spread = target_scales(y, group)
+        y = (y - centre[group]) / spread[group]
     columns = Columns.fit(train.x)
     x = columns.transform(train.x)
     fitted = fit_scaling(x, scaling, y if classify else None)
@@ -39,4 +43,7 @@ def predict_baseline(train: Dataset, test: Dataset, pooled: bool, scaling: str) 
     everyone = [(np.ones(len(train), bool), np.ones(len(test), bool))]
     for old, asked in everyone if pooled else ((train.domain == n, test.domain == n) for n in test.names):
         predicted[asked] = _fit_predict(x[old], y[old], new[asked], classify)
-    return classes[predicted] if classify else predicted
+    if classify:
+        return classes[predicted]
+    group = labels.positions(test.domain, tasks)
+    return centre[group] + spread[group] * predicted

@@ -61,7 +61,11 @@ def inspect_multitask(
             for task in data.names[:4]:
                 if len(rows := sample(inputs.take(mask & (data.domain == task)), 400)):
                     features = augmented_features(model, rows.x, task, rows.y if side == "training" else None)
-                    panel = {"points": plots.tsne(features), "colour": _colours(data, rows), "group": rows.domain}
+                    panel = {
+                        "points": plots.tsne(features),
+                        "colour": _colours(data, rows),
+                        "group": rows.domain,
+                    }
                     result["panels"][f"{task}, {side}"] = panel
         if augment == "hgnn":
             result["scores"] = [

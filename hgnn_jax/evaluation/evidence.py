@@ -31,7 +31,10 @@ def separability(model: DomainAdapter, source: Dataset, target: Dataset) -> floa
     """The held-out balanced accuracy of telling the two sides apart from the model's features."""
     sides = [sample(side, min(_SAMPLE, len(source), len(target))) for side in (source, target)]
     x = np.concatenate([model.transform(side.x) for side in sides])
-    side, keys = np.repeat([0, 1], len(x) // 2), np.concatenate([side.row_keys().astype(str) for side in sides])
+    side, keys = (
+        np.repeat([0, 1], len(x) // 2),
+        np.concatenate([side.row_keys().astype(str) for side in sides]),
+    )
     if len(set(keys[side == 0])) < 4 or len(set(keys[side == 1])) < 4:
         return np.nan
     train, x = training_rows(keys, [side], 0.5, 0), x / (x.std() + 1e-12)
@@ -39,7 +42,9 @@ def separability(model: DomainAdapter, source: Dataset, target: Dataset) -> floa
     return float(pd.Series(right).groupby(side[~train]).mean().mean())
 
 
-def describe(report: Report, models: Mapping[str, DomainAdapter], source: Dataset, target: Dataset) -> pd.DataFrame:
+def describe(
+    report: Report, models: Mapping[str, DomainAdapter], source: Dataset, target: Dataset
+) -> pd.DataFrame:
     """Adds the evidence to a report and returns it as scores. The first model is source only."""
     first = next(iter(models.values()))
     classes, probabilities = first.classes_, {name: m.predict_proba(target.x) for name, m in models.items()}
@@ -53,13 +58,23 @@ def describe(report: Report, models: Mapping[str, DomainAdapter], source: Datase
     for name, p in probabilities.items():
         counts[name] = shares(p.argmax(1))
         gap = np.abs(counts[name] - counts["source labels"]).sum() / 2
-        found = (p.argmax(1) == plain).mean(), p.max(1).mean(), gap, separability(models[name], source, target)
+        found = (
+            (p.argmax(1) == plain).mean(),
+            p.max(1).mean(),
+            gap,
+            separability(models[name], source, target),
+        )
         values[name] = {metric: 100 * float(value) for metric, value in zip(PROXIES, found, strict=True)}
     report.heading("Did it help? Evidence without target labels, %")
-    report.text("These are proxies: they can improve while accuracy falls. A few labelled target rows tell more.")
+    report.text(
+        "These are proxies: they can improve while accuracy falls. A few labelled target rows tell more."
+    )
     report.table(pd.DataFrame(values).rename(index=PROXIES).round(1))
     largest = (100 * pd.DataFrame(counts, classes)).nlargest(40, list(counts)[-1]).sort_index()
-    report.figure(plots.bars(largest, "share of rows, %"), "Class shares: the source's, and those predicted on the target.")
+    report.figure(
+        plots.bars(largest, "share of rows, %"),
+        "Class shares: the source's, and those predicted on the target.",
+    )
     if target.y is not None:
         known = ~pd.isna(target.y)
         if strangers := int((labels.positions(target.y[known], classes) < 0).sum()):

@@ -69,7 +69,11 @@ def _task_scores(data: Dataset, test: np.ndarray, predicted: np.ndarray) -> list
         # The variance of all a task's rows: that of a handful of test rows can be nearly zero.
         variance = pd.Series(targets).groupby(data.domain).var(ddof=0)[errors.index]
         found = {"nmse": errors / variance.where(variance > 0, targets.var() or 1.0)}
-    return [{"task": t, "metric": metric, "value": v} for metric, values in found.items() for t, v in values.items()]
+    return [
+        {"task": t, "metric": metric, "value": v}
+        for metric, values in found.items()
+        for t, v in values.items()
+    ]
 
 
 def compare(
@@ -97,7 +101,10 @@ def compare(
         else:
             pooled, extra = name.endswith("pooled"), {}
             predicted = predict_baseline(frozen.take(train), frozen.take(~train), pooled, scaling)
-        rows = [{"method": name, "task": r["task"], "seed": seed} | r for r in _task_scores(data, ~train, predicted)]
+        rows = [
+            {"method": name, "task": r["task"], "seed": seed} | r
+            for r in _task_scores(data, ~train, predicted)
+        ]
         return result | extra | {"scores": rows}
 
     names = (baseline_names(data) if baselines else []) + list(methods)

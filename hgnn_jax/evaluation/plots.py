@@ -100,7 +100,9 @@ def tsne(features: np.ndarray) -> np.ndarray:
 
     if len(features) < 4:
         return np.zeros((len(features), 2))
-    return TSNE(perplexity=min(30, (len(features) - 1) / 3), max_iter=500, random_state=0).fit_transform(features)
+    return TSNE(perplexity=min(30, (len(features) - 1) / 3), max_iter=500, random_state=0).fit_transform(
+        features
+    )
 
 
 def scatters(panels: Mapping[str, Mapping[str, Any]], per_row: int = 2) -> bytes:
@@ -113,7 +115,9 @@ def scatters(panels: Mapping[str, Mapping[str, Any]], per_row: int = 2) -> bytes
             for i, name in enumerate(names):
                 own, marker = group == name, _MARKERS[i % len(_MARKERS)]
                 colours = [f"C{c % 10}" for c in colour[own]]
-                ax.scatter(*points[own].T, c=colours, marker=marker, s=11, linewidths=0, alpha=0.7, label=name)
+                ax.scatter(
+                    *points[own].T, c=colours, marker=marker, s=11, linewidths=0, alpha=0.7, label=name
+                )
             ax.set(title=title, xticks=[], yticks=[])
             if 1 < len(names) <= len(_MARKERS):
                 ax.legend(fontsize=7, markerscale=1.5)

@@ -40,7 +40,9 @@ def read_for(model: Model, name: str, given: Options) -> Dataset:
         data = read(name, dataclasses.replace(options, task=given.task or options.task))
     except InputError as error:
         if given.task and "(--task)" in str(error):
-            raise InputError(f"unknown task {given.task!r}: the model knows {listing(tasks)}, and {error}") from error
+            raise InputError(
+                f"unknown task {given.task!r}: the model knows {listing(tasks)}, and {error}"
+            ) from error
         raise
     if given.task and data.options.task is None:
         raise InputError(f"unknown task {given.task!r}; the model knows {listing(tasks)}")
@@ -51,8 +53,12 @@ def read_for(model: Model, name: str, given: Options) -> Dataset:
         data = dataclasses.replace(data, domain=tops) if (labels.positions(tops, tasks) >= 0).any() else data
     if (unknown := labels.positions(data.domain, tasks) < 0).any():
         row = int(unknown.argmax())
-        where = f"row {row + 1}" if data.options.task else "which does not name its task (give it with --task)"
-        raise InputError(f"unknown task {data.domain[row]!r} in {name}, {where}; the model knows {listing(tasks)}")
+        where = (
+            f"row {row + 1}" if data.options.task else "which does not name its task (give it with --task)"
+        )
+        raise InputError(
+            f"unknown task {data.domain[row]!r} in {name}, {where}; the model knows {listing(tasks)}"
+        )
     return data
 
 
@@ -72,4 +78,8 @@ def prediction_table(model: Model, data: Dataset, probabilities: bool = False) -
         raise InputError(f"{data.origin}: {error}") from error
     classes = model.classes_  # type: ignore[union-attr]
     table = table.assign(prediction=classes[p.argmax(1)], confidence=p.max(1))
-    return pd.concat([table, pd.DataFrame(p, columns=[f"p({c})" for c in classes])], axis=1) if probabilities else table
+    return (
+        pd.concat([table, pd.DataFrame(p, columns=[f"p({c})" for c in classes])], axis=1)
+        if probabilities
+        else table
+    )

@@ -26,5 +26,7 @@ def training_rows(keys: np.ndarray, strata: list[np.ndarray], fraction: float, s
         if not (side[members] == 1).any():
             side[rng.choice(members)] = 1
     if (side == 1).all():
-        raise InputError("there are too few distinct rows to hold any out; add rows or lower --train-fraction")
+        raise InputError(
+            "there are too few distinct rows to hold any out; add rows or lower --train-fraction"
+        )
     return side[group] == 1

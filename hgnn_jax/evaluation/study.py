@@ -92,7 +92,9 @@ class Study:
         self.write("report.html", report.html({**self.settings, **versions()}))
 
 
-def over_devices(function: Callable[[Any], Any], items: Sequence[Any], devices: Sequence[Any]) -> Iterator[Any]:
+def over_devices(
+    function: Callable[[Any], Any], items: Sequence[Any], devices: Sequence[Any]
+) -> Iterator[Any]:
     """Maps `function` over `items` in threads, each call with one device to itself."""
     idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for device in devices:

@@ -56,5 +56,11 @@ def verdict(scores: pd.DataFrame, metric: str, method: str, rivals: Sequence[str
     if len(gains) < 2:
         return f"{size}; one seed cannot tell that from chance."
     margin = scipy.stats.t.ppf(0.975, len(gains) - 1) * gains.std(ddof=1) / np.sqrt(len(gains))
-    finding = "no clear difference" if abs(gains.mean()) <= margin else "better" if sign * gains.mean() > 0 else "worse"
+    finding = (
+        "no clear difference"
+        if abs(gains.mean()) <= margin
+        else "better"
+        if sign * gains.mean() > 0
+        else "worse"
+    )
     return f"{size} (95% interval ± {margin:.{digits}f}): {finding}."

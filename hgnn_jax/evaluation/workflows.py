@@ -43,19 +43,29 @@ def _check_labels(data: Dataset, kind: str | None) -> None:
 
 
 def train_multitask(
-    study: Study, report: Report, data: Dataset, settings: Mapping[str, Any], seed: int, seeds: int, fraction: float
+    study: Study,
+    report: Report,
+    data: Dataset,
+    settings: Mapping[str, Any],
+    seed: int,
+    seeds: int,
+    fraction: float,
 ) -> None:
     """Saves a model trained on all rows, and scores its recipe on held-out splits."""
     _check_labels(data, data.kind)
     multitask.split(data, fraction, 0)
 
     def fit(checkpoints: epath.Path) -> Any:
-        model = multitask.estimator(data, **settings_for(data, settings), seed=seed, checkpoint_dir=checkpoints)
+        model = multitask.estimator(
+            data, **settings_for(data, settings), seed=seed, checkpoint_dir=checkpoints
+        )
         return model.fit(data.x, data.y, data.domain)
 
     model = _saved(study, "model", data, fit)
     recipe = f"{model.recipe_['sharing']} + {model.recipe_['augment']}"
-    report.text(f"{str(data.kind).capitalize()}: {len(data):,} rows in {len(data.names):,} tasks. Model: {recipe}.")
+    report.text(
+        f"{str(data.kind).capitalize()}: {len(data):,} rows in {len(data.names):,} tasks. Model: {recipe}."
+    )
     results = multitask.compare(study, data, {"multi-task": {}}, settings, seeds, fraction)
     table = multitask.describe(report, data, results, fraction)
     multitask.describe_attention(report, model)
@@ -83,10 +93,15 @@ def train_adapter(
         return _saved(study, folder, source, fit)
 
     model = fitted("model", method)
-    models = {"source_only": model if method == "source_only" else fitted("source_only", "source_only"), method: model}
+    models = {
+        "source_only": model if method == "source_only" else fitted("source_only", "source_only"),
+        method: model,
+    }
     report.text(f"{len(source):,} source rows of {len(model.classes_)} classes; {len(target):,} target rows.")
     evidence.describe_choice(report, model)
     table = evidence.describe(report, models, source, target)
-    adaptation.describe_training(report, {k: adaptation.training_record(m) for k, m in models.items()}, "this run")
+    adaptation.describe_training(
+        report, {k: adaptation.training_record(m) for k, m in models.items()}, "this run"
+    )
     study.write("predictions.csv", to_csv(prediction_table(model, target)))
     study.finish(table, report)

@@ -4,10 +4,11 @@ import math
 
 import chex
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-SHARINGS = ("dmtl", "dmtrl", "tnrmtl")
+SHARINGS = ("dmtl", "dmtrl", "tnrmtl", "offset")
 FORMS = ("tucker", "tt", "laf")
 
 
@@ -41,7 +42,10 @@ def trace_norm(kernel: Array, form: str) -> Array:
 
 
 class Head(nn.Module):
-    """Every task's linear output layer. Returns the kernel `[tasks, inputs, outputs]` and the bias."""
+    """Every task's linear output layer. Returns the kernel `[tasks, inputs, outputs]` and the bias.
+
+    `offset`, which is in neither paper, gives all tasks one kernel plus an offset each, from zero.
+    """
 
     tasks: int
     outputs: int
@@ -53,18 +57,26 @@ class Head(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (self.tasks, self.outputs))
         if self.sharing == "dmtrl":
             return self._factorised(inputs), bias
-        return self._normal("kernel", inputs, self.tasks, inputs, self.outputs), bias
+        if self.sharing == "offset":
+            common = self.param("common", nn.initializers.zeros, (1, inputs, self.outputs))
+            return common + self.param(
+                "offsets", nn.initializers.zeros, (self.tasks, inputs, self.outputs)
+            ), bias
+        return self._factor("kernel", inputs, self.tasks, inputs, self.outputs), bias
 
     def _factorised(self, inputs: int) -> Array:
         a, b, c = (math.ceil(size / 2) for size in (self.tasks, inputs, self.outputs))
-        tasks = self._normal("tasks", a, self.tasks, a)
+        tasks = self._factor("tasks", a, self.tasks, a)
         if self.form == "laf":
-            return last_axis_flattening(tasks, self._normal("basis", inputs, a, inputs, self.outputs))
-        outputs = self._normal("outputs", c, self.outputs, c)
+            return last_axis_flattening(tasks, self._factor("basis", inputs, a, inputs, self.outputs))
+        outputs = self._factor("outputs", c, self.outputs, c)
         if self.form == "tt":
-            return tensor_train(tasks, self._normal("middle", inputs, a, inputs, c), outputs)
-        return tucker(self._normal("core", b, a, b, c), tasks, self._normal("inputs", inputs, inputs, b), outputs)
+            return tensor_train(tasks, self._factor("middle", inputs, a, inputs, c), outputs)
+        return tucker(
+            self._factor("core", b, a, b, c), tasks, self._factor("inputs", inputs, inputs, b), outputs
+        )
 
-    def _normal(self, name: str, fan_in: int, *shape: int) -> Array:
+    def _factor(self, name: str, fan_in: int, *shape: int) -> Array:
         """Scaled so that the factors' product starts with the variance of an ordinary layer."""
-        return self.param(name, nn.initializers.normal(fan_in**-0.5), shape)
+        limit = (3 / fan_in) ** 0.5
+        return self.param(name, lambda key: jax.random.uniform(key, shape, minval=-limit, maxval=limit))

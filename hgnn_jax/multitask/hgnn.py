@@ -43,7 +43,7 @@ class IntraTaskGNN(nn.Module):
     def __call__(self, x: Array, hidden: Array, labels: Array | None, mask: Array) -> tuple[Array, Array]:
         """`x` and `hidden` are this device's rows; `labels`, `mask` and the results cover all rows."""
         tasks, _, columns = x.shape
-        init = nn.initializers.lecun_normal(batch_axis=(0,))
+        init = nn.initializers.lecun_uniform(batch_axis=(0,))
         off_diagonals = []
         for i in range(self.layers):
             kernel = self.param(f"kernel_{i}", init, (tasks, columns, hidden.shape[2]))
@@ -105,7 +105,9 @@ class HGNN(nn.Module):
         self.task_gnn = InterGNN((self.attention_size, self.task_size))
         self.class_gnn = InterGNN((self.attention_size, self.class_size))
 
-    def __call__(self, x: Array, hidden: Array, labels: Array | None, mask: Array | None = None) -> Embeddings:
+    def __call__(
+        self, x: Array, hidden: Array, labels: Array | None, mask: Array | None = None
+    ) -> Embeddings:
         """`x` is the input and `hidden` its shared representation; `mask` is False on padding."""
         return self.exchange(self.pool(x, hidden, labels, mask))
 

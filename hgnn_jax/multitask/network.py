@@ -20,7 +20,7 @@ class SharedLayer(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], self.width))
+        kernel = self.param("kernel", nn.initializers.lecun_uniform(), (x.shape[-1], self.width))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
         return shared_layer(x.reshape(-1, x.shape[-1]), kernel, bias).reshape(*x.shape[:-1], self.width)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, cast
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
@@ -21,6 +22,12 @@ def row_losses(values: Array, y: Array) -> Array:
     return jnp.square(values[..., 0] - y)
 
 
+def margin_losses(logits: Array, y: Array, margin: float = 6.0) -> Array:
+    """The squared distance of each row's centred logits from `margin` times its centred one-hot label."""
+    gaps = logits / margin - jax.nn.one_hot(y, logits.shape[-1])
+    return jnp.sum((gaps - gaps.mean(-1, keepdims=True)) ** 2, axis=-1)
+
+
 @dataclass(frozen=True)
 class MultiTaskObjective:
     """The mean over tasks of each task's mean loss, plus penalties.
@@ -29,6 +36,7 @@ class MultiTaskObjective:
         l2: weighs half the squared norm of the shared layer's and the head's kernels.
         trace_weight: weighs TNRMTL's trace norm; other heads have none.
         dropout: the share of inputs to drop; the paper has none.
+        margin_weight: weighs `margin_losses`, which keeps a few rows from being overfitted; nor has it this.
         axis_name: the `pmap` axis that shares out the rows; give the network's HGNN the same.
     """
 
@@ -36,6 +44,7 @@ class MultiTaskObjective:
     l2: float = 1e-3
     trace_weight: float = 1e-2
     dropout: float = 0.0
+    margin_weight: float = 0.0
     axis_name: str | None = None
 
     def __call__(
@@ -43,11 +52,17 @@ class MultiTaskObjective:
     ) -> tuple[Array, tuple[Any, dict[str, Array]]]:
         x, y = row_dropout(batch.x, self.dropout, key, batch.slot), jnp.where(batch.mask, batch.y, 0)
         out = cast(Outputs, self.network.apply({"params": params}, x, y, batch.mask))
-        squares = jnp.sum(params["shared"]["kernel"] ** 2) + jnp.sum(out.head_kernel**2)
+        head = [out.head_kernel]
+        if self.network.head.sharing == "offset":  # apart, so that tasks are drawn to the common kernel
+            head = [params["head"]["common"], params["head"]["offsets"]]
+        squares = sum(jnp.sum(kernel**2) for kernel in (params["shared"]["kernel"], *head))
         terms = {
             "prediction": masked_mean(row_losses(out.values, y), batch.mask, self.axis_name, 1).mean(),
             "l2": self.l2 * squares / 2,
         }
+        if self.margin_weight:
+            margins = masked_mean(margin_losses(out.values, y), batch.mask, self.axis_name, 1)
+            terms["margin"] = self.margin_weight * margins.mean()
         if self.network.head.sharing == "tnrmtl":
             terms["trace_norm"] = self.trace_weight * trace_norm(out.head_kernel, self.network.head.form)
         return jnp.stack(list(terms.values())).sum(), (state, terms)

@@ -13,15 +13,20 @@ from hgnn_jax.multitask.augmentation import fold_embeddings, own_class_log_proba
 from hgnn_jax.multitask.graph import shared_layer
 from hgnn_jax.multitask.hgnn import HGNN, Embeddings, Pooled
 from hgnn_jax.multitask.network import MultiTaskNetwork
+from hgnn_jax.multitask.prototypes import prototype_logits
 from hgnn_jax.training.batches import bucket, pad_rows
 
 BLOCK_ROWS = 512
 
 
+def task_members(task: np.ndarray) -> list[np.ndarray]:
+    """Each task's row indices."""
+    return np.split(np.argsort(task, kind="stable"), np.cumsum(np.bincount(task))[:-1])
+
+
 def padded_tasks(x: np.ndarray, y: np.ndarray, task: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     """Each task's rows, labels and mask, padded to a bucket near that task's own size."""
-    order = np.argsort(task, kind="stable")
-    for rows in np.split(order, np.cumsum(np.bincount(task))[:-1]):
+    for rows in task_members(task):
         size = bucket(len(rows))
         yield pad_rows(x[rows], size), pad_rows(y[rows], size), np.arange(size) < len(rows)
 
@@ -75,7 +80,12 @@ def hidden_features(shared: Any, x: Array) -> Array:
 def predict_values(predictor: Any, x: Array, task: Array) -> Array:
     """The head's output `[rows, outputs]`, each row by its own task and by nothing else."""
     kernel, bias = jnp.asarray(predictor["kernel"])[task], jnp.asarray(predictor["bias"])[task]
-    return jnp.einsum("ni,nik->nk", hidden_features(predictor["shared"], x), kernel) + bias
+    values = jnp.einsum("ni,nik->nk", hidden_features(predictor["shared"], x), kernel) + bias
+    if "prototypes" in predictor:
+        values += prototype_logits(predictor["prototypes"], x, task)
+    if "linear" in predictor:
+        values += jnp.sum(x * jnp.asarray(predictor["linear"])[task], axis=1, keepdims=True)
+    return values
 
 
 def predict_probabilities(predictor: Any, x: Array, task: Array) -> Array:

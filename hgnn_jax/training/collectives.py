@@ -10,14 +10,19 @@ from jax import Array
 AXIS = "devices"
 
 
+def _shared(axis_name: str | None) -> bool:
+    """XLA keeps a collective over one device as a copy, so those are left out."""
+    return axis_name is not None and jax.lax.axis_size(axis_name) > 1
+
+
 def total(x: Array, axis_name: str | None) -> Array:
     """The sum of every device's `x`."""
-    return x if axis_name is None else jax.lax.psum(x, axis_name)
+    return jax.lax.psum(x, axis_name) if _shared(axis_name) else x
 
 
 def all_rows(x: Array, axis_name: str | None) -> Array:
     """Joins the devices' shares `[groups, rows, ...]` along the rows."""
-    return x if axis_name is None else jax.lax.all_gather(x, axis_name, axis=1, tiled=True)
+    return jax.lax.all_gather(x, axis_name, axis=1, tiled=True) if _shared(axis_name) else x
 
 
 def masked_mean(values: Array, mask: Array, axis_name: str | None = None, axis: int | None = None) -> Array:

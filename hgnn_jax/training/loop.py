@@ -13,7 +13,7 @@ from jax import Array
 from hgnn_jax.data.progress import progress
 from hgnn_jax.training.batches import Batch, BatchSource
 from hgnn_jax.training.checkpoints import Checkpoints
-from hgnn_jax.training.collectives import AXIS
+from hgnn_jax.training.collectives import AXIS, total
 from hgnn_jax.training.placement import Terminated, deferring_termination, termination, training_devices
 
 Metrics = dict[str, Array]
@@ -61,12 +61,11 @@ def scan_steps(
             carry.params, carry.state, batch, key, step
         )
         # Gradients through the objective's collectives are N times too large until this mean.
-        if jax.lax.axis_size(AXIS) > 1:
-            grads = jax.lax.pmean(grads, AXIS)
+        grads = jax.tree.map(lambda g: total(g, AXIS) / jax.lax.axis_size(AXIS), grads)
         updates, moments = optimiser.update(grads, carry.optimiser, carry.params)
         return Carry(optax.apply_updates(carry.params, updates), state, moments), {**metrics, "loss": loss}
 
-    return *jax.lax.scan(one_step, carry, (shares, steps)), jax.lax.psum(stop, AXIS)
+    return *jax.lax.scan(one_step, carry, (shares, steps)), total(stop, AXIS)
 
 
 @functools.lru_cache(maxsize=32)
@@ -77,7 +76,7 @@ def mapped_steps(objective: Objective, optimiser: optax.GradientTransformation, 
 
 @functools.cache
 def _placer(devices: tuple) -> Any:
-    return jax.pmap(lambda tree: tree, devices=devices, donate_argnums=0)
+    return jax.pmap(lambda tree: tree, AXIS, devices=devices, donate_argnums=0)
 
 
 def copies(tree: Any, count: int) -> Any:

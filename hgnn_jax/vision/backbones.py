@@ -67,6 +67,7 @@ def _weights_file(name: str, weights: PathLike | None) -> Path:
         ) from error
 
 
+@functools.cache
 def variable_shapes(module: nn.Module) -> Any:
     return jax.eval_shape(module.init, jax.random.key(0), jax.ShapeDtypeStruct((1, 224, 224, 3), jnp.uint8))
 

@@ -17,23 +17,37 @@ from hgnn_jax.data.images import content_digests, decode, workers
 from hgnn_jax.data.matrices import FEATURES_VERSION, features_file
 from hgnn_jax.data.progress import progress
 from hgnn_jax.training.batches import pad_rows
+from hgnn_jax.training.collectives import AXIS
 from hgnn_jax.training.loop import replicated
 from hgnn_jax.training.placement import local_devices, training_devices
-from hgnn_jax.vision.backbones import Backbone
+from hgnn_jax.vision.backbones import Backbone, variable_shapes
+from hgnn_jax.vision.resnet import ResNet
 
 _SHARD_ROWS = 128  # the most work that an interruption loses
 
 
 @functools.lru_cache(maxsize=8)
-def _forward(module: nn.Module, devices: tuple) -> Any:
-    return jax.pmap(module.apply, devices=devices)
+def _forward(module: nn.Module, devices: tuple, shape: tuple[int, ...]) -> Any:
+    """The compiled forward pass for images of this `shape`, with a leading axis for the devices."""
+    variables = jax.tree.map(
+        lambda v: jax.ShapeDtypeStruct((shape[0], *v.shape), v.dtype), variable_shapes(module)
+    )
+    lowered = jax.pmap(module.apply, AXIS, devices=devices).lower(
+        variables, jax.ShapeDtypeStruct(shape, np.uint8)
+    )
+    if devices[0].platform == "cpu" and isinstance(module, ResNet):
+        # Eigen's convolutions beat YNNPACK's by half here. Not every XLA has the option.
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            return lowered.compile({"xla_cpu_experimental_ynn_fusion_type": ""})
+    return lowered.compile()
 
 
 def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.ndarray]:
     """Features batch by batch. The next batch is decoded while the devices work on this one."""
     devices = local_devices()
     rows = len(devices) * (8 if devices[0].platform == "cpu" else 64)
-    forward, variables = _forward(backbone.module, devices), replicated(backbone.variables, devices)
+    shape = (len(devices), rows // len(devices), backbone.size, backbone.size, 3)
+    forward, variables = _forward(backbone.module, devices, shape), replicated(backbone.variables, devices)
 
     def start(first: int) -> list[Any]:
         return [workers().submit(decode, path, backbone.size) for path in paths[first : first + rows]]
@@ -42,7 +56,7 @@ def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.nda
     with progress(len(paths), f"{backbone.name} features", "image") as bar:
         for first in range(0, len(paths), rows):
             images, ahead = np.stack([job.result() for job in ahead]), start(first + rows)
-            shares = pad_rows(images, rows).reshape(len(devices), -1, *images.shape[1:])
+            shares = pad_rows(images, rows).reshape(shape)
             yield np.asarray(forward(variables, shares)).reshape(rows, -1)[: len(images)]
             bar.update(len(images))
 
@@ -51,7 +65,10 @@ def _cached(folder: Path, wanted: set[str]) -> dict[str, np.ndarray]:
     found: dict[str, np.ndarray] = {}
     for file in sorted(folder.glob("[0-9a-f]*.npz")):
         # A damaged shard only means computing its images again.
-        with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(file) as shard:
+        with (
+            contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
+            np.load(file) as shard,
+        ):
             if shard["format_version"] <= FEATURES_VERSION and not wanted.isdisjoint(shard["digest"]):
                 found |= {k: x for k, x in zip(shard["digest"], shard["x"], strict=True) if k in wanted}
     return found

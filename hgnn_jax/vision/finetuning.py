@@ -38,7 +38,9 @@ class Finetuning:
     ) -> tuple[Array, tuple[Any, dict[str, Array]]]:
         variables = {"params": params["backbone"], "batch_stats": state["batch_stats"]}
         images = batch.x.reshape(batch.mask.size, *batch.x.shape[2:])
-        features, changed = self.backbone.apply(variables, images, batch.mask.reshape(-1), mutable=["batch_stats"])
+        features, changed = self.backbone.apply(
+            variables, images, batch.mask.reshape(-1), mutable=["batch_stats"]
+        )
         batch = batch._replace(x=self.scale(state["scaling"], features).reshape(*batch.mask.shape, -1))
         loss, (head, metrics) = self.objective(params["head"], state["head"], batch, key, step)
         return loss, ({**state, **changed, "head": head}, metrics)
@@ -54,7 +56,9 @@ class RandomCrops:
 
     def __call__(self, rows: np.ndarray, step: int, slots: np.ndarray) -> np.ndarray:
         def one(row: int, slot: int) -> np.ndarray:
-            return decode(self.paths[row], self.size, np.random.default_rng([self.seed, 2, step, slot]).random(3))
+            return decode(
+                self.paths[row], self.size, np.random.default_rng([self.seed, 2, step, slot]).random(3)
+            )
 
         images = list(workers().map(one, rows, slots))
         return np.array(images, np.uint8).reshape(len(rows), self.size, self.size, 3)

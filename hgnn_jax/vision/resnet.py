@@ -47,5 +47,7 @@ class ResNet(nn.Module):
         for stage, depth in enumerate(self.depths):
             for i in range(depth):
                 stride, name = 2 if stage and not i else 1, f"layer{stage + 1}.{i}"
-                x = Block(64 << stage, stride, self.bottleneck, self.dtype, self.axis_name, name=name)(x, mask)
+                x = Block(64 << stage, stride, self.bottleneck, self.dtype, self.axis_name, name=name)(
+                    x, mask
+                )
         return x.astype(jnp.float32).mean((1, 2))

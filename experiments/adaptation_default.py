@@ -1,0 +1,59 @@
+"""Our default adapter on every pair: each candidate's accuracy, and that of the choice made without labels."""
+
+from typing import Any
+
+import numpy as np
+
+from experiments import common
+from hgnn_jax.data.benchmarks import PARTIAL_CLASSES
+from hgnn_jax.evaluation import adaptation, tables
+from hgnn_jax.evaluation.study import scores
+
+_CANDIDATE = "accuracy of candidate "
+_ABLATION = {
+    "rada_pseudo, no regulariser": {"method": "rada_pseudo", "relationship_weight": 0.0},
+    "rada_pseudo, no discriminator": {
+        "method": "rada_pseudo",
+        "relationship_weight": 0.0,
+        "adversarial_weight": 0.0,
+    },
+}
+
+
+def _target_rows(run: common.Run) -> Any:
+    labels, rng = run.data.labels(), np.random.default_rng(0)
+    classes, codes = np.unique(labels, return_inverse=True)
+    kept = rng.permutation(np.geomspace(1, 1 / run.args.imbalance, len(classes)))[codes] > rng.random(
+        len(codes)
+    )
+    return kept & np.isin(labels, PARTIAL_CLASSES) if run.args.partial else kept
+
+
+def experiment(run: common.Run) -> None:
+    pairs = adaptation.ordered_pairs(run.data, run.args.pairs, _target_rows(run))
+    methods: dict[str, Any] = {"auto": {}} | (_ABLATION if run.args.ablation else {})
+    table = scores(adaptation.compare(run.study, run.data, pairs, methods, run.settings, run.args.seeds))
+    is_candidate = table.metric.str.startswith(_CANDIDATE)
+    table.loc[is_candidate, "method"] = table.metric.str.removeprefix(_CANDIDATE)
+    table.loc[is_candidate, "metric"] = "accuracy"
+    best = table[is_candidate].groupby(["task", "seed", "metric"], sort=False, as_index=False).value.max()
+    run.tables.extend([table, best.assign(method="best candidate, by target labels")])
+    run.report.heading(f"Adaptation on {run.data.origin}: target accuracy, %")
+    for part in run.tables:
+        run.report.table(tables.summary(part, "accuracy", most_tasks=6))
+    run.report.text(tables.verdict(table, "accuracy", "auto", ["source_only"]))
+
+
+if __name__ == "__main__":
+    parser = common.parser("adaptation_default", __doc__, any_data="office31")
+    parser.add_argument("--pairs", nargs="+", metavar="SOURCE:TARGET", help="default: every ordered pair")
+    parser.add_argument(
+        "--partial", action="store_true", help="Office-31 only: keep 10 classes in the target"
+    )
+    parser.add_argument(
+        "--imbalance", type=float, default=1, metavar="RATIO", help="thin the target's classes, up to RATIO:1"
+    )
+    parser.add_argument(
+        "--ablation", action="store_true", help="also without the regulariser and the discriminator"
+    )
+    raise SystemExit(common.main(parser, experiment))

@@ -1,0 +1,170 @@
+"""The arguments and the two comparisons that the experiments are made of."""
+
+import argparse
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from hgnn_jax.cli import options, running
+from hgnn_jax.data import benchmarks, reading
+from hgnn_jax.data.errors import check_choice
+from hgnn_jax.data.record import Dataset
+from hgnn_jax.evaluation import adaptation, multitask
+from hgnn_jax.evaluation.inputs import with_kind
+from hgnn_jax.evaluation.report import Report
+from hgnn_jax.evaluation.study import Study, open_study
+
+ADAPTATION_METHODS = ("source_only", "dann", "multiclass", "rada", "rada_y_to_d", "auto")
+
+
+class Run(NamedTuple):
+    args: argparse.Namespace
+    data: Dataset
+    study: Study
+    report: Report
+    tables: list[pd.DataFrame]  # what is added here goes to results.csv
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return options.estimator_settings(self.args)
+
+
+def base_parser(name: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"python -m experiments.{name}", description=description)
+    parser.set_defaults(experiment=name)
+    parser.add_argument("--seeds", type=options.count, default=5, help="default: 5")
+    parser.add_argument("--out", metavar="DIR", help="default: a folder in results/ named after the settings")
+    options.add_running(parser)
+    return parser
+
+
+def parser(name: str, description: str | None, any_data: str | None = None) -> argparse.ArgumentParser:
+    """For the benchmark `name`; or for any data set, `any_data` being the default one."""
+    parser = base_parser(name, description)
+    if any_data:
+        parser.add_argument(
+            "--data", default=any_data, help=f"a path or a built-in name (default: {any_data})"
+        )
+        parser.add_argument("--kind", choices=("classification", "regression"), help="default: inferred")
+        options.add_reading(parser)
+    else:
+        parser.add_argument("--data", metavar="PATH", help="your copy, or a folder of its feature files")
+        parser.add_argument(
+            "--unverified", action="store_true", help="accept a copy that differs from the published"
+        )
+    options.add_images(parser)
+    options.add_training(parser)
+    return parser
+
+
+def add_multitask(parser: argparse.ArgumentParser, one_model: bool = False) -> None:
+    group = parser.add_argument_group("multi-task")
+    group.add_argument("--train-fraction", type=float, default=0.7, metavar="F", help="default: 0.7")
+    group.add_argument(
+        "--recipe", choices=("default", "paper"), help="paper: the published batch, schedule and epochs"
+    )
+    if one_model:
+        group.add_argument(
+            "--sharing", choices=options.SHARINGS[1:], default="dmtl", help="default: %(default)s"
+        )
+        group.add_argument("--form", choices=options.FORMS)
+    else:
+        group.add_argument(
+            "--forms", nargs="+", choices=options.FORMS, default=["tucker"], help="default: tucker"
+        )
+        group.add_argument(
+            "--models", nargs="+", metavar="ROW", help="only these rows of the table, such as DMTL"
+        )
+
+
+def add_adaptation(parser: argparse.ArgumentParser, methods: Sequence[str] = ADAPTATION_METHODS) -> None:
+    group = parser.add_argument_group("adaptation")
+    choices = f"from {', '.join(adaptation.METHODS)} (default: {' '.join(methods)})"
+    group.add_argument("--methods", nargs="+", default=list(methods), metavar="NAME", help=choices)
+    group.add_argument("--pairs", nargs="+", metavar="SOURCE:TARGET", help="default: every ordered pair")
+    group.add_argument(
+        "--discriminator-width", type=options.count, metavar="UNITS", help="default: 512; MADA 1,024"
+    )
+
+
+def _load(args: argparse.Namespace) -> Dataset:
+    if "unverified" in args:
+        return with_kind(benchmarks.load(args.experiment, args.data, verify=not args.unverified))
+    return with_kind(reading.read(args.data, options.reading_options(args)), args.kind)
+
+
+@contextlib.contextmanager
+def output(args: argparse.Namespace, data: Any) -> Iterator[tuple[Study, Report, list[pd.DataFrame]]]:
+    """The output folder. `data` identifies the input, so that a rerun on other data is refused."""
+    settings = options.run_settings(args) | {"data": data}
+    tag = hashlib.sha256(repr(sorted(settings.items())).encode()).hexdigest()[:6]
+    out = args.out or os.path.join("results", f"{args.experiment}-{tag}")
+    report, tables = Report(f"experiments.{args.experiment}", running.say), list[pd.DataFrame]()
+    with open_study(out, settings) as study:
+        yield study, report, tables
+        study.finish(pd.concat(tables, ignore_index=True), report)
+    running.say(f"\nresults.csv and report.html are in {out}")
+
+
+def main(parser: argparse.ArgumentParser, experiment: Callable[[Run], None]) -> int:
+    def command(args: argparse.Namespace) -> None:
+        data = _load(args)
+        with output(args, data.fingerprint()) as parts:
+            experiment(Run(args, data, *parts))
+
+    return running.run(command, parser.parse_args())
+
+
+def _chosen(what: str, available: Mapping[str, Any], wanted: Sequence[str]) -> dict[str, Any]:
+    for name in wanted:
+        check_choice(what, name, list(available))
+    return {name: available[name] for name in wanted}
+
+
+def compare_models(
+    run: Run, models: multitask.Methods, baselines: bool = True, **defaults: Any
+) -> pd.DataFrame:
+    settings = defaults | {k: v for k, v in run.settings.items() if k != "discriminator_width"}
+    fraction = run.args.train_fraction
+    results = multitask.compare(run.study, run.data, models, settings, run.args.seeds, fraction, baselines)
+    run.tables.append(multitask.describe(run.report, run.data, results, fraction))
+    return run.tables[-1]
+
+
+def multitask_table(run: Run, **defaults: Any) -> None:
+    """HGNN's main comparison: three models without and with it; and our own default."""
+    models = multitask.paper_models(run.args.forms) | ({} if run.args.recipe == "paper" else {"auto": {}})
+    compare_models(run, _chosen("--models", models, run.args.models or list(models)), **defaults)
+
+
+def adaptation_table(run: Run, domains: str = "", target_rows: Any = True, **defaults: Any) -> None:
+    """RADA's main comparison. `domains` limits it to those with these one-letter names."""
+    wanted = run.args.pairs or [f"{s}:{t}" for s in domains for t in domains if s != t]
+    pairs = adaptation.ordered_pairs(run.data, wanted, target_rows)
+    methods = _chosen("--methods", adaptation.METHODS, options.names(",".join(run.args.methods)))
+    settings = defaults | {k: v for k, v in run.settings.items() if k != "recipe"}
+    results = adaptation.compare(run.study, run.data, pairs, methods, settings, run.args.seeds)
+    run.tables.append(adaptation.describe(run.report, run.data, results))
+
+
+def two_study_parser(
+    name: str, description: str | None, study: str = "multitask", methods: Sequence[str] = ADAPTATION_METHODS
+) -> argparse.ArgumentParser:
+    both = parser(name, description)
+    both.add_argument(
+        "--study", choices=("multitask", "adaptation", "both"), default=study, help=f"default: {study}"
+    )
+    add_multitask(both)
+    add_adaptation(both, methods)
+    return both
+
+
+def two_studies(run: Run, domains: str = "", **defaults: Any) -> None:
+    if run.args.study != "adaptation":
+        multitask_table(run, **defaults)
+    if run.args.study != "multitask":
+        adaptation_table(run, domains, **defaults)

@@ -1,0 +1,25 @@
+"""Our default multi-task recipe against the simple baselines and DMTL, and what each of its parts adds."""
+
+from experiments import common
+from hgnn_jax.evaluation import multitask, tables
+
+
+def experiment(run: common.Run) -> None:
+    models: dict[str, dict[str, object]] = {
+        "DMTL": {"sharing": "dmtl", "augment": "none"},
+        "offset head": {"sharing": "offset", "augment": "none"},
+    }
+    if run.data.kind == "classification":
+        models["auto, no exchange"] = {"augment": "prototype", "borrowed_rows": 0}
+    scores = common.compare_models(run, models | {"auto": {}})
+    rivals = [*multitask.baseline_names(run.data), "DMTL"]
+    run.report.text(
+        "With DMTL among the baselines, "
+        + tables.verdict(scores, multitask.metric_of(run.data), "auto", rivals)
+    )
+
+
+if __name__ == "__main__":
+    parser = common.parser("multitask_default", __doc__, any_data="office_caltech")
+    parser.add_argument("--train-fraction", type=float, default=0.05, metavar="F", help="default: 0.05")
+    raise SystemExit(common.main(parser, experiment))

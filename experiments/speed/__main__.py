@@ -1,0 +1,211 @@
+"""Times this library beside SKADA, plain PyTorch and the machine's matrix products, in one run."""
+
+import argparse
+import dataclasses
+import functools
+import importlib.util
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from experiments import common
+from experiments.speed import growth
+from experiments.speed.measure import compilations, interleaved, seconds, steady_steps
+from hgnn_jax import DomainAdapter, MultiTaskClassifier
+from hgnn_jax.cli import running
+from hgnn_jax.data import benchmarks
+from hgnn_jax.data.errors import InputError
+from hgnn_jax.data.record import Dataset
+from hgnn_jax.estimators import adapter_recipes, multitask_recipes
+from hgnn_jax.estimators.base import Job, TrainingRows
+from hgnn_jax.estimators.scaling import fit_scaling, scale_rows
+from hgnn_jax.evaluation.inputs import frozen_features
+from hgnn_jax.evaluation.study import over_devices
+from hgnn_jax.training.placement import runtime
+from hgnn_jax.vision.backbones import load_backbone
+from hgnn_jax.vision.features import stream_features
+
+OURS = "hgnn-jax"
+Figures = Iterator[tuple[str, str, str, list[float]]]  # the case, who, the unit, and a value for each round
+
+
+def _rows(data: Dataset, group: np.ndarray, classes: int = 31) -> TrainingRows:
+    y = np.unique(data.labels(), return_inverse=True)[1].astype(np.int32) % classes
+    return TrainingRows(scale_rows(fit_scaling(data.x, "rows"), data.x), y, group.astype(np.int32))
+
+
+def _adapter_job(method: str, rows: TrainingRows) -> Job:
+    return adapter_recipes.Planner(DomainAdapter(steps=2000).get_params(), rows, 31).job(method)
+
+
+def _race(case: str, ours: Callable, rivals: Mapping[str, Callable], steps: int, rounds: int) -> Figures:
+    first = seconds(ours)
+    times = interleaved({OURS: ours, **{k: functools.partial(f, steps) for k, f in rivals.items()}}, rounds)
+    yield case, OURS, "compilation, s", [first - float(np.median(times[OURS]))]
+    for name, values in times.items():
+        yield case, name, "ms per step", [1e3 * value / steps for value in values]
+
+
+def steps(data: Dataset, rounds: int) -> Figures:
+    from experiments.speed import pytorch
+
+    rows = _rows(data, data.domain != "amazon")
+    skada = pytorch.skada_dann(rows.x, rows.y, rows.group == 1)
+    count = skada(300)
+    yield from _race(
+        "DANN",
+        steady_steps(_adapter_job("dann", rows), rows, count),
+        {"SKADA": lambda _: skada(300)},
+        count,
+        rounds,
+    )
+
+    def both(build: Any, rows: TrainingRows, job: Job) -> dict[str, Callable]:
+        return {
+            "PyTorch": build(rows.x, rows.y, job.sampler),
+            "PyTorch, fused optimiser": build(rows.x, rows.y, job.sampler, True),
+        }
+
+    job = _adapter_job("rada", rows)
+    tenfold = TrainingRows(*(np.concatenate([a] * 10) for a in (rows.x, rows.y, rows.group)))
+    larger = steady_steps(_adapter_job("rada", tenfold), tenfold, 200)
+    rivals = both(pytorch.rada, rows, job) | {f"{OURS}, ten times the rows": lambda _: larger()}
+    yield from _race("RADA", steady_steps(job, rows, 200), rivals, 200, rounds)
+
+    rows = _rows(data, np.arange(len(data)) % 4, classes=10)  # Office-Caltech's shape
+    square = jax.numpy.ones((2048, 2048))
+    for size, count in ((32, 40), (320, 8)):
+        settings = MultiTaskClassifier("dmtl", "hgnn", batch_size=size).get_params()
+        job = multitask_recipes.plan(multitask_recipes.resolve(settings, rows, 10), rows, 10, 0)[1]
+        rivals, case = both(pytorch.hgnn, rows, job), f"HGNN, {4 * size:,} rows"
+        # The step's products: two input layers, forward and for the weights; and the graph's five.
+        flops = 2 * 4 * size * 600 * (4 * 2048 + 5 * size)
+        repeats = max(1, round(count * flops / (2 * 2048**3)))
+        rivals["products"] = lambda _, n=repeats: [(square @ square).block_until_ready() for _ in range(n)]
+        for figure in _race(case, steady_steps(job, rows, count), rivals, count, rounds):
+            if figure[1] == "products":
+                ideal = [value * count * flops / (repeats * 2 * 2048**3) for value in figure[3]]
+                figure = case, "its products at the machine's rate", figure[2], ideal
+                yield (
+                    "matrix product of 2,048²",
+                    f"XLA, beside {case}",
+                    "GFLOP/s",
+                    [flops / ms / 1e6 for ms in ideal],
+                )
+            yield figure
+
+
+def fits(data: Dataset, rounds: int) -> Figures:
+    source, target = data.only("amazon"), data.only("webcam")
+    models: dict[str, tuple[Any, tuple]] = {
+        "RADA, 2,000 steps": (DomainAdapter("rada"), (source.x, source.y, target.x)),
+        "DomainAdapter()": (DomainAdapter(), (source.x, source.y, target.x)),
+        "DMTL + HGNN": (MultiTaskClassifier("dmtl", "hgnn"), (data.x, data.y, data.domain)),
+        "MultiTaskClassifier()": (MultiTaskClassifier(), (data.x, data.y, data.domain)),
+    }
+    for case, (model, arguments) in models.items():
+        times: list[float] = []
+
+        def fit(
+            seed: int, model: Any = model, arguments: tuple = arguments, times: list[float] = times
+        ) -> None:
+            times.append(seconds(lambda: model.set_params(seed=seed).fit(*arguments)))
+
+        counts = [compilations(functools.partial(fit, seed)) for seed in range(max(2, rounds))]
+        yield case, OURS, "first fit with compilation, s", times[:1]
+        yield case, OURS, "later fits, s", times[1:]
+        yield case, OURS, "compilations in later fits", [sum(counts[1:])]
+
+
+def studies(data: Dataset, rounds: int) -> Figures:
+    """Four independent fits: in turn on one device, under `vmap`, and spread over the devices."""
+    rows = _rows(data, data.domain != "amazon")
+    job, devices = _adapter_job("rada", rows), jax.local_devices()
+    job = job._replace(optimiser=dataclasses.replace(job.optimiser, steps=500))
+    alone, together = steady_steps(job, rows, 100), steady_steps(job, rows, 100, fits=4)
+    ways = {
+        "in turn": lambda: [alone() for _ in range(20)],
+        "vmapped": lambda: [together() for _ in range(5)],
+    }
+    if len(devices) > 1:
+
+        def whole(_: int) -> None:
+            DomainAdapter()._train(job, rows)
+
+        def shared() -> None:
+            with runtime(devices=tuple(devices)):
+                list(map(whole, range(4)))
+
+        ways[f"spread over {len(devices)} devices"] = lambda: list(over_devices(whole, range(4), devices))
+        ways[f"in turn, each on all {len(devices)}"] = shared
+    for name, values in interleaved(ways, rounds).items():
+        yield "four RADA fits of 500 steps", name, "s", values
+
+
+def extraction(rounds: int) -> Figures:
+    from experiments.speed import pytorch
+
+    backbone, paths = load_backbone("resnet50"), list(benchmarks.load("office31").x[::64][:64])
+    rival = pytorch.resnet50(backbone.variables)
+    ways = {
+        OURS: lambda: np.concatenate(list(stream_features(backbone, paths))),
+        "PyTorch": lambda: rival(paths),
+    }
+    np.testing.assert_allclose(ways[OURS](), ways["PyTorch"](), atol=0.1)
+    for name, values in interleaved(ways, rounds).items():
+        yield (
+            "ResNet-50, decoding included",
+            name,
+            "ms per image",
+            [1e3 * value / len(paths) for value in values],
+        )
+
+
+def _figures(args: argparse.Namespace) -> Figures:
+    jax.config.update("jax_enable_compilation_cache", False)  # compilation is measured too
+    on_features = [part for part in (fits, steps, studies) if part.__name__ in args.parts]
+    data = frozen_features(benchmarks.load("office31", args.data), {}) if on_features else None
+    for part in on_features:
+        assert data is not None
+        yield from part(data, args.seeds)
+    if "extraction" in args.parts:
+        yield from extraction(args.seeds)
+    for case in growth.CASES if "growth" in args.parts else ():
+        yield from ((case, OURS, unit, [value]) for unit, value in growth.run(case).items())
+
+
+def command(args: argparse.Namespace) -> None:
+    if {"steps", "extraction"} & set(args.parts) and not all(
+        map(importlib.util.find_spec, ("torch", "skada"))
+    ):
+        raise InputError(
+            'the rivals are missing: pip install ".[bench]" in the checkout, or choose other --parts'
+        )
+    with common.output(args, f"timed at {time.strftime('%Y-%m-%d %H:%M:%S')}") as (_, report, tables):
+        table = pd.DataFrame(
+            {"method": who, "task": case, "seed": turn, "metric": unit, "value": value}
+            for case, who, unit, values in _figures(args)
+            for turn, value in enumerate(values)
+        )
+        summary = table.groupby(["task", "metric", "method"], sort=False).value.agg(["median", "min", "max"])
+        first = summary["median"].groupby(["task", "metric"]).transform("first")
+        rival = summary.groupby(["task", "metric"]).cumcount() > 0
+        report.text(
+            f"{args.seeds} interleaved rounds on {jax.devices()[0].device_kind}; PyTorch runs on the CPU."
+        )
+        report.table(summary.assign(**{"over the first": (summary["median"] / first).where(rival)}).round(2))
+        tables.append(table)
+
+
+if __name__ == "__main__":
+    parts = ("fits", "steps", "studies", "extraction", "growth")
+    parser = common.base_parser("speed", __doc__)
+    parser.add_argument("--data", metavar="PATH", help="Office-31, or a folder of its ResNet-50 features")
+    parser.add_argument(
+        "--parts", nargs="+", choices=parts, default=parts[:-1], help="default: all but growth"
+    )
+    raise SystemExit(running.run(command, parser.parse_args()))

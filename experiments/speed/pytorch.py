@@ -1,0 +1,184 @@
+"""The rivals: plain PyTorch versions of the RADA and HGNN steps and of ResNet-50, and SKADA's DANN.
+
+They get the same shapes and optimisers, features that are already tensors, and batched products
+over tasks. Each function returns a callable that does a given number of steps.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hgnn_jax.data.images import decode, workers
+from hgnn_jax.training.batches import Sampler
+
+Steps = Callable[[int], None]
+
+
+class _Reverse(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, strength: float) -> Tensor:
+        ctx.strength = strength
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return -ctx.strength * gradient, None
+
+
+def _stepper(loss: Callable[[Tensor], Tensor], optimiser: torch.optim.Optimizer, sampler: Sampler) -> Steps:
+    def run(steps: int) -> None:
+        for step in range(steps):
+            optimiser.zero_grad()
+            loss(torch.from_numpy(sampler.rows(step)).long()).backward()
+            optimiser.step()
+
+    return run
+
+
+def _gram(layer: nn.Linear) -> Tensor:
+    weights = torch.cat([layer.weight, layer.bias[:, None]], 1)
+    gram = weights @ weights.T
+    return gram + 1e-3 * gram.diagonal().mean() * torch.eye(len(gram))
+
+
+def rada(features: np.ndarray, labels: np.ndarray, sampler: Sampler, fused: bool = False) -> Steps:
+    x, y, classes, n = (
+        torch.tensor(features),
+        torch.tensor(labels).long(),
+        int(labels.max()) + 1,
+        sampler.size,
+    )
+    layers = [nn.Linear(*shape) for shape in ((x.shape[1], 256), (256, classes), (256, 512), (512, classes))]
+    extractor, classifier, hidden, branches = layers
+    is_target = (torch.arange(2 * n) >= n).float()[:, None].expand(-1, classes)
+
+    def loss(rows: Tensor) -> Tensor:
+        f = extractor(x[rows.ravel()]).relu()
+        logits, domains = classifier(f), branches(hidden(_Reverse.apply(f, 0.5)).relu())
+        weights = torch.cat([functional.one_hot(y[rows[0]], classes), logits[n:].softmax(1).detach()])
+        adversarial = functional.binary_cross_entropy_with_logits(
+            domains, is_target, weights, reduction="sum"
+        )
+        a, b = _gram(classifier), _gram(branches)
+        relationship = torch.linalg.solve(b, a).trace() - 257 / 513 * (a.slogdet()[1] - b.slogdet()[1])
+        return functional.cross_entropy(logits[:n], y[rows[0]]) + adversarial / (2 * n) + 0.01 * relationship
+
+    parameters = nn.ModuleList(layers).parameters()
+    return _stepper(loss, torch.optim.SGD(parameters, 0.005, 0.9, weight_decay=5e-4, fused=fused), sampler)
+
+
+def hgnn(features: np.ndarray, labels: np.ndarray, sampler: Sampler, fused: bool = False) -> Steps:
+    x, y, classes = torch.tensor(features), torch.tensor(labels).long(), int(labels.max()) + 1
+    tasks, columns = sampler.shape[0], x.shape[1]
+    shapes = [(columns, 600), (1, 600), (tasks, columns, 600), (tasks, 1, 600), (tasks, 616, classes)]
+    shapes += [(tasks, 1, classes), (600, 16), (16, 8), (600, 16), (16, 8)]
+    parameters = [nn.Parameter(torch.randn(shape) * (shape[-2] > 1) / shape[-2] ** 0.5) for shape in shapes]
+    shared, shared_bias, graph, graph_bias, head, head_bias, *attention = parameters
+
+    def attend(nodes: Tensor, kernels: Sequence[Tensor]) -> Tensor:
+        for kernel in kernels:
+            nodes = nodes @ kernel
+            unit = functional.normalize(nodes)
+            nodes = ((unit @ unit.T).softmax(1) @ nodes).tanh()
+        return nodes
+
+    def loss(rows: Tensor) -> Tensor:
+        inputs, label = x[rows], y[rows]
+        hidden = (inputs @ shared + shared_bias).relu()
+        squares = hidden.square().sum(2, keepdim=True)
+        weights = (2 * hidden @ hidden.mT - squares - squares.mT).exp()
+        h = (
+            inputs @ graph + weights * (2 * (label[:, :, None] == label[:, None]) - 1) @ hidden + graph_bias
+        ).relu()
+        pooled = torch.zeros(tasks, classes, 600).scatter_reduce(1, label[..., None].expand_as(h), h, "amax")
+        by_class = attend(pooled.flatten(0, 1), attention[2:]).view(tasks, classes, 8)
+        by_task = attend(h.amax(1), attention[:2])[:, None].expand(-1, rows.shape[1], -1)
+        logits = (
+            torch.cat([hidden, by_task, by_class[torch.arange(tasks)[:, None], label]], 2) @ head + head_bias
+        )
+        penalty = shared.square().sum() + head.square().sum()
+        return functional.cross_entropy(logits.flatten(0, 1), label.ravel()) + 5e-4 * penalty
+
+    return _stepper(loss, torch.optim.Adam(parameters, 0.003, fused=fused), sampler)
+
+
+def skada_dann(features: np.ndarray, labels: np.ndarray, is_target: np.ndarray) -> Callable[[int], int]:
+    """SKADA trains by epochs, so its callable rounds the steps to those and returns how many it made."""
+    from skada.deep import DANN
+    from skada.deep.modules import GradientReversalLayer
+
+    class Network(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.extractor = nn.Sequential(nn.Linear(features.shape[1], 256), nn.ReLU())
+            self.classifier = nn.Linear(256, int(labels.max()) + 1)
+
+        def forward(self, x: Tensor, sample_weight: Any = None) -> Tensor:
+            return self.classifier(self.extractor(x))
+
+    class Discriminator(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.layers = nn.Sequential(nn.Linear(256, 512), nn.ReLU(), nn.Linear(512, 1), nn.Sigmoid())
+
+        def forward(self, x: Tensor, sample_weight: Any = None) -> Tensor:
+            return self.layers(GradientReversalLayer.apply(x, 1.0)).squeeze(1)
+
+    def run(steps: int) -> int:
+        optimiser = {"optimizer__momentum": 0.9, "optimizer__weight_decay": 5e-4, "lr": 0.005}
+        epochs = max(1, round(steps * 36 / (~is_target).sum()))
+        fitting = {"batch_size": 36, "max_epochs": epochs, "train_split": None, "verbose": 0}
+        model = DANN(Network(), "extractor", domain_classifier=Discriminator(), **fitting, **optimiser)
+        model.fit(
+            features,
+            np.where(is_target, -1, labels).astype(np.int64),
+            sample_domain=np.where(is_target, -1, 1),
+        )
+        return sum(len(epoch["batches"]) for epoch in model.history)
+
+    return run
+
+
+def resnet50(variables: Any) -> Callable[[Sequence[str]], np.ndarray]:
+    """Feature extraction with this library's weights and decoder, in PyTorch's faster channels-last layout."""
+    last = torch.channels_last
+    mean, deviation = (
+        torch.tensor(v).view(1, 3, 1, 1) for v in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    )
+
+    def convert(tree: Any) -> Any:
+        if isinstance(tree, dict):
+            return {name: convert(value) for name, value in tree.items()}
+        value = torch.tensor(tree)
+        return value.permute(3, 2, 0, 1).contiguous(memory_format=last) if value.ndim == 4 else value
+
+    params, stats = convert(variables["params"]), convert(variables["batch_stats"])
+
+    def layer(x: Tensor, p: Any, s: Any, conv: str, norm: str, stride: int = 1) -> Tensor:
+        x = functional.conv2d(x, p[conv]["kernel"], None, stride, p[conv]["kernel"].shape[2] // 2)
+        return functional.batch_norm(x, s[norm]["mean"], s[norm]["var"], p[norm]["scale"], p[norm]["bias"])
+
+    @torch.inference_mode()
+    def forward(images: np.ndarray) -> np.ndarray:
+        x = ((torch.from_numpy(images).permute(0, 3, 1, 2) / 255 - mean) / deviation).contiguous(
+            memory_format=last
+        )
+        x = functional.max_pool2d(layer(x, params, stats, "conv1", "bn1", 2).relu_(), 3, 2, 1)
+        for name in sorted(name for name in params if name.startswith("layer")):
+            p, s, stride = params[name], stats[name], 2 if name.endswith(".0") and name != "layer1.0" else 1
+            y = layer(layer(x, p, s, "conv1", "bn1").relu_(), p, s, "conv2", "bn2", stride).relu_()
+            x = layer(x, p, s, "downsample.0", "downsample.1", stride) if "downsample.0" in p else x
+            x = (layer(y, p, s, "conv3", "bn3") + x).relu_()
+        return x.mean((2, 3)).numpy()
+
+    def extract(paths: Sequence[str]) -> np.ndarray:
+        images = workers().map(decode, paths)
+        return np.concatenate(
+            [forward(np.stack([next(images) for _ in paths[i : i + 8]])) for i in range(0, len(paths), 8)]
+        )
+
+    return extract

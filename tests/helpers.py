@@ -1,0 +1,108 @@
+"""Small data sets and processes for the tests."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from flax import traverse_util
+from PIL import Image
+
+from hgnn_jax.training import runtime
+
+ROOT = Path(__file__).parent.parent
+
+
+def blobs(rows=120, columns=6, classes=3, groups=2, seed=0, shift=0.5):
+    """Well separated classes, each group a little shifted."""
+    rng, index = np.random.default_rng(seed), np.arange(rows)
+    y, group = index // groups % classes, index % groups
+    centres = 3 * np.random.default_rng(99).standard_normal((classes, columns))
+    return (
+        (centres[y] + shift * group[:, None] + rng.standard_normal((rows, columns))).astype(np.float32),
+        y,
+        group,
+    )
+
+
+def table(rows=120, seed=0):
+    x, y, group = blobs(rows, 3, seed=seed)
+    frame = pd.DataFrame(x.astype(float).round(2) * [1, 1000, 1], columns=["a", "größe", "c"]).round(2)
+    frame["colour"] = np.array(["red", "blue, dark"])[np.arange(rows) // 7 % 2]
+    return frame.assign(site=np.array(["north", "south"])[group], outcome=np.array(["007", "+1", "-1"])[y])
+
+
+def on_devices(count):
+    if jax.device_count() < count:
+        pytest.skip(f"needs {count} devices")
+    return runtime(devices=tuple(jax.devices()[:count]))
+
+
+def assert_trees_close(a, b, atol):
+    jax.tree.map(lambda p, q: np.testing.assert_allclose(p, q, rtol=0, atol=atol), a, b)
+
+
+def write_images(root, folders, each=4, seed=0):
+    """Noisy pictures whose colour follows the last folder's name."""
+    rng, paths = np.random.default_rng(seed), []
+    for folder in folders:
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        colour = np.random.default_rng(sum(Path(folder).name.encode())).integers(0, 200, 3)
+        for i in range(each):
+            paths.append(root / folder / f"{i}.png")
+            Image.fromarray((colour + rng.integers(0, 55, (40, 48, 3))).astype(np.uint8)).save(paths[-1])
+    return paths
+
+
+def write_random_weights(name, folder):
+    from safetensors.numpy import save_file
+
+    from hgnn_jax.vision import backbones
+
+    rng, tensors = np.random.default_rng(0), {}
+    names = {
+        "kernel": "weight",
+        "scale": "weight",
+        "mean": "running_mean",
+        "var": "running_var",
+        "bias": "bias",
+    }
+    for path, leaf in traverse_util.flatten_dict(
+        backbones.variable_shapes(backbones.BACKBONES[name][0])
+    ).items():
+        value = np.full(leaf.shape, path[-1] in ("scale", "var"), np.float32)
+        if path[-1] == "kernel":
+            value = rng.standard_normal(leaf.shape, np.float32) / np.float32(np.prod(leaf.shape[:-1]) ** 0.5)
+            value = np.ascontiguousarray(value.transpose(3, 2, 0, 1))
+        tensors[".".join([*path[1:-1], names[path[-1]]])] = value
+    save_file(tensors, folder / "model.safetensors")
+    return folder
+
+
+def start(*arguments, devices=1, cwd=ROOT, **environment):
+    settings = {"PYTHONPATH": str(ROOT), "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | settings | {k: str(v) for k, v in environment.items()},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process, status=0):
+    try:
+        output = process.communicate(timeout=400)[0]
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    return output
+
+
+def python(*arguments, status=0, **options):
+    return finish(start(*arguments, **options), status)

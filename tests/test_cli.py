@@ -1,0 +1,205 @@
+"""The command, end to end."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+from hgnn_jax import load
+from hgnn_jax.adaptation.networks import METHODS
+from hgnn_jax.cli import options
+from hgnn_jax.estimators.multitask_recipes import AUGMENTS
+from hgnn_jax.multitask.heads import FORMS, SHARINGS
+from tests.helpers import ROOT, assert_trees_close, python, table, write_images
+
+ROLES = ["--label", "outcome", "--task", "site"]
+QUICK = ["--steps", 100, "--seeds", 2]
+
+
+def text_frame(path):
+    return pd.read_csv(path, dtype=str)
+
+
+def test_help_imports_nothing_heavy_and_offers_every_choice():
+    script = "import sys, hgnn_jax.cli.main as m; m.build_parser().format_help(); print(*sys.modules)"
+    assert not {"jax", "numpy", "pandas", "sklearn"} & set(python("-c", script).split())
+    assert (options.SHARINGS[1:], options.AUGMENTS[1:], options.FORMS) == (SHARINGS, AUGMENTS, FORMS)
+    assert set(METHODS) < set(options.METHODS)
+
+
+def test_multitask_predict_and_export(cli):
+    frame, new = table(), table(seed=1)
+    for part in (frame, new):
+        part["site"] = part.site.replace({"north": "<script>alert(1)</script>", "south": "=SUM($A$1)"})
+    frame.to_csv("data.csv", index=False)
+    new.drop(columns="outcome").iloc[:, ::-1].to_csv("new.csv", index=False, sep=";", decimal=",")
+    printed = cli("multitask", "data.csv", *ROLES, *QUICK, "--out", "run")
+    assert "as classification" in printed and "multi-task against logistic" in printed and "\r" not in printed
+    page, results = Path("run/report.html").read_text(), text_frame("run/results.csv")
+    assert (
+        "<script" not in page
+        and "&lt;script&gt;" in page
+        and "Task attention" in page
+        and "http" not in re.sub('"data:.*?"', "", page)
+    )
+    assert list(results) == ["method", "task", "seed", "metric", "value"] and "'=SUM($A$1)" in set(
+        results.task
+    )
+
+    python(
+        "-m", "hgnn_jax", "predict", "run", "new.csv", "--out", "new_process.csv", "--probabilities", cwd="."
+    )
+    model, written = load("run"), text_frame("new_process.csv")
+    probabilities = model.predict_proba(new, new.site)
+    np.testing.assert_array_equal(written.iloc[:, -3:].astype(np.float32), probabilities)
+    assert (written.prediction == new.outcome).mean() > 0.9
+
+    cli("export", "run", "--out", "model.jax")
+    artefact, about = (
+        jax.export.deserialize(bytearray(Path("model.jax").read_bytes())),
+        json.loads(Path("model.jax.json").read_text()),
+    )
+    x = np.array(
+        [new[c["column"]] == c["equals"] if "equals" in c else new[c["column"]] for c in about["x"]],
+        np.float32,
+    ).T
+    task = np.array([about["tasks"].index(name) for name in new.site], np.int32)
+    assert artefact.platforms == ("cpu", "cuda", "tpu")
+    for rows in (1, 120):
+        np.testing.assert_allclose(artefact.call(x[:rows], task[:rows]), probabilities[:rows], atol=1e-5)
+
+    cli("predict", "run", "new.csv", "--out", "model.jax", fails="already exists")
+    cli("predict", "run", "new.csv", "--task", "east", fails="unknown task 'east'")
+    new.drop(columns="a").to_csv("narrow.csv", index=False)
+    cli("predict", "run", "narrow.csv", fails="narrow.csv: X lacks the columns 'a'")
+    new.assign(site="east").to_csv("east.csv", index=False)
+    cli("predict", "run", "east.csv", fails="unknown task 'east' in east.csv, row 1")
+    cli(
+        "multitask",
+        "data.csv",
+        *ROLES,
+        "--steps",
+        5,
+        "--seeds",
+        2,
+        "--out",
+        "run",
+        fails="steps was 100, now 5",
+    )
+    assert Path("run/report.html").read_text() == page
+
+
+def test_regression_is_inferred_and_exported(cli):
+    frame = table().drop(columns="colour")
+    frame.assign(outcome=2 * frame.a + 0.37).to_csv("data.csv", index=False)
+    assert "as regression" in cli("multitask", "data.csv", *ROLES, *QUICK, "--out", "run")
+    cli("predict", "run", "data.csv", "--out", "out.csv")
+    cli("export", "run", "--out", "model.jax")
+    predicted, artefact = (
+        pd.read_csv("out.csv").prediction,
+        jax.export.deserialize(bytearray(Path("model.jax").read_bytes())),
+    )
+    np.testing.assert_allclose(predicted, 2 * frame.a + 0.37, atol=0.1)
+    exported = artefact.call(frame.iloc[:, :3].to_numpy(np.float32), np.arange(120, dtype=np.int32) % 2)
+    np.testing.assert_allclose(exported, predicted, atol=1e-5)
+
+
+def test_target_labels_only_score(cli):
+    table().to_csv("source.csv", index=False)
+    target, printed = table(seed=1), {}
+    for name, frame in {
+        "true": target,
+        "wrong": target.assign(outcome="007"),
+        "none": target.drop(columns="outcome"),
+    }.items():
+        frame.to_csv(f"{name}.csv", index=False)
+        printed[name] = cli(
+            "adapt", "source.csv", f"{name}.csv", "--label", "outcome", "--steps", 100, "--out", name
+        )
+        assert_trees_close(
+            (load(name).params_, load(name).predictor_), (load("true").params_, load("true").predictor_), 0
+        )
+    assert "proxies" in printed["none"] and "Chose " in printed["none"]
+    assert "Accuracy on" in printed["true"] and "Accuracy on" not in printed["none"]
+
+
+def test_images_with_a_flat_target_and_feature_files(cli, random_weights, tmp_path):
+    write_images(tmp_path, ["source/cat", "source/dog"], 8)
+    Path("flat").mkdir()
+    for i, path in enumerate(write_images(tmp_path, ["sorted/cat", "sorted/dog"], 6, seed=1)):
+        Path(f"flat/{99 - i}-{path.parent.name}.png").write_bytes(path.read_bytes())
+    images = ["--backbone", "resnet18", "--weights", random_weights, "--image-size", 32]
+    for target in ("flat", "sorted"):
+        cli("adapt", "source", target, *images, "--method", "rada", "--steps", 100, "--out", f"run-{target}")
+    assert_trees_close(load("run-flat").params_, load("run-sorted").params_, 0)
+    cli("predict", "run-flat", "flat", "--out", "out.csv")
+    written = pd.read_csv("out.csv")
+    assert list(written.path) == sorted(written.path) and list(written.prediction) == list(
+        written.path.str[3:6]
+    )
+    cli("features", "sorted", *images, "--out", "features")
+    stored = np.load("features/sorted.npz")
+    assert stored["x"].shape == (12, 512) and [p[:3] for p in stored["path"]] == list(stored["y"])
+    Path("flat/broken.jpg").write_bytes(b"not a picture")
+    cli("adapt", "source", "flat", *images, "--out", "never", fails="broken.jpg is not a readable image")
+    assert not Path("never").exists()
+
+
+def test_bad_input_leaves_nothing_behind(cli):
+    table().to_csv("good.csv", index=False)
+    table().assign(outcome="same").to_csv("one.csv", index=False)
+    table().drop(columns="a").to_csv("narrow.csv", index=False)
+    Path("empty.csv").touch()
+    cli("multitask", "empty.csv", *ROLES, "--out", "run", fails="empty.csv is empty")
+    cli("multitask", "one.csv", *ROLES, "--out", "run", fails="one.csv: there is only one class")
+    cli("multitask", "absent.csv", *ROLES, "--out", "run", fails="no such file")
+    cli("adapt", "good.csv", "narrow.csv", *ROLES, "--out", "run", fails="the target lacks the columns 'a'")
+    cli("adapt", "good.csv", "good.csv", "--label", "größe", "--out", "run", fails="adapt needs classes")
+    cli("multitask", "good.csv", *ROLES, "--out", ".", fails="already holds something else")
+    cli("predict", ".", "good.csv", fails="not a saved model")
+    assert sorted(path.name for path in Path().iterdir()) == [
+        "empty.csv",
+        "good.csv",
+        "narrow.csv",
+        "one.csv",
+    ]
+
+
+@pytest.mark.parametrize("page", ["tables.md", "images.md"])
+def test_the_walk_throughs_run_as_written(cli, page, request):
+    if page == "images.md":
+        request.getfixturevalue("pretrained")("resnet18")
+    blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    for language, code in blocks:
+        if language == "python":
+            exec(code, {})
+        for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
+            program, *arguments = shlex.split(line, comments=True)
+            assert program == "hgnn-jax"
+            cli(*arguments)
+    assert pd.read_csv("predictions.csv").prediction.nunique() > 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind"),
+    [
+        ("multitask school.mat --seeds 1", "Regression"),
+        (
+            "multitask parkinsons_updrs.data --label total_UPDRS --task 0 --ignore motor_UPDRS --seeds 1",
+            "Regression",
+        ),
+        ("multitask office_caltech_surf --seeds 1", "Classification"),
+        ("adapt MNIST_vs_USPS.mat/src MNIST_vs_USPS.mat/tar --method rada", "10 classes"),
+    ],
+)
+def test_real_files(cli, real_data, arguments, kind):
+    for path in (real_data / "other").iterdir():
+        Path(path.name).symlink_to(path)
+    assert kind in cli(*arguments.split(), "--steps", 100, "--out", "run")
+    cli("predict", "run", arguments.split()[1], "--out", "out.csv")
+    assert len(pd.read_csv("out.csv")) >= 2000

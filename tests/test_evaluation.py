@@ -1,0 +1,74 @@
+"""Splits, summaries, and what the studies may see."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hgnn_jax import MultiTaskClassifier
+from hgnn_jax.evaluation import tables
+from hgnn_jax.evaluation.embeddings import augmented_features
+from hgnn_jax.evaluation.splits import training_rows
+from hgnn_jax.evaluation.study import Fit, open_study
+from hgnn_jax.training import placement
+from tests.helpers import blobs, on_devices
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_splits_round_up_and_keep_duplicates_together(seed):
+    rng = np.random.default_rng(seed)
+    strata, fraction = rng.integers(0, 12, 200), rng.uniform(0.05, 0.8)
+    train = training_rows(np.arange(200), [strata], fraction, seed)
+    np.testing.assert_array_equal(np.bincount(strata[train]), np.ceil(fraction * np.bincount(strata)))
+    keys = rng.integers(0, 120, 200)
+    train = training_rows(keys, [strata], fraction, seed)
+    assert not set(keys[train]) & set(keys[~train]) and set(strata[train]) == set(strata)
+
+
+def test_summary_and_verdict():
+    values = {"plain": [50, 60, 70], "steady": [52, 62, 72.1], "lucky": [45, 80, 60]}
+    scores = pd.DataFrame(
+        {
+            "method": name,
+            "task": task,
+            "seed": seed,
+            "metric": "accuracy",
+            "value": value + 10 * (task == "b"),
+        }
+        for name, by_seed in values.items()
+        for seed, value in enumerate(by_seed)
+        for task in "ab"
+    )
+    assert list(tables.summary(scores, "accuracy").loc["plain"]) == [
+        "60.0 ± 10.0",
+        "70.0 ± 10.0",
+        "65.0 ± 10.0",
+    ]
+    assert tables.verdict(scores, "accuracy", "steady", ["plain"]).endswith(": better.")
+    assert tables.verdict(scores, "accuracy", "lucky", ["plain"]).endswith(": no clear difference.")
+    assert tables.verdict(scores.assign(metric="nmse"), "nmse", "steady", ["plain"]).endswith(": worse.")
+
+
+def test_formulas_stay_text_and_signed_labels_stay_as_given():
+    text = tables.to_csv(pd.DataFrame({"=a": ["=1+1", "@x", "-cmd", "-1", "+1", "007"]}))
+    assert text.split() == ["'=a", "'=1+1", "'@x", "'-cmd", "-1", "+1", "007"]
+
+
+def test_test_rows_carry_the_predicted_class_embedding():
+    x, y, task = blobs()
+    model = MultiTaskClassifier("dmtl", "hgnn", steps=100, hidden=16, learning_rate=0.02).fit(x, y, task)
+    model.predictor_["class_embeddings"] = np.tile(np.arange(3.0)[None, :, None], (2, 1, 8))
+    np.testing.assert_array_equal(augmented_features(model, x, task)[:, -1], model.predict(x, task))
+
+
+def test_fits_spread_over_devices_and_finished_ones_are_kept(tmp_path):
+    calls = []
+
+    def fit(folder):
+        calls.append(placement.training_devices())
+        return {"scores": [len(calls)]}
+
+    with on_devices(4):
+        for _ in range(2):
+            with open_study(tmp_path / "out", {"a": 1}) as study:
+                assert len(study.run([Fit((i,), fit) for i in range(8)])) == 8
+    assert len(calls) == 8 and {len(devices) for devices in calls} == {1} and len(set(calls)) == 4

@@ -1,0 +1,103 @@
+"""What we add to the papers: prototypes, the ridge blend, pseudo-labels and the label-free choice."""
+
+import chex
+import numpy as np
+import pytest
+from sklearn.datasets import make_moons
+
+from hgnn_jax import DomainAdapter
+from hgnn_jax.adaptation.pseudo_labels import principal_components, pseudo_labels
+from hgnn_jax.adaptation.pseudo_objective import pseudo_state
+from hgnn_jax.adaptation.selection import choose
+from hgnn_jax.multitask import prototypes, ridge
+from hgnn_jax.multitask.objective import margin_losses
+from tests.helpers import blobs
+
+RNG = np.random.default_rng(0)
+SMALL = {"steps": 200, "bottleneck": 16, "discriminator_width": 16}
+
+
+def cosine(a, b):
+    return a @ b / np.sqrt((a @ a) * (b @ b))
+
+
+class Equations(chex.TestCase):
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_exchange(self):
+        counts = np.array([[2.0, 1], [3, 0], [1, 0]])
+        sums = RNG.standard_normal((3, 2, 4)) * (counts > 0)[..., None]
+        drawn, _ = self.variant(prototypes.exchange)(sums, counts)
+        weights = [counts[s, 0] * np.exp(2 * cosine(sums[0, 0], sums[s, 0])) for s in (1, 2)]
+        np.testing.assert_allclose(
+            drawn[0, 0], np.average(sums[1:, 0] / counts[1:, :1], 0, weights), atol=1e-6
+        )
+        np.testing.assert_allclose(drawn[:, 1], [np.zeros(4), sums[0, 1], sums[0, 1]], atol=1e-6)
+
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_prototype_logits(self):
+        x, y, task = blobs(60)
+        fitted = prototypes.fit_prototypes(x, y, task)["prototypes"]
+        row = x[1] - sum(
+            d * (x[1] @ axis) * axis for d, axis in zip(fitted["damping"], fitted["axes"], strict=True)
+        )
+        sums = [
+            sum(np.exp(10 * cosine(row, fitted["embeddings"][t, k]) + 0.5 * t) for t in (0, 1))
+            for k in range(3)
+        ]
+        actual = self.variant(prototypes.prototype_logits)(fitted, x[1:2], task[1:2])
+        np.testing.assert_allclose(actual[0], 6 / 66 * np.log(sums), atol=1e-5)
+
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_margin_losses(self):
+        actual = self.variant(margin_losses)(np.array([[9.0, 3, 3], [0, 0, 0]]), np.array([0, 1]))
+        np.testing.assert_allclose(actual, [0, 2 / 3], atol=1e-6)
+
+
+@pytest.mark.parametrize("offset", [0.0, 2.0])
+def test_linear_model_shares_as_much_as_the_tasks_allow(offset):
+    rng, task = np.random.default_rng(0), np.arange(400) % 20
+    x, weights = rng.standard_normal((400, 5)), 1 + offset * rng.standard_normal((20, 5))
+    y = (x * weights[task]).sum(1) + task + 0.3 * rng.standard_normal(400)
+    fitted = ridge.fit_linear(x, y, [np.flatnonzero(task == t) for t in range(20)])
+    assert np.abs(fitted.kernel - weights).mean() < (0.1 if offset else 0.03)
+    assert ridge.blend_weight(y + 1, y - 3, y) == pytest.approx(0.75)
+
+
+def test_pseudo_labels_empty_the_classes_that_the_target_lacks():
+    x, y, side = blobs(800, 40, 10)
+    kept = (side == 1) & (y < 4)
+    source, target = principal_components(x[side == 0], x[kept] + 5)
+    guessed = pseudo_labels(source, y[side == 0], target)
+    assert (guessed == y[kept]).mean() > 0.98
+    weights = pseudo_state(y[side == 0], guessed, 10)["weights"]
+    assert weights[:4].min() > 20 * weights[4:].max()
+
+
+def test_a_collapsed_candidate_is_never_chosen():
+    x, y, _ = blobs(300, groups=1)
+    noisy = np.where(np.arange(300) % 5, y, (y + 1) % 3)
+    assert choose({"plain": noisy, "collapsed": 0 * y}, x, {}).method == "plain"
+    assert choose({"plain": noisy, "right": y}, x, {}).method == "right"
+    assert choose({"plain": noisy, "right": y}, x, {"right": 30}).method == "plain"
+
+
+def test_auto_adapts_under_drift_and_holds_back_without():
+    (x, y, _), new = blobs(300, groups=1), blobs(300, groups=1, seed=1)[0]
+    drifted = new + x[y == 1].mean(0) / 2 - x[y == 0].mean(0) / 2
+    model = DomainAdapter(**SMALL).fit(x, y, drifted)
+    assert model.score(drifted, y) > 0.97 > (model.candidate_predictions_["source_only"] == y).mean() + 0.05
+    assert (
+        model.score(x, y, domain="source") > 0.97
+        and model.recipe_["method"] in model.recipe_["choice"]["reason"]
+    )
+    x, y = make_moons(600, noise=0.1, random_state=0)
+    assert DomainAdapter(**SMALL).fit(x[:300], y[:300], x[300:]).recipe_["method"] == "source_only"
+
+
+@pytest.mark.parametrize("sources", ["pool", "exchange"])
+def test_several_sources(sources):
+    x, y, domain = blobs(360, groups=4)
+    model = DomainAdapter("rada_pseudo", sources=sources, **SMALL)
+    model.fit(x[domain < 3], y[domain < 3], x[domain == 3], domain=domain[domain < 3])
+    assert model.score(x[domain == 3], y[domain == 3]) > 0.95
+    assert ("exchange" in model.history_) == (sources == "exchange") and list(model.domains_) == [0, 1, 2]

@@ -1,0 +1,144 @@
+"""Interrupted runs, full disks, and several hosts."""
+
+import errno
+import json
+import os
+import signal
+import socket
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hgnn_jax import DomainAdapter, InputError, MultiTaskClassifier, load
+from hgnn_jax.training import checkpoints, runtime
+from tests.helpers import assert_trees_close, blobs, finish, on_devices, python, start, table, write_images
+
+X, Y, TASK = blobs()
+KILLS = int(os.environ.get("HGNN_JAX_KILLS", 2))
+
+
+def adapter(folder=None, **settings):
+    small = {"steps": 300, "batch_size": 13, "bottleneck": 8, "discriminator_width": 8}
+    return DomainAdapter("rada", **small | settings, checkpoint_dir=folder)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_which_resumes_on_any_device_count(tmp_path, monkeypatch):
+    save = checkpoints.save_arrays
+
+    def fills_up(path, arrays):
+        manifest = save(path, arrays)
+        if path.name == "step-200":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return manifest
+
+    whole = adapter().fit(X, Y, X + 1)
+    for devices, tolerance in ((1, 0), (4, 1e-4)):
+        folder = tmp_path / str(devices)
+        with (
+            monkeypatch.context() as patch,
+            runtime(checkpoint_seconds=0),
+            pytest.raises(OSError, match="No space"),
+        ):
+            patch.setattr(checkpoints, "save_arrays", fills_up)
+            adapter(folder).fit(X, Y, X + 1)
+        assert [path.name for path in folder.glob("rada/step-*")] == ["step-100"]
+        with on_devices(devices):
+            resumed = adapter(folder).fit(X, Y, X + 1)
+        assert_trees_close(resumed.params_, whole.params_, tolerance)
+        np.testing.assert_array_equal(resumed.history_["loss"][:100], whole.history_["loss"][:100])
+
+
+def test_other_settings_or_data_are_refused_by_name(tmp_path):
+    adapter(tmp_path).fit(X, Y, X + 1)
+    with pytest.raises(InputError, match="reversal was 1.0, now 0.5"):
+        adapter(tmp_path, reversal=0.5).fit(X, Y, X + 1)
+    with pytest.raises(InputError, match="data was"):
+        adapter(tmp_path).fit(X, Y, X + 2)
+    with pytest.raises(InputError, match="estimator was 'DomainAdapter'"):
+        MultiTaskClassifier(checkpoint_dir=tmp_path).fit(X, Y)
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 200
+    while not condition() and process.poll() is None and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
+def test_killed_or_terminated_a_command_continues_to_identical_results(tmp_path):
+    table().to_csv(tmp_path / "data.csv", index=False)
+    command = ["-m", "hgnn_jax", "multitask", tmp_path / "data.csv", "--label", "outcome", "--task", "site"]
+    command += ["--augment", "hgnn", "--steps", 600, "--batch-size", 8, "--seeds", 1, "--out"]
+    python(*command, tmp_path / "whole")
+    whole, rng = load(tmp_path / "whole"), np.random.default_rng(0)
+    for trial in range(-1, KILLS):
+        out = tmp_path / f"run{trial}"
+        process = start(*command, out, "--checkpoint-seconds", 0)
+        wait_for(lambda out=out: any(out.glob("work/*/*/latest.json")), process)
+        if trial < 0:
+            process.send_signal(signal.SIGTERM)
+            assert "stopped after saving" in finish(process, 143)
+        else:
+            time.sleep(rng.uniform(0, 2))
+            if trial % 2 == 0:  # in the middle of a save
+                wait_for(lambda out=out: any(out.glob("work/*/*/step-*tmp*")), process)
+            process.kill()
+            finish(process, -signal.SIGKILL)
+        python(*command, out)
+        assert (out / "results.csv").read_bytes() == (tmp_path / "whole" / "results.csv").read_bytes()
+        assert_trees_close((load(out).params_, load(out).history_), (whole.params_, whole.history_), 0)
+
+
+def test_sigterm_saves_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        checkpoints.Checkpoints, "due", lambda self, last: bool(signal.raise_signal(signal.SIGTERM))
+    )
+    with pytest.raises(SystemExit) as stopped:
+        adapter(tmp_path).fit(X, Y, X + 1)
+    assert stopped.value.code == 143
+    assert json.loads((tmp_path / "rada" / "latest.json").read_text())["step"] == 200
+
+
+def two_hosts(*arguments):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    hosts = [start(*arguments, f"127.0.0.1:{port},2,{i}", devices=2) for i in range(2)]
+    try:
+        return [finish(host) for host in hosts]
+    finally:
+        for host in hosts:
+            host.kill()
+
+
+def fit_both(folder):
+    settings = {"steps": 20, "batch_size": 13, "checkpoint_dir": f"{folder}/hgnn-checkpoints"}
+    hgnn = MultiTaskClassifier("dmtl", "hgnn", optimizer="sgd", hidden=8, **settings).fit(X, Y, TASK)
+    return {"hgnn": hgnn, "rada": adapter(f"{folder}/rada-checkpoints", steps=20).fit(X, Y, X + 1)}
+
+
+def test_two_processes_with_two_devices_each_give_one_devices_parameters(tmp_path):
+    script = f"""import sys, jax
+from hgnn_jax.training import placement
+placement.join_hosts(sys.argv[1])
+assert (jax.device_count(), jax.local_device_count()) == (4, 2)
+from tests.test_resuming import fit_both
+for name, model in fit_both({str(tmp_path)!r}).items():
+    model.save({str(tmp_path)!r} + f"/{{name}}{{jax.process_index()}}")"""
+    two_hosts("-c", script)
+    for name, model in fit_both(tmp_path / "alone").items():
+        assert_trees_close(load(tmp_path / f"{name}0").params_, model.params_, 1e-5)
+        assert not (tmp_path / f"{name}1").exists()
+
+
+def test_the_command_on_two_hosts_shares_images_and_only_the_first_reports(tmp_path, random_weights, cli):
+    write_images(tmp_path, ["source/cat", "source/dog", "target"], each=5, seed=77)
+    arguments = ["adapt", tmp_path / "source", tmp_path / "target", "--method", "source_only", "--steps", 5]
+    arguments += ["--backbone", "resnet18", "--weights", random_weights, "--image-size", 32, "--out"]
+    first, second = two_hosts("-m", "hgnn_jax", *arguments, tmp_path / "two", "--distributed")
+    assert "Did it help" in first and "Did it help" not in second
+    cli(*arguments, tmp_path / "one")
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(tmp_path / f"{n}/predictions.csv") for n in ("one", "two")), atol=1e-4
+    )

@@ -1,0 +1,182 @@
+"""The loop: batches, devices, failures and compilation."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from experiments import tpu
+from experiments.speed.measure import compilations
+from hgnn_jax import DomainAdapter, MultiTaskClassifier, MultiTaskRegressor
+from hgnn_jax.estimators import adapter_recipes, multitask_recipes
+from hgnn_jax.training import ArraySource, NonFiniteLoss, Sampler, StreamSource, optimisers, train
+from hgnn_jax.training.collectives import AXIS, masked_mean
+from hgnn_jax.training.numerics import row_dropout
+from tests.helpers import assert_trees_close, blobs, on_devices
+
+X, Y, TASK = blobs()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sampler_draws_distinct_rows_of_the_right_group_and_reaches_them_all(seed):
+    rng = np.random.default_rng(seed)
+    groups, size = rng.permutation(np.repeat(np.arange(4), rng.integers(1, 40, 4))), int(rng.integers(3, 20))
+    sampler = Sampler(groups, size, seed)
+    draws = np.stack([sampler.rows(step) for step in range(300)])
+    for g in range(4):
+        real = draws[:, g, sampler.mask[g]]
+        assert real.shape[1] == min(size, (groups == g).sum())
+        assert all(len(set(rows)) == len(rows) for rows in real)
+        assert set(real.ravel()) == set(np.flatnonzero(groups == g))
+    np.testing.assert_array_equal(Sampler(groups, size, seed).rows(123), draws[123])
+
+
+def test_paper_recipe_draws_per_class_and_decays_by_epoch():
+    rows = tpu.random_rows(800, 4, 5, 2)
+    recipe = multitask_recipes.resolve(MultiTaskClassifier(recipe="paper").get_params(), rows, 5)
+    job = multitask_recipes.plan(recipe, rows, 5, 0)[1]
+    assert (recipe.sharing, recipe.augment, recipe.steps, recipe.l2) == ("dmtl", "hgnn", 200 * 3, 0.1)
+    assert [np.bincount(rows.y[task]).tolist() for task in job.sampler.rows(0)] == [[32] * 5] * 2
+    assert [job.optimiser.schedule()(step) for step in (2, 3, 6)] == [0.02, 0.01, 0.02 / 3]
+
+
+def test_dropout_depends_on_the_slot_alone():
+    x, slot = jnp.ones((200, 300)), jnp.arange(200)
+    whole, other = (np.asarray(row_dropout(x, 0.3, jax.random.key(k), slot)) for k in (0, 1))
+    np.testing.assert_array_equal(row_dropout(x[50:], 0.3, jax.random.key(0), slot[50:]), whole[50:])
+    assert abs((whole == 0).mean() - 0.3) < 0.01 and abs(whole.mean() - 1) < 0.02
+    assert abs(((whole == 0) & (other == 0)).mean() - 0.09) < 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    """Fits a mean, reports which rows each device holds, and breaks at one step."""
+
+    breaks_at: int = -1
+
+    def __call__(self, params, state, batch, key, step):
+        fit = masked_mean((batch.x[..., 0] - params) ** 2, batch.mask, AXIS)
+        odd = jnp.where(step == self.breaks_at, jnp.inf, 0)
+        held = jax.lax.all_gather(jnp.where(batch.mask, batch.x[..., 0], -1), AXIS)
+        return fit + odd, (state + 1, {"fit": fit, "odd": odd, "held": held})
+
+
+def probe(objective, stream=False):
+    x, sampler = np.arange(120, dtype=np.float32)[:, None], Sampler(TASK, 13, 0)
+    source = (
+        StreamSource(lambda rows, step, slots: x[rows], Y, sampler) if stream else ArraySource(x, Y, sampler)
+    )
+    return train(objective, source, optax.sgd(0.1), np.float32(0), np.int32(0), steps=7), sampler
+
+
+@pytest.mark.parametrize(("devices", "stream"), [(4, False), (8, False), (4, True)])
+def test_each_device_gets_only_its_share(devices, stream):
+    with on_devices(devices):
+        trained, sampler = probe(Probe(), stream)
+    held = trained.history["held"]
+    assert held.shape == (7, devices, 2, -(-13 // devices)) and trained.state == 7
+    mean = 0
+    for step, shares in enumerate(held):
+        assert sorted(shares[shares >= 0]) == sorted(sampler.rows(step).ravel())
+        mean += 0.2 * (sampler.rows(step).mean() - mean)
+    np.testing.assert_allclose(trained.params, mean, rtol=1e-5)
+
+
+def test_stops_at_the_first_non_finite_loss_and_names_the_term():
+    with pytest.raises(NonFiniteLoss, match="step 3: the odd term"):
+        probe(Probe(breaks_at=3))
+
+
+def across_devices(fit, counts=(1, 4, 8)):
+    results = []
+    for count in counts:
+        with on_devices(count):
+            results.append(fit())
+    return results
+
+
+SMALL = {"steps": 20, "batch_size": 13, "hidden": 8, "dropout": 0.2}
+
+
+@pytest.mark.parametrize("augment", ["hgnn", "auto"])
+def test_multitask_parameters_agree_across_devices_under_sgd(augment):
+    model = MultiTaskClassifier(augment=augment, optimizer="sgd", learning_rate=0.02, graph_layers=2, **SMALL)
+    one, *others = across_devices(
+        lambda: model.fit(X, Y, TASK).params_, (1, 4, 8) if augment == "hgnn" else (1, 4)
+    )
+    assert all(np.abs(leaf).max() > 1e-4 for leaf in jax.tree.leaves(one))  # the biases have moved too
+    for params in others:
+        assert_trees_close(params, one, 1e-5)
+
+
+def test_hgnn_probabilities_agree_across_devices_under_adam():
+    model = MultiTaskClassifier("dmtl", "hgnn", **SMALL)
+    one, *others = across_devices(lambda: model.fit(X, Y, TASK).predict_proba(X, TASK))
+    for probabilities in others:
+        assert_trees_close(probabilities, one, 1e-3)
+
+
+@pytest.mark.parametrize("method", ["rada", "rada_pseudo"])
+def test_adapter_parameters_agree_across_devices(method):
+    model = DomainAdapter(method, steps=20, batch_size=13, bottleneck=8, discriminator_width=8)
+    one, *others = across_devices(
+        lambda: model.fit(X, Y, X + 1).params_, (1, 4, 8) if method == "rada" else (1, 4)
+    )
+    for params in others:
+        assert_trees_close(params, one, 1e-5)
+
+
+def test_five_seeds_compile_once():
+    def fit(seed):
+        x, y, task = blobs(100 + 3 * seed, seed=seed)
+        MultiTaskClassifier("dmtl", "hgnn", steps=9, hidden=7, seed=seed).fit(x, y, task).predict(x, task)
+
+    counts = [compilations(lambda seed=seed: fit(seed)) for seed in range(5)]
+    assert counts[0] > 0 and counts[1:] == [0] * 4
+
+
+def test_pretrained_layers_move_at_a_tenth_of_the_rate():
+    optimiser = optimisers.build(optimisers.Optimiser("adam", 1.0, "cosine", 10), 0.1)
+    ones = {"backbone": {"w": jnp.ones(1)}, "head": {"w": jnp.ones(1)}}
+    updates = optimiser.update(ones, optimiser.init(ones), ones)[0]
+    assert_trees_close(
+        updates, {k: {"w": np.array([v])} for k, v in (("backbone", -0.1), ("head", -1.0))}, 1e-4
+    )
+
+
+def every_step():
+    rows = tpu.random_rows(64, 512, 3, 2)
+    papers = [
+        {"sharing": s, "form": f, "augment": "hgnn"}
+        for s, f in (("dmtl", "tucker"), ("dmtrl", "tt"), ("tnrmtl", "tucker"))
+    ]
+    for settings in [*papers, {}]:
+        yield pytest.param(MultiTaskClassifier(**settings), rows, None, id=settings.get("sharing", "auto"))
+    numbers = dataclasses.replace(rows, y=rows.y.astype(np.float32))
+    yield pytest.param(MultiTaskRegressor(augment="hgnn"), numbers, None, id="regression")
+    for method in ("source_only", "dann", "mada", "multiclass", "rada", "rada_pseudo"):
+        yield pytest.param(DomainAdapter(method, discriminator_width=8), rows, None, id=method)
+    yield pytest.param(DomainAdapter("rada"), rows, "resnet18", id="fine-tuning")
+
+
+@pytest.mark.parametrize(("model", "rows", "backbone"), list(every_step()))
+def test_every_training_step_lowers_for_tpu_and_cuda(model, rows, backbone, monkeypatch):
+    def shapes_only(network, seed, *example):
+        return jax.eval_shape(network.init, jax.random.key(0), *example)["params"]
+
+    for module in (adapter_recipes, multitask_recipes):
+        monkeypatch.setattr(module, "initial_params", shapes_only)
+    if isinstance(model, DomainAdapter):
+        job = adapter_recipes.Planner(model.get_params(), rows, 3).job(model.method)
+    else:
+        classes = 3 if isinstance(model, MultiTaskClassifier) else None
+        job = multitask_recipes.plan(
+            multitask_recipes.resolve(model.get_params(), rows, classes), rows, classes, 0
+        )[1]
+    program, shapes = tpu.step_program(job, rows, jax.devices()[:4], backbone)
+    exported = jax.export.export(jax.jit(program), platforms=["tpu", "cuda"])(*shapes)
+    assert exported.platforms == ("tpu", "cuda") and "stablehlo.while" in exported.mlir_module()
+    assert ("bf16" in exported.mlir_module()) == bool(backbone)
