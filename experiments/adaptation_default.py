@@ -1,4 +1,4 @@
-"""Our default adapter on every pair: each candidate's accuracy, and that of the choice made without labels."""
+"""Our default adapter on every pair: the accuracy of each candidate, and of its label-free choice."""
 
 from typing import Any
 

@@ -137,7 +137,9 @@ def compare_models(
 
 def multitask_table(run: Run, **defaults: Any) -> None:
     """HGNN's main comparison: three models without and with it; and our own default."""
-    models = multitask.paper_models(run.args.forms) | ({} if run.args.recipe == "paper" else {"auto": {}})
+    models = multitask.paper_models(run.args.forms)
+    if run.args.recipe != "paper":
+        models["auto"] = {}
     compare_models(run, _chosen("--models", models, run.args.models or list(models)), **defaults)
 
 

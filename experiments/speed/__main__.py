@@ -71,7 +71,7 @@ def steps(data: Dataset, rounds: int) -> Figures:
         }
 
     job = _adapter_job("rada", rows)
-    tenfold = TrainingRows(*(np.concatenate([a] * 10) for a in (rows.x, rows.y, rows.group)))
+    tenfold = rows.take(np.tile(np.arange(len(rows.x)), 10))
     larger = steady_steps(_adapter_job("rada", tenfold), tenfold, 200)
     rivals = both(pytorch.rada, rows, job) | {f"{OURS}, ten times the rows": lambda _: larger()}
     yield from _race("RADA", steady_steps(job, rows, 200), rivals, 200, rounds)
@@ -127,7 +127,7 @@ def studies(data: Dataset, rounds: int) -> Figures:
     job, devices = _adapter_job("rada", rows), jax.local_devices()
     job = job._replace(optimiser=dataclasses.replace(job.optimiser, steps=500))
     alone, together = steady_steps(job, rows, 100), steady_steps(job, rows, 100, fits=4)
-    ways = {
+    ways: dict[str, Callable] = {
         "in turn": lambda: [alone() for _ in range(20)],
         "vmapped": lambda: [together() for _ in range(5)],
     }

@@ -61,7 +61,7 @@ def compilations(function: Callable[[], Any]) -> int:
     """How many programs XLA is asked for while `function` runs."""
     events: list[str] = []
 
-    def listen(event: str, duration: float, **details: Any) -> None:
+    def listen(event: str, duration_secs: float, **details: Any) -> None:
         events.append(event)
 
     jax.monitoring.register_event_duration_secs_listener(listen)

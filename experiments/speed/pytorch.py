@@ -144,7 +144,7 @@ def skada_dann(features: np.ndarray, labels: np.ndarray, is_target: np.ndarray) 
 
 
 def resnet50(variables: Any) -> Callable[[Sequence[str]], np.ndarray]:
-    """Feature extraction with this library's weights and decoder, in PyTorch's faster channels-last layout."""
+    """Feature extraction with this library's weights and decoder, in the faster channels-last layout."""
     last = torch.channels_last
     mean, deviation = (
         torch.tensor(v).view(1, 3, 1, 1) for v in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))

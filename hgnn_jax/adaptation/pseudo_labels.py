@@ -61,7 +61,7 @@ def neighbour_graph(x: np.ndarray, neighbours: int = 5) -> scipy.sparse.csr_arra
 
 
 def _discriminant(x: np.ndarray, members: np.ndarray, shrinkage: float) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and the projection of a shrunk linear discriminant analysis. `members` is one-hot or zero."""
+    """The centre and the projection of a shrunk linear discriminant. `members` is one-hot or zero."""
     counts = members.sum(0)
     means = members.T @ x / counts[:, None]
     used = x[members.any(1)]

@@ -101,4 +101,4 @@ def _parse_slowly(
 
 
 def as_text(cells: pa.ChunkedArray, missing: np.ndarray) -> pd.Series:
-    return pd.Series(np.where(missing, None, cells.to_numpy()), dtype=object)
+    return pd.Series(pc.if_else(pa.array(missing), None, cells).to_numpy(), dtype=object)

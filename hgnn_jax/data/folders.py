@@ -62,7 +62,7 @@ def _by_content(
         path=np.array(names, object),
         kind="classification",
     )
-    return data.take(np.lexsort((content_digests(files), np.char.lower(domains))))
+    return data.take(np.lexsort((np.array(content_digests(files)), np.char.lower(domains))))
 
 
 def read_image_folder(root: Path, images: Sequence[Path], labelled: bool = True) -> Dataset:

@@ -21,7 +21,9 @@ _NAMES = {"y": ("y", "label", "labels"), "task": ("task", "tasks", "domain"), "p
 def features_file(**arrays: Any) -> bytes:
     """A feature file: `.npz` without pickles, with a format version."""
     buffer = io.BytesIO()
-    plain = {k: np.asarray(v).astype(str) if np.asarray(v).dtype == object else v for k, v in arrays.items()}
+    plain: dict[str, Any] = {
+        k: np.asarray(v).astype(str) if np.asarray(v).dtype == object else v for k, v in arrays.items()
+    }
     np.savez(buffer, format_version=FEATURES_VERSION, **plain)
     return buffer.getvalue()
 
@@ -139,7 +141,7 @@ def _from_variables(variables: Mapping[str, Any], path: Path, options: Options) 
     if options.label in vectors:
         vectors = {options.label: vectors[options.label]}
     if len(matrices) == 1 and not vectors and (options.layout or (options.label or "").lstrip("-").isdigit()):
-        return from_matrix(numbers(*matrices.values(), path), path, options)
+        return from_matrix(numbers(next(iter(matrices.values())), path), path, options)
     parts, used = [], set()
     for name, x in matrices.items():
         label = _labels_for(name, x, vectors, path)

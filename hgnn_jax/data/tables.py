@@ -87,7 +87,7 @@ def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarra
             raise InputError(
                 f"{place(int(missing.argmax()), name)}: the cell is empty; fill it or drop the row"
             )
-        return np.where(missing, None, frame[name].to_numpy(object))
+        return frame[name].astype(object).where(~missing, None).to_numpy()
 
     x = frame[[name for name in frame.columns if name not in (roles.label, roles.task, *roles.ignore)]]
     if 0 in x.shape:

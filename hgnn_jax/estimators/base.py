@@ -46,9 +46,9 @@ class TrainingRows:
     group: np.ndarray  # the task or domain
     paths: list[str] | None = None  # the images, if the features come from any
 
-    def take(self, mask: np.ndarray) -> "TrainingRows":
-        paths = self.paths and list(np.array(self.paths, object)[mask])
-        return TrainingRows(self.x[mask], self.y[mask], self.group[mask], paths)
+    def take(self, rows: np.ndarray) -> "TrainingRows":
+        paths = self.paths and list(np.array(self.paths, object)[rows])
+        return TrainingRows(self.x[rows], self.y[rows], self.group[rows], paths)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -125,9 +125,9 @@ class Estimator(BaseEstimator):
     @classmethod
     def _restore(cls, facts: dict[str, Any], arrays: dict[str, Any]) -> Self:
         model = cls(**facts["settings"])
-        vars(model).update({name: names_from_json(facts[name[:-1]]) for name in cls._NAMES})
-        vars(model).update({name: facts[name[:-1]] for name in cls._FACTS})
-        vars(model).update({name: arrays[name[:-1]] for name in cls._ARRAYS})
+        model.__dict__.update({name: names_from_json(facts[name[:-1]]) for name in cls._NAMES})
+        model.__dict__.update({name: facts[name[:-1]] for name in cls._FACTS})
+        model.__dict__.update({name: arrays[name[:-1]] for name in cls._ARRAYS})
         model.inputs_ = inputs_from_json(facts, arrays.get("backbone"))
         return model
 

@@ -100,7 +100,7 @@ class Columns:
         table = as_table(X, what)
         if (self.names is None or not isinstance(table, pd.DataFrame)) and table.shape[1] != self.width:
             raise InputError(f"{what} has {table.shape[1]} feature columns, but the model has {self.width}")
-        x, extra = table, []
+        x, extra = table, list[np.ndarray]()
         if self.names is not None:
             frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=self.names)
             x, extra = self._from_frame(frame, self.names, what)

@@ -42,7 +42,7 @@ def describe(model: Model) -> dict[str, Any]:
     """The meaning of the artefact's inputs and outputs."""
     inputs = model.inputs_
     if isinstance(inputs, Images):
-        x: Any = f"uint8 RGB: the central {inputs.size} pixels, after scaling the shorter side to {inputs.size * 8 // 7}"
+        x: Any = f"uint8 RGB: the central {inputs.size} pixels of a shorter side of {inputs.size * 8 // 7}"
     else:
         names = [n for n in inputs.names or map(str, range(inputs.width)) if n not in inputs.categories]
         x = [{"column": name, "if_missing": fill} for name, fill in zip(names, inputs.fill, strict=True)]

@@ -120,7 +120,7 @@ class _MultiTask(Estimator):
         return np.zeros(rows, np.int32) if task is None else labels.lookup(task, self.tasks_, rows, "task")
 
     @staticmethod
-    def _outputs(weights: Any, x: Array, task: Array) -> Array:
+    def _outputs(fitted: Any, x: Array, task: Array) -> Array:
         raise NotImplementedError
 
     def _predict(self, X: Any, task: Any) -> np.ndarray:
@@ -145,7 +145,6 @@ class _MultiTask(Estimator):
 class MultiTaskClassifier(ClassifierMixin, _MultiTask):
     __doc__ = _MultiTask.__doc__
     _NAMES = ("classes_", "tasks_")
-    _outputs = staticmethod(predictor.predict_probabilities)
 
     def fit(self, X: Any, y: Any, task: Any = None) -> Self:
         """`task` names each row's task; without it all rows form one."""
@@ -157,6 +156,10 @@ class MultiTaskClassifier(ClassifierMixin, _MultiTask):
             resolve(self.get_params(), rows, len(self.classes_)), rows, len(self.classes_)
         )
         return self
+
+    @staticmethod
+    def _outputs(fitted: Any, x: Array, task: Array) -> Array:
+        return predictor.predict_probabilities(fitted, x, task)
 
     def predict_proba(self, X: Any, task: Any = None) -> np.ndarray:
         """Probabilities in the order of `classes_`. With HGNN, Eq. 3's scores rescaled to sum to 1."""
@@ -227,8 +230,8 @@ class MultiTaskRegressor(RegressorMixin, _MultiTask):
         }
 
     @staticmethod
-    def _outputs(weights: Any, x: Array, task: Array) -> Array:
-        return predictor.predict_targets(weights, x, task)
+    def _outputs(fitted: Any, x: Array, task: Array) -> Array:
+        return predictor.predict_targets(fitted, x, task)
 
     def predict(self, X: Any, task: Any = None) -> np.ndarray:
         x = self._scaled(X)

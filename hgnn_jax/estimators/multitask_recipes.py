@@ -106,7 +106,7 @@ def _offset_values(rows: TrainingRows, classes: int | None) -> dict[str, Any]:
     return {"dropout": dropout, "margin_weight": 3.0} if classes else {"dropout": dropout / 4}
 
 
-def _model(given: Mapping[str, Any], classes: int | None) -> dict[str, str]:
+def _model(given: Mapping[str, Any], classes: int | None) -> dict[str, Any]:
     """Naming any part of the paper's method makes `auto` mean the rest of it."""
     named = given["sharing"] not in ("auto", "offset") or given["augment"] in PAPER_AUGMENTS
     if named or given["recipe"] == "paper":

@@ -61,7 +61,7 @@ def heat_maps(panels: Mapping[str, Any], names: Sequence[Any], signed: bool = Fa
     with _panels(png, len(panels), (side + 0.5, side), 2) as axes:
         for ax, title, matrix in zip(axes, panels, matrices, strict=True):
             image = ax.imshow(matrix, cmap="RdBu_r" if signed else "Blues", vmin=-top * signed, vmax=top)
-            ticks = np.arange(0, len(names), -(-len(names) // 45))
+            ticks = range(0, len(names), -(-len(names) // 45))
             ax.set_xticks(ticks, _short([names[i] for i in ticks]), rotation=90, fontsize=7)
             ax.set_yticks(ticks, _short([names[i] for i in ticks]), fontsize=7)
             ax.set_title(title)

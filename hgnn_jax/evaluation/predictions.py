@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import PurePosixPath
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,11 +22,13 @@ def file_layout(data: Dataset) -> dict[str, object]:
 
 
 def _options(model: Model, given: Options) -> Options:
-    known = {k: tuple(v) if isinstance(v, list) else v for k, v in (model.file_layout_ or {}).items()}
+    known: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in (model.file_layout_ or {}).items()
+    }
     if isinstance(model.inputs_, Columns):
         known["layout"] = known.get("layout") or tuple(model.inputs_.names or ())
         known |= {"text_columns": tuple(model.inputs_.categories), "width": model.inputs_.width}
-    return dataclasses.replace(given, **known | {"labelled": False})
+    return dataclasses.replace(given, labelled=False, **known)
 
 
 def read_for(model: Model, name: str, given: Options) -> Dataset:

@@ -8,9 +8,11 @@ from typing import Any
 import pandas as pd
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto;
+  padding: 0 1rem; color: #222 }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #ddd } div { overflow-x: auto } img { max-width: 100% }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: .8rem 0 } figure { margin: 1rem 0 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: .8rem 0 }
+figure { margin: 1rem 0 }
 th, td { padding: .25rem .7rem; border-bottom: 1px solid #eee; text-align: right; white-space: nowrap }
 tbody th { text-align: left } figcaption { color: #555 } details td { text-align: left; white-space: normal }
 """
@@ -45,8 +47,10 @@ class Report:
     def html(self, settings: Mapping[str, Any]) -> str:
         rows = "".join(f"<tr><th>{escape(k)}</th><td>{escape(str(v))}</td></tr>" for k, v in settings.items())
         return (
-            f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><title>{escape(self.title)}</title>'
+            '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+            f"<title>{escape(self.title)}</title>"
             f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style></head>\n'
             f"<body><h1>{escape(self.title)}</h1>\n" + "\n".join(self._parts) + "\n"
-            f"<details><summary>Settings and versions</summary><table>{rows}</table></details></body></html>\n"
+            f"<details><summary>Settings and versions</summary><table>{rows}</table></details>"
+            "</body></html>\n"
         )

@@ -59,4 +59,5 @@ def prediction_scores(
     """
     chex.assert_rank([hidden, class_embeddings, kernel, bias], [2, 2, 2, 1])
     kernel, bias, table = fold_embeddings(kernel, bias, task_embedding, class_embeddings)
+    assert table is not None
     return jnp.exp(jax.vmap(own_class_log_probabilities, (0, None))(hidden @ kernel + bias[None], table))

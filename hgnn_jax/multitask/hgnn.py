@@ -123,7 +123,7 @@ class HGNN(nn.Module):
         pool_tasks = jax.vmap(pool, (0, 0, 0, None, None))
         task, has_rows = pool_tasks(h, jnp.zeros(mask.shape, int), mask, 1, self.pooling)
         classes, has_class = None, None
-        if self.classes and self.class_size:
+        if self.classes and self.class_size and labels is not None:
             classes, has_class = pool_tasks(h, labels, mask, self.classes, self.pooling)
         off_diagonal = jnp.where(mask, off_diagonal, 0).sum(1) / jnp.maximum(mask.sum(1), 1)
         return Pooled(task[:, 0], has_rows[:, 0], classes, has_class, off_diagonal)

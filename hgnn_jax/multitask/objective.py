@@ -58,7 +58,7 @@ class MultiTaskObjective:
         squares = sum(jnp.sum(kernel**2) for kernel in (params["shared"]["kernel"], *head))
         terms = {
             "prediction": masked_mean(row_losses(out.values, y), batch.mask, self.axis_name, 1).mean(),
-            "l2": self.l2 * squares / 2,
+            "l2": jnp.asarray(self.l2 * squares / 2),
         }
         if self.margin_weight:
             margins = masked_mean(margin_losses(out.values, y), batch.mask, self.axis_name, 1)

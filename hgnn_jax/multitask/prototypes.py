@@ -79,7 +79,7 @@ def fit_prototypes(
     embeddings /= np.maximum(np.linalg.norm(embeddings, axis=2, keepdims=True), 1e-12)
     by_task = attention.sum(1) + 1e-9 * np.eye(tasks)
     # Class means beat a network when rows are few for the columns, and lose to it when they are many.
-    weight = np.float32([10 * x.shape[1] / (x.shape[1] + len(x))])
+    weight = np.array([10 * x.shape[1] / (x.shape[1] + len(x))], np.float32)
     return {
         "prototypes": {"embeddings": embeddings, "weight": weight, **whitening},
         "task_attention": by_task / by_task.sum(1, keepdims=True),

@@ -1,4 +1,4 @@
-"""A linear model with shared weights and an offset for each task, to blend with a network. In neither paper."""
+"""Shared linear weights plus an offset for each task, to blend with a network. In neither paper."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -25,6 +25,19 @@ def _orbax() -> tuple[Any, Any]:
     return orbax, context
 
 
+def _save(path: epath.Path, tree: dict[str, np.ndarray]) -> None:
+    v1, context = _orbax()
+    if jax.process_count() == 1:
+        v1.save(path, tree)
+        return
+    # The v1 `save` waits for every host whatever its context says. This one writes files that v1 reads.
+    import orbax.checkpoint as older
+
+    alone = context.multiprocessing.v0()
+    handler = older.PyTreeCheckpointHandler(use_zarr3=True, multiprocessing_options=alone)
+    older.Checkpointer(handler, multiprocessing_options=alone).save(path, tree)
+
+
 def _digest(arrays: Mapping[str, np.ndarray]) -> str:
     return digest(*(arrays[name] for name in sorted(arrays)))
 
@@ -32,11 +45,9 @@ def _digest(arrays: Mapping[str, np.ndarray]) -> str:
 def save_arrays(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """Writes the arrays, and returns the manifest that `load_arrays` needs."""
     names = sorted(arrays)
-    orbax, context = _orbax()
     try:
-        with context:
-            # Numbered, so that no name has to suit Orbax's key syntax.
-            orbax.save(path, {f"a{i}": np.asarray(arrays[name]) for i, name in enumerate(names)})
+        # Numbered, so that no name has to suit Orbax's key syntax.
+        _save(path, {f"a{i}": np.asarray(arrays[name]) for i, name in enumerate(names)})
     except Exception as error:  # TensorStore reports a full disk as ValueError
         cause = "No space left on device" if "No space left" in str(error) else str(error)[:200]
         raise OSError(f"could not write {path}: {cause}") from error

@@ -78,7 +78,7 @@ def deferring_termination(active: bool = True) -> Iterator[None]:
 
 def use_compilation_cache() -> None:
     """Keeps compiled programs between runs, in JAX's own cache folder if the user has set one."""
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
