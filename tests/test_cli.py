@@ -159,7 +159,7 @@ def test_bad_input_leaves_nothing_behind(cli):
     cli("multitask", "one.csv", *ROLES, "--out", "run", fails="one.csv: there is only one class")
     cli("multitask", "absent.csv", *ROLES, "--out", "run", fails="no such file")
     cli("adapt", "good.csv", "narrow.csv", *ROLES, "--out", "run", fails="the target lacks the columns 'a'")
-    cli("adapt", "good.csv", "good.csv", "--label", "größe", "--out", "run", fails="adapt needs classes")
+    cli("adapt", "good.csv", "good.csv", "--label", "a", "--out", "run", fails="adapt needs classes")
     cli("multitask", "good.csv", *ROLES, "--out", ".", fails="already holds something else")
     cli("predict", ".", "good.csv", fails="not a saved model")
     assert sorted(path.name for path in Path().iterdir()) == [

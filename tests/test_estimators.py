@@ -67,7 +67,7 @@ def test_regressors_learn_tasks_in_different_units(sharing, augment):
     def targets(x):
         return np.where(TASK, 1e9 + x[:, 0].astype(float), 1e-3 * x[:, 1])
 
-    predicted = MultiTaskRegressor(sharing, augment, **SMALL).fit(X, targets(X), TASK).predict(NEW, TASK)
+    predicted = MultiTaskRegressor(sharing, augment, **SMALL | {"steps": 300}).fit(X, targets(X), TASK).predict(NEW, TASK)
     for t in range(2):
         assert np.mean((predicted - targets(NEW))[t == TASK] ** 2) < 0.15 * targets(NEW)[t == TASK].var()
 
@@ -116,7 +116,7 @@ def test_many_unequal_tasks_with_missing_classes(augment):
 
 def test_auto_scaling():
     rng, y = np.random.default_rng(0), np.arange(300) % 2
-    deep = np.abs(rng.standard_normal((300, 64)) + y[:, None] * rng.standard_normal(64))
+    deep = np.maximum(rng.standard_normal((300, 64)) + rng.standard_normal((2, 64))[y], 0)
     loudness = np.abs(rng.standard_normal((300, 64))) * (1 + y[:, None])
     cases = deep, np.round(3 * deep), deep * np.geomspace(1e-4, 1e4, 64), loudness, deep[:, :5]
     assert [sorted(fit_scaling(x, "auto", y))[:-1] for x in cases] == [

@@ -1,5 +1,6 @@
 """Every experiment runs, on tiny data in the real layouts. Also the TFDS builders and reader."""
 
+import os
 import runpy
 import struct
 import sys
@@ -115,7 +116,7 @@ def tfds(tmp_path, monkeypatch):
 
 def test_tfds_serves_the_real_office_caltech_and_sarcos(tfds, real_data, monkeypatch):
     monkeypatch.setenv("HGNN_JAX_DATA", str(real_data))
-    splits = tfds.data_source("office_caltech", try_gcs=False)
+    splits = tfds.data_source("office_caltech", try_gcs=False, data_dir=os.environ["TFDS_DATA_DIR"])
     assert {name: len(split) for name, split in splits.items()} == {
         "amazon": 958,
         "caltech": 1123,
@@ -123,13 +124,13 @@ def test_tfds_serves_the_real_office_caltech_and_sarcos(tfds, real_data, monkeyp
         "webcam": 295,
     }
     assert splits["dslr"][0]["image"].shape[2] == 3
-    assert tfds.data_source("sarcos", split="torque_7", try_gcs=False)[1999]["inputs"].shape == (21,)
+    assert tfds.data_source("sarcos", split="torque_7", try_gcs=False, data_dir=os.environ["TFDS_DATA_DIR"])[1999]["inputs"].shape == (21,)
     assert "tensorflow" not in sys.modules
 
 
 def test_the_command_trains_from_a_manually_downloaded_tfds_set(tfds, cli, random_weights, tmp_path):
     tree = office_home_tree(tmp_path / "tfds/downloads/manual/office_home", classes=65, each=1)
-    tfds.builder("office_home", try_gcs=False).download_and_prepare()
+    tfds.builder("office_home", try_gcs=False, data_dir=os.environ["TFDS_DATA_DIR"]).download_and_prepare()
     art, original = read("tfds:office_home@art"), read(tree / "Art")
     assert (list(art.row_keys()), list(art.y)) == (list(original.row_keys()), list(original.y))
     images = [

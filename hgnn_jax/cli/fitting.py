@@ -39,6 +39,8 @@ def adapt(args: argparse.Namespace) -> None:
             f"as in {args.target}/{source.names[0]}"
         )
     target = read(args.target, like(source, given, labelled=False))
+    if extra := sorted(set(getattr(target.x, "columns", ())) - set(getattr(source.x, "columns", ()))):
+        log.warning("%s: columns %s have no match by name in the source", target.origin, listing(extra))
     data = {"command": "adapt", "source data": source.fingerprint(), "target data": target.fingerprint()}
     report = Report(f"Adaptation: {source.origin} to {target.origin}", say)
     with open_study(args.out, options.run_settings(args) | data) as study:

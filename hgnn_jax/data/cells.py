@@ -15,7 +15,7 @@ _SPELLING = {
     ".": rf"[-+]?((\d+|[1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}})(\.\d*)?|\.\d+){_EXPONENT}",
     ",": rf"[-+]?((\d+|[1-9]\d{{0,2}}(\.\d{{3}})+)(,\d*)?|,\d+){_EXPONENT}",
 }
-_INFINITE = r"(?i)[-+]?(inf|infinity|∞)"
+INFINITE = r"(?i)[-+]?(inf|infinity|∞)"
 
 
 def _matches(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
@@ -77,7 +77,7 @@ def _parse_slowly(
     cells = _tidied(raw)
     shown = _marks_shown(cells)
     mark = shown.pop() if len(shown) == 1 else decimal
-    infinite = _matches(cells, _INFINITE)
+    infinite = _matches(cells, INFINITE)
     valid = _matches(cells, _SPELLING[mark or "."])
     odd = ~(valid | missing | infinite)
     if odd.any():

@@ -21,7 +21,7 @@ Row = tuple[int, list[str]]
 
 
 def _is_word(cell: str) -> bool:
-    return not looks_numeric(cell) and cell.lower() not in [*cell_types.MISSING, "inf", "-inf"]
+    return not looks_numeric(cell) and not re.fullmatch(cell_types.INFINITE, cell) and cell.lower() not in cell_types.MISSING
 
 
 def _is_title(cells: list[str], width: int) -> bool:
@@ -41,7 +41,7 @@ def _has_header(head: list[list[str]], options: Options, path: Path) -> bool:
     tops = [(top, column) for top, column in zip(first, columns, strict=False) if column and _is_word(top)]
     if not body and not options.layout:
         return any(map(_is_word, first))
-    if any(np.mean([looks_numeric(cell) for cell in column]) > 0.8 for _, column in tops):
+    if any(np.mean([not _is_word(cell) for cell in column]) >= 0.5 for _, column in tops):
         return True
     repeating = [(top, column) for top, column in tops if len(set(column)) < len(column) / 5]
     if repeating and not any(top in column for top, column in repeating) and not options.layout:

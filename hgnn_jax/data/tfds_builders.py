@@ -3,6 +3,7 @@
 Importing this module registers them. Each domain is a split.
 """
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -44,11 +45,14 @@ class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # ty
         )
 
     def _load(self, manager: Any) -> Dataset:
-        manual = Path(manager._manual_dir or "", self.name) if self.MANUAL_DOWNLOAD_INSTRUCTIONS else None
+        manual = None
+        if self.MANUAL_DOWNLOAD_INSTRUCTIONS:
+            with contextlib.suppress(AssertionError):  # how TFDS says that the folder is absent or empty
+                manual = Path(manager.manual_dir, self.name)
         try:
             return benchmarks.load(self.name, manual if manual and manual.is_dir() else None)
         except InputError as error:
-            raise InputError(f"{error}, or put it in {manual}" if manual else str(error)) from error
+            raise InputError(f"{error}. {self.MANUAL_DOWNLOAD_INSTRUCTIONS or ''}") from error
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[int, dict[str, Any]]]]:
         data = self._load(dl_manager)

@@ -58,7 +58,7 @@ def read_model(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
     if folder is None:
         raise InputError(f"{path} is not a saved model: it has no model.json")
     facts = read_versioned(folder / "model.json", FORMAT_VERSION)
-    if not isinstance(facts.get("arrays"), dict) or "digest" not in facts["arrays"]:
+    if not isinstance(facts.get("arrays"), dict) or not facts["arrays"].get("files"):
         raise InputError(f"{folder / 'model.json'} is damaged: it does not list the arrays")
     arrays = load_arrays(folder / "arrays", facts["arrays"])
     return facts, traverse_util.unflatten_dict(arrays, sep="/")

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hgnn_jax.training.numerics import unit_rows
+
 SHARINGS = ("dmtl", "dmtrl", "tnrmtl", "offset")
 FORMS = ("tucker", "tt", "laf")
 
@@ -32,7 +34,7 @@ def trace_norm(kernel: Array, form: str) -> Array:
 
     Tucker unfolds along each axis, tensor train at its two sequential cuts, LAF along the tasks.
 
-    >>> float(trace_norm(jnp.full((1, 2, 2), 3.0), "laf").round(3))
+    >>> round(float(trace_norm(jnp.full((1, 2, 2), 3.0), "laf")), 3)
     6.0
     """
     chex.assert_rank(kernel, 3)
@@ -66,15 +68,19 @@ class Head(nn.Module):
 
     def _factorised(self, inputs: int) -> Array:
         a, b, c = (math.ceil(size / 2) for size in (self.tasks, inputs, self.outputs))
-        tasks = self._factor("tasks", a, self.tasks, a)
+        tasks = self._directions("tasks", 0.0, self.tasks, a)  # all positive, so that tasks start alike
         if self.form == "laf":
             return last_axis_flattening(tasks, self._factor("basis", inputs, a, inputs, self.outputs))
-        outputs = self._factor("outputs", c, self.outputs, c)
+        outputs = self._directions("outputs", -1.0, self.outputs, c)
         if self.form == "tt":
             return tensor_train(tasks, self._factor("middle", inputs, a, inputs, c), outputs)
         return tucker(
             self._factor("core", b, a, b, c), tasks, self._factor("inputs", inputs, inputs, b), outputs
         )
+
+    def _directions(self, name: str, low: float, *shape: int) -> Array:
+        """Rows of length 1: a task or a class that started with a short row would hardly learn."""
+        return self.param(name, lambda key: unit_rows(jax.random.uniform(key, shape, minval=low)))
 
     def _factor(self, name: str, fan_in: int, *shape: int) -> Array:
         """Scaled so that the factors' product starts with the variance of an ordinary layer."""

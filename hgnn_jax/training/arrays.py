@@ -1,4 +1,4 @@
-"""Named arrays on disk through Orbax, with a digest that exposes damage."""
+"""Named arrays on disk through Orbax, with digests that expose damage before Orbax meets it."""
 
 import logging
 from collections.abc import Mapping
@@ -38,8 +38,14 @@ def _save(path: epath.Path, tree: dict[str, np.ndarray]) -> None:
     older.Checkpointer(handler, multiprocessing_options=alone).save(path, tree)
 
 
-def _digest(arrays: Mapping[str, np.ndarray]) -> str:
-    return digest(*(arrays[name] for name in sorted(arrays)))
+def _file_digests(folder: epath.Path, prefix: str = "") -> dict[str, str]:
+    found = {}
+    for path in folder.iterdir():
+        if path.is_dir():
+            found |= _file_digests(path, f"{prefix}{path.name}/")
+        else:
+            found[prefix + path.name] = digest(np.frombuffer(path.read_bytes(), np.uint8))
+    return found
 
 
 def save_arrays(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -51,17 +57,20 @@ def save_arrays(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> dict[str,
     except Exception as error:  # TensorStore reports a full disk as ValueError
         cause = "No space left on device" if "No space left" in str(error) else str(error)[:200]
         raise OSError(f"could not write {path}: {cause}") from error
-    return {"names": names, "digest": _digest(arrays)}
+    if (marker := path / "commit_success.txt").exists():
+        marker.write_text("complete\n")  # Orbax puts this machine's path in it, and models get passed on
+    return {"names": names, "files": _file_digests(path)}
 
 
 def load_arrays(path: epath.Path, manifest: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    found = _file_digests(path) if path.is_dir() else {}
+    for name, expected in manifest["files"].items():
+        if found.get(name) != expected:
+            raise InputError(f"{path} is damaged: {name} is missing, cut off or altered")
     orbax, context = _orbax()
     try:
         with context:
             stored = orbax.load(path)
-        arrays = {name: np.asarray(stored[f"a{i}"]) for i, name in enumerate(manifest["names"])}
+        return {name: np.asarray(stored[f"a{i}"]) for i, name in enumerate(manifest["names"])}
     except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception among them
-        raise InputError(f"{path} is damaged: its arrays are missing or cannot be read") from error
-    if _digest(arrays) != manifest["digest"]:
-        raise InputError(f"{path} is damaged: its arrays differ from those that were saved")
-    return arrays
+        raise InputError(f"{path} is damaged: its arrays cannot be read") from error
