@@ -97,6 +97,11 @@ def test_frames_with_text_gaps_and_wild_scales_and_labels_as_given():
         model.predict(x, "east")
 
 
+def test_labels_that_differ_only_in_case_are_pointed_out(caplog):
+    assert list(labels.encode_classes(["yes", "Yes.", "no"], 3)[0]) == ["Yes.", "no", "yes"]
+    assert "'Yes.', 'yes' count as different classes" in caplog.text
+
+
 def test_column_coding():
     columns = Columns.fit(pd.DataFrame({"n": [1, np.nan, 3, 8], "t": ["a", "b", "a", "b"]}))
     assert columns.transform(pd.DataFrame({"t": ["b", "new"], "n": [np.nan, 2]})).tolist() == [

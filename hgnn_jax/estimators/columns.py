@@ -1,6 +1,7 @@
 """Arrays and data frames into plain numbers: columns by name, gaps filled, text as indicators."""
 
 import dataclasses
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -34,10 +35,15 @@ def _is_text(column: pd.Series) -> bool:
     return not pd.api.types.is_numeric_dtype(column.dtype)
 
 
+def plain_text(value: Any) -> str:
+    """Without differences of case, spacing and character width."""
+    return " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
+
+
 def _words(column: pd.Series) -> pd.Series:
     """Text as it is compared: `1`, `1.0` and `"1"` are one category, and so are `True` and `TRUE`."""
     codes, values = pd.factorize(column)
-    words = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip().casefold() for v in values]
+    words = [plain_text(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
     return pd.Series(np.array([*words, None], object)[codes])
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.data.errors import MAX_CLASSES, MAX_TASKS, InputError, listing
+from hgnn_jax.data.record import log
+from hgnn_jax.estimators.columns import plain_text
 
 
 def as_vector(values: Any, rows: int, what: str) -> np.ndarray:
@@ -31,6 +33,10 @@ def encode(vector: np.ndarray, what: str, most: int) -> tuple[np.ndarray, np.nda
         raise InputError(f"the {what} mix text and numbers; use one kind") from error
     if len(names) > most:
         raise InputError(f"{len(names):,} {what} exceed the limit of {most:,}; is that the right column?")
+    spellings: dict[str, Any] = {}
+    for name in names:
+        if (first := spellings.setdefault(plain_text(name).rstrip("."), name)) != name:
+            log.warning("%s count as different %s; is one mistyped?", listing([first, name]), what)
     return names, codes.astype(np.int32)
 
 
