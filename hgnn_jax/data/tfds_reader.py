@@ -65,7 +65,7 @@ def _keys(info: Any, name: str) -> tuple[str, str]:
 
 def _read_split(info: Any, folder: Path, split: str, name: str) -> Dataset:
     """Unpacks a split's images into the cache, so that they stream like any others."""
-    from tensorflow_datasets.proto.tf_example_pb2 import Example
+    from tensorflow_datasets.proto import tf_example_pb2
 
     image_key, label_key = _keys(info, name)
     classes, files, labels = info.features[label_key].names, [], []
@@ -73,7 +73,7 @@ def _read_split(info: Any, folder: Path, split: str, name: str) -> Dataset:
         for shard in info.splits[split].filenames:
             try:
                 for record in _records(folder / shard):
-                    example = Example.FromString(record).features.feature
+                    example = tf_example_pb2.Example.FromString(record).features.feature
                     content, label = (
                         example[image_key].bytes_list.value[0],
                         example[label_key].int64_list.value[0],
