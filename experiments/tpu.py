@@ -13,7 +13,7 @@ from hgnn_jax.estimators import adapter_recipes, multitask_recipes
 from hgnn_jax.estimators.base import Job, TrainingRows
 from hgnn_jax.estimators.scaling import scale
 from hgnn_jax.training import loop, optimisers
-from hgnn_jax.training.batches import ArraySource
+from hgnn_jax.training.batches import ArraySource, StreamSource
 from hgnn_jax.vision import backbones, finetuning
 
 # Without these, libtpu asks the cloud's metadata service about the machine.
@@ -31,7 +31,8 @@ def step_program(job: Job, rows: TrainingRows, devices: Any, backbone: str | Non
     """The loop's mapped program for a job, and the shapes of its arguments; end to end with `backbone`."""
     source = ArraySource(rows.x, rows.y, job.sampler)
     objective, params, state, resident = job.objective, job.params, job.state, source.resident()
-    shares: Any = source.fill(job.sampler.deal(range(2), len(devices), [0]), range(2))
+    call = range(StreamSource.steps_per_call if backbone else source.steps_per_call)
+    shares: Any = source.fill(job.sampler.deal(call, len(devices), [0]), call)
     shares = jax.tree.map(lambda leaf: leaf[0], shares)
     if backbone:
         module = backbones.BACKBONES[backbone][0]
@@ -49,7 +50,7 @@ def step_program(job: Job, rows: TrainingRows, devices: Any, backbone: str | Non
         carry,
         None if backbone else resident,
         shares,
-        np.arange(2, dtype=np.int32),
+        np.array(call, np.int32),
         np.uint32(0),
         np.int32(0),
     )

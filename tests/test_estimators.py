@@ -67,7 +67,11 @@ def test_regressors_learn_tasks_in_different_units(sharing, augment):
     def targets(x):
         return np.where(TASK, 1e9 + x[:, 0].astype(float), 1e-3 * x[:, 1])
 
-    predicted = MultiTaskRegressor(sharing, augment, **SMALL | {"steps": 300}).fit(X, targets(X), TASK).predict(NEW, TASK)
+    predicted = (
+        MultiTaskRegressor(sharing, augment, **SMALL | {"steps": 300})
+        .fit(X, targets(X), TASK)
+        .predict(NEW, TASK)
+    )
     for t in range(2):
         assert np.mean((predicted - targets(NEW))[t == TASK] ** 2) < 0.15 * targets(NEW)[t == TASK].var()
 

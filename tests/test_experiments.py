@@ -124,7 +124,9 @@ def test_tfds_serves_the_real_office_caltech_and_sarcos(tfds, real_data, monkeyp
         "webcam": 295,
     }
     assert splits["dslr"][0]["image"].shape[2] == 3
-    assert tfds.data_source("sarcos", split="torque_7", try_gcs=False, data_dir=os.environ["TFDS_DATA_DIR"])[1999]["inputs"].shape == (21,)
+    assert tfds.data_source("sarcos", split="torque_7", try_gcs=False, data_dir=os.environ["TFDS_DATA_DIR"])[
+        1999
+    ]["inputs"].shape == (21,)
     assert "tensorflow" not in sys.modules
 
 

@@ -178,5 +178,5 @@ def test_every_training_step_lowers_for_tpu_and_cuda(model, rows, backbone, monk
         )[1]
     program, shapes = tpu.step_program(job, rows, jax.devices()[:4], backbone)
     exported = jax.export.export(jax.jit(program), platforms=["tpu", "cuda"])(*shapes)
-    assert exported.platforms == ("tpu", "cuda") and "stablehlo.while" in exported.mlir_module()
+    assert exported.platforms == ("tpu", "cuda") and "all_reduce" in exported.mlir_module()
     assert ("bf16" in exported.mlir_module()) == bool(backbone)

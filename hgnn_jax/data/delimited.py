@@ -21,7 +21,11 @@ Row = tuple[int, list[str]]
 
 
 def _is_word(cell: str) -> bool:
-    return not looks_numeric(cell) and not re.fullmatch(cell_types.INFINITE, cell) and cell.lower() not in cell_types.MISSING
+    return (
+        not looks_numeric(cell)
+        and not re.fullmatch(cell_types.INFINITE, cell)
+        and cell.lower() not in cell_types.MISSING
+    )
 
 
 def _is_title(cells: list[str], width: int) -> bool:

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from hgnn_jax.adaptation import relationships
 from hgnn_jax.adaptation.networks import adapted_features, class_probabilities
-from hgnn_jax.adaptation.selection import choose, pseudo_label_handicap
 from hgnn_jax.data.errors import InputError
 from hgnn_jax.data.files import PathLike
 from hgnn_jax.estimators import labels
@@ -123,23 +122,15 @@ class DomainAdapter(ClassifierMixin, Estimator):
         """Trains the candidates on the features as they are, and picks one without target labels."""
         rows, fits = planner.rows, {}
         for method in ("source_only", "rada_pseudo"):
-            fits[method] = self._train(
-                planner.job(method)._replace(name=f"candidate-{method}"), rows, frozen=True
-            )
+            job = planner.job(method)._replace(name=f"candidate-{method}")
+            fits[method] = self._train(job, rows, frozen=True)
         fits["centred"] = fits["source_only"]
         target, predicted = rows.x[planner.is_target], {}
         for method, fit in fits.items():
             layers = planner.predictor(method, fit.params, rows.x, "by_row" not in self.scaling_)
             predicted[method] = in_batches(self._outputs, layers, target).argmax(1)
         self.candidate_predictions_ = {method: self.classes_[codes] for method, codes in predicted.items()}
-        sampled = {
-            method: codes[planner.target_sample - (~planner.is_target).sum()]
-            for method, codes in predicted.items()
-        }
-        source, target = planner.components
-        choice = choose(
-            sampled, target, {"rada_pseudo": pseudo_label_handicap(source, rows.y[planner.source_sample])}
-        )
+        choice = planner.choose(predicted)
         self.recipe_["choice"] = choice._asdict()
         return choice.method, fits[choice.method]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hgnn_jax.adaptation import selection
 from hgnn_jax.adaptation.networks import METHODS, AdaptationNetwork
 from hgnn_jax.adaptation.objective import AdaptationObjective
 from hgnn_jax.adaptation.pseudo_labels import principal_components, pseudo_labels
@@ -93,6 +94,13 @@ class Planner:
             self._pseudo_state if pseudo else None,
             name=method,
         )
+
+    def choose(self, predicted: Mapping[str, np.ndarray]) -> selection.Choice:
+        """Picks a candidate from each one's predicted classes for all target rows."""
+        (source, target), sample = self.components, self.target_sample - (~self.is_target).sum()
+        handicap = selection.pseudo_label_handicap(source, self.rows.y[self.source_sample])
+        sampled = {method: classes[sample] for method, classes in predicted.items()}
+        return selection.choose(sampled, target, {"rada_pseudo": handicap})
 
     def predictor(self, method: str, params: Any, x: np.ndarray, by_column: bool) -> dict[str, Any]:
         """The layers that classify target rows. `centred` first moves them onto the source's moments."""

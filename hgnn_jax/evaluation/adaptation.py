@@ -123,7 +123,7 @@ def describe(report: Report, data: Dataset, results: Sequence[Result]) -> pd.Dat
     table = scores(results)
     means, summary = tables.by_seed(table, "accuracy"), tables.summary(table, "accuracy")
     report.heading(f"Adaptation on {data.origin}: target accuracy at the last step, %")
-    report.text(f"Mean ± deviation over {len(means)} seeds.")
+    report.text(f"{tables.spread_note(len(means))}.")
     report.table(summary if summary.shape[1] <= 7 else summary.T)
     extras = table.pivot_table("value", "method", "metric", sort=False).reindex(
         columns=["discriminator_size", "divergence"]

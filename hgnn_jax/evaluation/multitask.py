@@ -72,7 +72,7 @@ def _task_scores(data: Dataset, test: np.ndarray, predicted: np.ndarray) -> list
     return [
         {"task": t, "metric": metric, "value": v}
         for metric, values in found.items()
-        for t, v in values.items()
+        for t, v in values.reindex(data.names).dropna().items()
     ]
 
 
@@ -121,7 +121,7 @@ def describe(report: Report, data: Dataset, results: Sequence[Result], fraction:
     table, metric = scores(results), metric_of(data)
     means = tables.by_seed(table, metric)
     report.heading(f"Multi-task on {data.origin}: {_TITLES[metric]}")
-    report.text(f"Mean ± deviation over {len(means)} seeds, each training on {fraction:.0%} of every task.")
+    report.text(f"{tables.spread_note(len(means))}, training on {fraction:.0%} of every task.")
     report.table(tables.summary(table, metric, most_tasks=8))
     for name in (name for name in means if name.endswith(" + HGNN") and name[:-7] in means):
         report.text(tables.verdict(table, metric, name, [name[:-7]]))

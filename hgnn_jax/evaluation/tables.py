@@ -32,6 +32,10 @@ def by_seed(scores: pd.DataFrame, metric: str) -> pd.DataFrame:
     return chosen.pivot_table("value", "seed", "method", sort=False)
 
 
+def spread_note(seeds: int) -> str:
+    return f"Mean ± deviation over {seeds} seeds" if seeds > 1 else "One seed"
+
+
 def summary(scores: pd.DataFrame, metric: str, most_tasks: int | None = None) -> pd.DataFrame:
     """Mean ± standard deviation over seeds, by method and task. Past `most_tasks`, only their mean."""
 

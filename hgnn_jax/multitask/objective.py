@@ -36,7 +36,7 @@ class MultiTaskObjective:
         l2: weighs half the squared norm of the shared layer's and the head's kernels.
         trace_weight: weighs TNRMTL's trace norm; other heads have none.
         dropout: the share of inputs to drop; the paper has none.
-        margin_weight: weighs `margin_losses`, which keeps a few rows from being overfitted; nor has it this.
+        margin_weight: weighs `margin_losses`, which guards against overfitting; the paper has none.
         axis_name: the `pmap` axis that shares out the rows; give the network's HGNN the same.
     """
 

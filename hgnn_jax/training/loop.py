@@ -65,7 +65,11 @@ def scan_steps(
         updates, moments = optimiser.update(grads, carry.optimiser, carry.params)
         return Carry(optax.apply_updates(carry.params, updates), state, moments), {**metrics, "loss": loss}
 
-    return *jax.lax.scan(one_step, carry, (shares, steps)), total(stop, AXIS)
+    if len(steps) > 1:
+        return *jax.lax.scan(one_step, carry, (shares, steps)), total(stop, AXIS)
+    # Inside any loop, even of one turn, XLA's CPU backend differentiates convolutions 50 times slower.
+    carry, metrics = one_step(carry, jax.tree.map(lambda leaf: leaf[0], (shares, steps)))
+    return carry, jax.tree.map(lambda value: value[None], metrics), total(stop, AXIS)
 
 
 @functools.lru_cache(maxsize=32)
