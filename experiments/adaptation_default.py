@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from experiments import common
 from hgnn_jax.data.benchmarks import PARTIAL_CLASSES
@@ -39,8 +40,7 @@ def experiment(run: common.Run) -> None:
     best = table[is_candidate].groupby(["task", "seed", "metric"], sort=False, as_index=False).value.max()
     run.tables.extend([table, best.assign(method="best candidate, by target labels")])
     run.report.heading(f"Adaptation on {run.data.origin}: target accuracy, %")
-    for part in run.tables:
-        run.report.table(tables.summary(part, "accuracy", most_tasks=6))
+    run.report.table(tables.summary(pd.concat(run.tables), "accuracy", most_tasks=6))
     run.report.text(tables.verdict(table, "accuracy", "auto", ["source_only"]))
 
 

@@ -1,5 +1,7 @@
 """Several sources, leaving one domain out as the target: exchange, pooling, and the best single source."""
 
+import pandas as pd
+
 from experiments import common
 from hgnn_jax.evaluation import adaptation, tables
 from hgnn_jax.evaluation.study import scores
@@ -24,8 +26,7 @@ def experiment(run: common.Run) -> None:
         [together, alone.groupby(["method", "task", "seed", "metric"], as_index=False).value.max()]
     )
     run.report.heading(f"Several sources on {data.origin}: target accuracy, %")
-    for part in run.tables:
-        run.report.table(tables.summary(part, "accuracy"))
+    run.report.table(tables.summary(pd.concat(run.tables), "accuracy"))
     run.report.text(tables.verdict(together, "accuracy", "rada_pseudo, exchange", ["rada_pseudo, pool"]))
 
 

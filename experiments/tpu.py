@@ -11,7 +11,7 @@ import pandas as pd
 from hgnn_jax import DomainAdapter, MultiTaskClassifier
 from hgnn_jax.estimators import adapter_recipes, multitask_recipes
 from hgnn_jax.estimators.base import Job, TrainingRows
-from hgnn_jax.estimators.scaling import scale
+from hgnn_jax.estimators.scaling import scale_moving
 from hgnn_jax.training import loop, optimisers
 from hgnn_jax.training.batches import ArraySource, StreamSource
 from hgnn_jax.vision import backbones, finetuning
@@ -40,7 +40,7 @@ def step_program(job: Job, rows: TrainingRows, devices: Any, backbone: str | Non
             backbones.variable_shapes(module),
             {"mean": rows.x[0], "scale": rows.x[0], "by_row": rows.x[0, :1]},
         )
-        objective = finetuning.Finetuning(finetuning.trainable(module, "tpu"), scale, objective)
+        objective = finetuning.Finetuning(finetuning.trainable(module, "tpu"), scale_moving, objective)
         params = {"backbone": variables["params"], "head": params}
         state = {"batch_stats": variables.get("batch_stats", {}), "scaling": scaling, "head": state}
         shares = shares._replace(x=jax.ShapeDtypeStruct((*shares.mask.shape, 224, 224, 3), np.uint8))

@@ -16,7 +16,7 @@ from hgnn_jax.data.files import PathLike, claim_folder, digest, output_path
 from hgnn_jax.data.images import content_digests
 from hgnn_jax.estimators.columns import Columns
 from hgnn_jax.estimators.inputs import Images, image_paths, inputs_from_json, inputs_to_json
-from hgnn_jax.estimators.scaling import SCALINGS, Scaling, fit_scaling, scale, scale_rows
+from hgnn_jax.estimators.scaling import SCALINGS, Scaling, fit_scaling, scale_moving, scale_rows
 from hgnn_jax.estimators.storage import names_from_json, names_to_json, write_model
 from hgnn_jax.training import optimisers
 from hgnn_jax.training.batches import ArraySource, Sampler, StreamSource, pad_rows
@@ -182,13 +182,14 @@ class Estimator(BaseEstimator):
         backbone = self.inputs_.backbone()
         scaling = {name: value.astype(np.float32) for name, value in self.scaling_.items()}
         trained = train(
-            Finetuning(trainable(backbone.module, local_devices()[0].platform), scale, job.objective),
+            Finetuning(trainable(backbone.module, local_devices()[0].platform), scale_moving, job.objective),
             StreamSource(RandomCrops(rows.paths, backbone.size, self.seed), rows.y, job.sampler),
             optimisers.build(job.optimiser, BACKBONE_RATE),
             {"backbone": backbone.variables["params"], "head": job.params},
             {"batch_stats": backbone.variables.get("batch_stats", {}), "scaling": scaling, "head": job.state},
             **options,
         )
+        self.scaling_ = trained.state["scaling"]
         tuned = {"params": trained.params["backbone"], "batch_stats": trained.state["batch_stats"]}
         self.inputs_.tuned = {name: tree for name, tree in tuned.items() if tree}
         return Trained(trained.params["head"], trained.state["head"], trained.history)

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 import scipy.linalg
+from jax import Array
 
 from hgnn_jax.data.errors import InputError
+from hgnn_jax.training.collectives import AXIS, masked_mean
 
 SCALINGS = ("auto", "rows", "columns", "none")
 LENGTH = 10.0  # of a scaled row; the learning rates assume it
@@ -26,6 +29,13 @@ def scale(scaling: Scaling, x: Any) -> Any:
     """Applies a scaling to NumPy or JAX rows."""
     x = (_prepared(scaling, x) - scaling["mean"][None]) / scaling["scale"][None]
     return LENGTH * _unit(x) if "by_row" in scaling else x
+
+
+def scale_moving(scaling: Scaling, x: Array, mask: Array) -> tuple[Scaling, Array]:
+    """`scale` for features that drift as their backbone trains: the centre follows the batches."""
+    centre = masked_mean(_prepared(scaling, jax.lax.stop_gradient(x)), mask[:, None], AXIS, 0)
+    scaling = scaling | {"mean": scaling["mean"] + 0.1 * (centre - scaling["mean"])}
+    return scaling, scale(scaling, x)
 
 
 def _blocks(x: np.ndarray) -> list[np.ndarray]:

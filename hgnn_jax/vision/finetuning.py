@@ -24,13 +24,13 @@ def trainable(module: nn.Module, platform: str) -> nn.Module:
 
 @dataclasses.dataclass(frozen=True)
 class Finetuning:
-    """Runs `objective` on `scale(state["scaling"], backbone(images))`.
+    """Runs `objective` on the backbone's features, after `scale`.
 
     The parameters are `{"backbone", "head"}`, and the state `{"batch_stats", "scaling", "head"}`.
     """
 
     backbone: nn.Module
-    scale: Callable[[Any, Array], Array]
+    scale: Callable[[Any, Array, Array], tuple[Any, Array]]  # (scaling, features, mask) -> (scaling, x)
     objective: Objective
 
     def __call__(
@@ -41,9 +41,10 @@ class Finetuning:
         features, changed = self.backbone.apply(
             variables, images, batch.mask.reshape(-1), mutable=["batch_stats"]
         )
-        batch = batch._replace(x=self.scale(state["scaling"], features).reshape(*batch.mask.shape, -1))
+        scaling, x = self.scale(state["scaling"], features, batch.mask.reshape(-1))
+        batch = batch._replace(x=x.reshape(*batch.mask.shape, -1))
         loss, (head, metrics) = self.objective(params["head"], state["head"], batch, key, step)
-        return loss, ({**state, **changed, "head": head}, metrics)
+        return loss, ({**state, **changed, "scaling": scaling, "head": head}, metrics)
 
 
 @dataclasses.dataclass(frozen=True)
