@@ -11,7 +11,7 @@ os.environ["NO_GCE_CHECK"] = "true"  # or google.auth, which TFDS imports, asks 
 jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
 jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_numpy_rank_promotion", "raise")
-_DATA = os.environ.pop("HGNN_JAX_DATA", None)
+_DATA = os.environ.get("HGNN_JAX_DATA")
 
 
 def unavailable(reason):
@@ -20,6 +20,7 @@ def unavailable(reason):
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
+    os.environ.pop("HGNN_JAX_DATA", None)  # only `real_data` hands it out
     os.environ["HGNN_JAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.setdefault(
         "JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp().parent / "compiled")

@@ -67,7 +67,8 @@ class Head(nn.Module):
         return self._factor("kernel", inputs, self.tasks, inputs, self.outputs), bias
 
     def _factorised(self, inputs: int) -> Array:
-        a, b, c = (math.ceil(size / 2) for size in (self.tasks, inputs, self.outputs))
+        # Half rank; but at rank 1, two tasks could differ only by a factor.
+        a, b, c = (max(math.ceil(size / 2), min(size, 2)) for size in (self.tasks, inputs, self.outputs))
         tasks = self._directions("tasks", 0.0, self.tasks, a)  # all positive, so that tasks start alike
         if self.form == "laf":
             return last_axis_flattening(tasks, self._factor("basis", inputs, a, inputs, self.outputs))

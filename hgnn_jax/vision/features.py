@@ -11,6 +11,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from hgnn_jax.data.files import cache_folder, digest, write_atomically
 from hgnn_jax.data.images import content_digests, decode, workers
@@ -18,7 +19,6 @@ from hgnn_jax.data.matrices import FEATURES_VERSION, features_file
 from hgnn_jax.data.progress import progress
 from hgnn_jax.training.batches import pad_rows
 from hgnn_jax.training.collectives import AXIS
-from hgnn_jax.training.loop import replicated
 from hgnn_jax.training.placement import local_devices, training_devices
 from hgnn_jax.vision.backbones import Backbone, variable_shapes
 from hgnn_jax.vision.resnet import ResNet
@@ -27,15 +27,13 @@ _SHARD_ROWS = 128  # the most work that an interruption loses
 
 
 @functools.lru_cache(maxsize=8)
-def _forward(module: nn.Module, devices: tuple, shape: tuple[int, ...]) -> Any:
-    """The compiled forward pass for images of this `shape`, with a leading axis for the devices."""
-    variables = jax.tree.map(
-        lambda v: jax.ShapeDtypeStruct((shape[0], *v.shape), v.dtype), variable_shapes(module)
+def _forward(module: nn.Module, mesh: Mesh, shape: tuple[int, ...]) -> Any:
+    """The compiled forward pass for images of this `shape`, shared out over the `mesh`."""
+    whole, by_row = NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec(AXIS))
+    lowered = jax.jit(module.apply, in_shardings=(whole, by_row), out_shardings=by_row).lower(
+        variable_shapes(module), jax.ShapeDtypeStruct(shape, np.uint8)
     )
-    lowered = jax.pmap(module.apply, AXIS, devices=devices).lower(
-        variables, jax.ShapeDtypeStruct(shape, np.uint8)
-    )
-    if devices[0].platform == "cpu" and isinstance(module, ResNet):
+    if mesh.devices[0].platform == "cpu" and isinstance(module, ResNet):
         # Eigen's convolutions beat YNNPACK's by half here. Not every XLA has the option.
         with contextlib.suppress(jax.errors.JaxRuntimeError):
             return lowered.compile({"xla_cpu_experimental_ynn_fusion_type": ""})
@@ -46,8 +44,9 @@ def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.nda
     """Features batch by batch. The next batch is decoded while the devices work on this one."""
     devices = local_devices()
     rows = len(devices) * (8 if devices[0].platform == "cpu" else 64)
-    shape = (len(devices), rows // len(devices), backbone.size, backbone.size, 3)
-    forward, variables = _forward(backbone.module, devices, shape), replicated(backbone.variables, devices)
+    mesh = Mesh(np.array(devices), (AXIS,))
+    forward = _forward(backbone.module, mesh, (rows, backbone.size, backbone.size, 3))
+    variables = jax.device_put(backbone.variables, NamedSharding(mesh, PartitionSpec()))
 
     def start(first: int) -> list[Any]:
         return [workers().submit(decode, path, backbone.size) for path in paths[first : first + rows]]
@@ -56,8 +55,7 @@ def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.nda
     with progress(len(paths), f"{backbone.name} features", "image") as bar:
         for first in range(0, len(paths), rows):
             images, ahead = np.stack([job.result() for job in ahead]), start(first + rows)
-            shares = pad_rows(images, rows).reshape(shape)
-            yield np.asarray(forward(variables, shares)).reshape(rows, -1)[: len(images)]
+            yield np.asarray(forward(variables, pad_rows(images, rows)))[: len(images)]
             bar.update(len(images))
 
 
