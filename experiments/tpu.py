@@ -1,6 +1,7 @@
 """Compiles the training steps with the real TPU compiler for four v5e chips. It needs libtpu, not a TPU."""
 
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -97,6 +98,7 @@ def main() -> None:
         raise SystemExit(f"error: no TPU compiler ({error}); pip install -r requirements-tpu.txt") from error
     sizes = {}
     for name, job, rows, backbone in _cases():
+        print(f"compiling {name}", file=sys.stderr)
         program, shapes = step_program(job, rows, devices, backbone)
         memory = program.lower(*shapes).compile().memory_analysis()
         kept = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes

@@ -203,3 +203,13 @@ def test_real_files(cli, real_data, arguments, kind):
     assert kind in cli(*arguments.split(), "--steps", 100, "--out", "run")
     cli("predict", "run", arguments.split()[1], "--out", "out.csv")
     assert len(pd.read_csv("out.csv")) >= 2000
+
+
+def test_a_second_run_compiles_nothing(tmp_path):
+    table().to_csv(tmp_path / "data.csv", index=False)
+    command = ["-m", "hgnn_jax", "multitask", "data.csv", *ROLES, "--steps", 5, "--seeds", 1, "--out"]
+    logging = {"JAX_LOG_COMPILES": 1, "JAX_COMPILATION_CACHE_DIR": "", "HGNN_JAX_CACHE": tmp_path / "cache"}
+    first, second = (python(*command, out, cwd=tmp_path, **logging) for out in ("first", "second"))
+    asked, found = "Finished XLA compilation", "Persistent compilation cache hit"
+    assert first.count(asked) > first.count(found)
+    assert second.count(asked) == second.count(found) > 0

@@ -52,7 +52,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_which_resumes_on_any_device_coun
 
 def test_other_settings_or_data_are_refused_by_name(tmp_path):
     adapter(tmp_path).fit(X, Y, X + 1)
-    with pytest.raises(InputError, match="reversal was 1.0, now 0.5"):
+    with pytest.raises(InputError, match="reversal was 0.37, now 0.5"):
         adapter(tmp_path, reversal=0.5).fit(X, Y, X + 1)
     with pytest.raises(InputError, match="data was"):
         adapter(tmp_path).fit(X, Y, X + 2)
