@@ -6,9 +6,10 @@ import pytest
 from sklearn.datasets import make_moons
 
 from hgnn_jax import DomainAdapter
+from hgnn_jax.adaptation.neighbours import agreement, neighbour_graph
 from hgnn_jax.adaptation.pseudo_labels import principal_components, pseudo_labels
 from hgnn_jax.adaptation.pseudo_objective import pseudo_state
-from hgnn_jax.adaptation.selection import choose
+from hgnn_jax.adaptation.selection import Trust, choose
 from hgnn_jax.multitask import prototypes, ridge
 from hgnn_jax.multitask.objective import margin_losses
 from tests.helpers import blobs
@@ -78,7 +79,22 @@ def test_a_collapsed_candidate_is_never_chosen():
     noisy = np.where(np.arange(300) % 5, y, (y + 1) % 3)
     assert choose({"plain": noisy, "collapsed": 0 * y}, x, {}).method == "plain"
     assert choose({"plain": noisy, "right": y}, x, {}).method == "right"
-    assert choose({"plain": noisy, "right": y}, x, {"right": 30}).method == "plain"
+    for trust in (Trust(loss=60), Trust(weight=0)):
+        assert choose({"plain": noisy, "right": y}, x, {"right": trust}).method == "plain"
+
+
+def test_agreement_is_beyond_chance_whatever_the_class_shares():
+    x, y, _ = blobs(2000, groups=1)
+    graph, skewed = neighbour_graph(x), (np.random.default_rng(0).random(2000) < 0.1).astype(int)
+    assert abs(agreement(graph, skewed).mean()) < 5 and agreement(graph, y).mean() > 90
+
+
+def test_pseudo_labels_of_distinct_classes_survive_a_change_of_class_shares():
+    rng = np.random.default_rng(0)
+    y = np.concatenate([rng.random(600) < 0.8, rng.random(600) < 0.2]).astype(int)
+    x = rng.standard_normal((1200, 20), np.float32) + y[:, None].astype(np.float32)
+    source, target = principal_components(x[:600], x[600:])
+    assert (pseudo_labels(source, y[:600], target) == y[600:]).mean() > 0.9  # centring alone: 0.77
 
 
 def test_auto_adapts_under_drift_and_holds_back_without():

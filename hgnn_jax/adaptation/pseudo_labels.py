@@ -1,23 +1,26 @@
 """Pseudo-labels for the target, and with them its class shares. In neither paper.
 
-Each round fits a linear discriminant to the source and to the target rows labelled most confidently
-so far, classifies the target by the source's class centres, and smooths the result over the target's
-nearest neighbours. It is a few small factorisations, so it runs on the host in NumPy.
+Two opinions are added, each smoothed over the target's nearest neighbours. The bold one centres each
+domain, and in rounds fits a linear discriminant to the source and the most confident target rows. The
+cautious one is kernel ridge, as a rule uncentred: it holds where classes are not single clusters,
+or where the domains' means differ because their class shares do. Both run on the host in NumPy.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse
 from scipy.special import softmax
+from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.extmath import randomized_svd
 
+from hgnn_jax.adaptation.neighbours import neighbour_graph, smoothed, sure_gain
+
 _COMPONENTS = 384
-_ROUNDS = 4
+_ROUNDS = 8
 _TEMPERATURE = 0.1
-_SMOOTHING = 0.7
-_PRIOR = 0.7  # the power to which the estimated class shares enter
+_PRIOR = 0.5  # the power to which the estimated class shares enter
+_KERNEL_ROWS, _KERNEL_SHARPNESS, _KERNEL_WEIGHT = 3000, 8.0, 2.0
 
 
 class _View(NamedTuple):
@@ -36,28 +39,25 @@ def unit(x: np.ndarray) -> np.ndarray:
 
 
 def principal_components(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both sides in their joint leading components, each then centred on its own mean."""
+    """Both sides, less the source's mean, on the leading axes of their variation within each side."""
     x = np.concatenate([source - source.mean(0), target - target.mean(0)])
-    x = x @ randomized_svd(x, min(_COMPONENTS, *x.shape), n_iter=2, random_state=0)[2].T
-    return x[: len(source)], x[len(source) :]
+    axes = randomized_svd(x, min(_COMPONENTS, *x.shape), n_iter=2, random_state=0)[2].T
+    x = x @ axes
+    return x[: len(source)], x[len(source) :] + (target.mean(0) - source.mean(0)) @ axes
 
 
-def neighbour_graph(x: np.ndarray, neighbours: int = 5) -> scipy.sparse.csr_array:
-    """A random walk over each row's nearest others, in which mutual neighbours count most."""
-    count, squares = min(neighbours, len(x) - 1), (x * x).sum(1)
-    if count < 1:
-        return scipy.sparse.csr_array(np.ones((1, 1)))
-    nearest = []
-    for rows in np.array_split(np.arange(len(x)), 1 + len(x) // 1000):
-        distances = squares[None] - 2 * x[rows] @ x.T
-        distances[np.arange(len(rows)), rows] = np.inf
-        nearest.append(np.argpartition(distances, count - 1, axis=1)[:, :count])
-    columns = np.concatenate(nearest).ravel()
-    edges = scipy.sparse.csr_array(
-        (np.ones(len(columns), np.float32), columns, np.arange(0, len(columns) + 1, count)), (len(x), len(x))
+def _kernel_scores(source: np.ndarray, known: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Ridge regression on the one-hot labels `known` with a Gaussian kernel, for the `target` rows."""
+    rows = np.random.default_rng(0).permutation(len(source))[:_KERNEL_ROWS]
+    source, known = source[rows], known[rows]
+    distances = euclidean_distances(source, squared=True)
+    width, shares = distances.mean() + 1e-12, known.mean(0)
+    kernel = np.exp(-distances / width) + 0.3 * np.eye(len(rows), dtype=source.dtype)
+    weights = scipy.linalg.solve(kernel, known - shares, assume_a="pos")
+    blocks = np.array_split(target, 1 + len(target) // 1000)
+    return shares + np.concatenate(
+        [np.exp(-euclidean_distances(block, source, squared=True) / width) @ weights for block in blocks]
     )
-    edges = edges.multiply(edges.T) + 0.05 * (edges + edges.T)
-    return scipy.sparse.csr_array(edges.multiply(1 / edges.sum(1)[:, None]))
 
 
 def _discriminant(x: np.ndarray, members: np.ndarray, shrinkage: float) -> tuple[np.ndarray, np.ndarray]:
@@ -82,8 +82,8 @@ def _most_confident(probabilities: np.ndarray, share: float) -> np.ndarray:
     return members
 
 
-def _label(source: np.ndarray, known: np.ndarray, target: np.ndarray, view: _View) -> np.ndarray:
-    source, target = unit(source[:, : view.components]), unit(target[:, : view.components])
+def _bold(source: np.ndarray, known: np.ndarray, target: np.ndarray, view: _View) -> np.ndarray:
+    source, target = (unit((side - side.mean(0))[:, : view.components]) for side in (source, target))
     x, graph = np.concatenate([source, target]), neighbour_graph(target, view.neighbours)
     chosen, log_shares = np.zeros((len(target), known.shape[1]), x.dtype), np.zeros(known.shape[1], x.dtype)
     for turn in range(_ROUNDS + 1):
@@ -94,17 +94,27 @@ def _label(source: np.ndarray, known: np.ndarray, target: np.ndarray, view: _Vie
         for _ in range(3):
             own = unit(softmax(z @ own.T / _TEMPERATURE, axis=1).T @ z + 2 * centres)
         centres += view.own_centres * (own - centres)
-        probabilities = direct = softmax(z @ centres.T / _TEMPERATURE + _PRIOR * log_shares, axis=1)
-        for _ in range(8):
-            probabilities = _SMOOTHING * (graph @ probabilities) + (1 - _SMOOTHING) * direct
+        direct = softmax(z @ centres.T / _TEMPERATURE + _PRIOR * log_shares, axis=1)
+        probabilities = smoothed(graph, direct, 0.7)
         # Classes that few rows choose lose ground, which empties those that the target lacks.
-        log_shares[:] = np.log(np.bincount(probabilities.argmax(1), minlength=len(centres)) / len(z) + 1e-4)
+        # Those above the typical share gain none, or they would swallow their neighbours.
+        shares = np.bincount(probabilities.argmax(1), minlength=len(centres)) / len(z)
+        log_shares[:] = np.log(np.minimum(shares, shares @ shares) + 1e-4)
         chosen = _most_confident(probabilities, (turn + 1) / _ROUNDS).astype(x.dtype)
     return probabilities
+
+
+def _cautious(source: np.ndarray, known: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Moves the target onto the source's mean only if its neighbours then clearly agree better."""
+    both = np.concatenate([target, target - target.mean(0) + source.mean(0)])
+    graph, (still, moved) = neighbour_graph(target), np.split(_kernel_scores(source, known, both), 2)
+    scores = moved if sure_gain(graph, still.argmax(1), moved.argmax(1), errors=2) > 0 else still
+    return smoothed(graph, softmax(_KERNEL_SHARPNESS * scores, axis=1), 0.6)
 
 
 def pseudo_labels(source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> np.ndarray:
     """A class for each target row. Both sides come from `principal_components`."""
     classes, codes = np.unique(labels, return_inverse=True)
     known = np.eye(len(classes), dtype=source.dtype)[codes]
-    return classes[np.mean([_label(source, known, target, view) for view in _VIEWS], axis=0).argmax(1)]
+    bold = np.mean([_bold(source, known, target, view) for view in _VIEWS], axis=0)
+    return classes[(bold + _KERNEL_WEIGHT * _cautious(source, known, target)).argmax(1)]

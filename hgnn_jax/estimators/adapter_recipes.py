@@ -61,8 +61,9 @@ class Planner:
     def components(self) -> tuple[np.ndarray, np.ndarray]:
         """The sampled source and target rows, for pseudo-labelling and for choosing."""
         source, group = self.rows.x[self.source_sample], self.rows.group[self.source_sample]
+        centre = source.mean(0)
         for domain in np.unique(group) if self.exchanges else ():
-            source[group == domain] -= source[group == domain].mean(0)
+            source[group == domain] += centre - source[group == domain].mean(0)
         return principal_components(source, self.rows.x[self.target_sample])
 
     @functools.cached_property
@@ -99,9 +100,9 @@ class Planner:
     def choose(self, predicted: Mapping[str, np.ndarray]) -> selection.Choice:
         """Picks a candidate from each one's predicted classes for all target rows."""
         (source, target), sample = self.components, self.target_sample - (~self.is_target).sum()
-        handicap = selection.pseudo_label_handicap(source, self.rows.y[self.source_sample])
+        trust = selection.pseudo_label_trust(source, self.rows.y[self.source_sample])
         sampled = {method: classes[sample] for method, classes in predicted.items()}
-        return selection.choose(sampled, target, {"rada_pseudo": handicap})
+        return selection.choose(sampled, target, {"rada_pseudo": trust, "centred": trust._replace(loss=0.0)})
 
     def predictor(self, method: str, params: Any, x: np.ndarray, by_column: bool) -> dict[str, Any]:
         """The layers that classify target rows. `centred` first moves them onto the source's moments."""
