@@ -109,6 +109,7 @@ def test_batch_norm_uses_the_real_rows_of_all_devices():
 def test_fine_tuning_agrees_on_one_and_two_devices_and_saves(random_weights, tmp_path):
     paths, y = write_images(tmp_path, ["cat", "dog"], 6), np.repeat(["cat", "dog"], 6)
     settings = {"backbone": "resnet18", "weights": random_weights, "image_size": 48, "finetune": True}
+    settings["batch_norm"] = "batch"
     models = []
     for count in (1, 2):
         with on_devices(count):
@@ -137,3 +138,5 @@ def test_multitask_fine_tuning_learns(random_weights, tmp_path):
     settings = {"backbone": "resnet18", "weights": random_weights, "image_size": 32, "finetune": True}
     model = MultiTaskClassifier("dmtl", "hgnn", steps=25, batch_size=4, hidden=16, **settings)
     assert model.fit(paths, y, np.arange(16) % 2).score(paths, y, np.arange(16) % 2) > 0.8
+    pretrained = backbones.load_backbone("resnet18", random_weights).variables
+    assert_trees_close(model.inputs_.tuned["batch_stats"], pretrained["batch_stats"], 0)

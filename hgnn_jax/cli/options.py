@@ -11,7 +11,7 @@ METHODS = ("auto", "rada_pseudo", "centred", "rada", "multiclass", "mada", "dann
 # Options that go to an estimator under their own name, when given.
 _SETTINGS = (
     *("steps", "batch_size", "learning_rate", "scaling", "backbone", "weights", "finetune", "image_size"),
-    *("sharing", "augment", "form", "recipe", "direction", "sources", "discriminator_width"),
+    *("sharing", "augment", "form", "recipe", "direction", "sources", "discriminator_width", "batch_norm"),
 )
 # Options that do not change a result, or that name data, which is identified by its contents.
 _INCIDENTAL = ("out", "distributed", "checkpoint_seconds", "quiet", "command", "data", "source", "target")
@@ -55,6 +55,11 @@ def add_images(parser: argparse.ArgumentParser, finetune: bool = True) -> None:
     if finetune:
         group.add_argument(
             "--finetune", action="store_true", default=None, help="train the backbone too (slow on a CPU)"
+        )
+        group.add_argument(
+            "--batch-norm",
+            choices=("frozen", "batch"),
+            help="fine-tune with the pretrained statistics (default), or with each batch's",
         )
 
 

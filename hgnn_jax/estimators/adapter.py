@@ -37,7 +37,8 @@ class DomainAdapter(ClassifierMixin, Estimator):
         shrinkage: added to the diagonal of `WᵀW`, relative to its mean.
         bottleneck: the width of the adapted features.
         discriminator_width: None is 512, and MADA's published 1,024.
-        scaling, backbone, weights, finetune, image_size, checkpoint_dir, seed: as in `MultiTaskClassifier`.
+        scaling, backbone, weights, finetune, batch_norm, image_size, checkpoint_dir, seed:
+            as in `MultiTaskClassifier`.
     """
 
     _NAMES = ("classes_", "domains_")
@@ -61,6 +62,7 @@ class DomainAdapter(ClassifierMixin, Estimator):
         backbone: str | None = None,
         weights: PathLike | None = None,
         finetune: bool = False,
+        batch_norm: str = "frozen",
         image_size: int = 224,
         checkpoint_dir: PathLike | None = None,
         seed: int = 0,
@@ -81,6 +83,7 @@ class DomainAdapter(ClassifierMixin, Estimator):
         self.backbone = backbone
         self.weights = weights
         self.finetune = finetune
+        self.batch_norm = batch_norm
         self.image_size = image_size
         self.checkpoint_dir = checkpoint_dir
         self.seed = seed

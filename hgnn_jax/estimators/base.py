@@ -88,6 +88,7 @@ class Estimator(BaseEstimator):
     backbone: str | None
     weights: PathLike | None
     finetune: bool
+    batch_norm: str
     image_size: int
     checkpoint_dir: PathLike | None
 
@@ -137,6 +138,7 @@ class Estimator(BaseEstimator):
             check_count(name, getattr(self, name))
         check_count("seed", -1 if self.seed is None else self.seed, 0)
         check_choice("scaling", self.scaling, SCALINGS)
+        check_choice("batch_norm", self.batch_norm, ("frozen", "batch"))
         if self.finetune and self.backbone is None:
             raise InputError("fine-tuning needs images and a backbone")
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -181,8 +183,9 @@ class Estimator(BaseEstimator):
         assert isinstance(self.inputs_, Images) and rows.paths
         backbone = self.inputs_.backbone()
         scaling = {name: value.astype(np.float32) for name, value in self.scaling_.items()}
+        module = trainable(backbone.module, local_devices()[0].platform)
         trained = train(
-            Finetuning(trainable(backbone.module, local_devices()[0].platform), scale_moving, job.objective),
+            Finetuning(module, scale_moving, job.objective, self.batch_norm == "batch"),
             StreamSource(RandomCrops(rows.paths, backbone.size, self.seed), rows.y, job.sampler),
             optimisers.build(job.optimiser, BACKBONE_RATE),
             {"backbone": backbone.variables["params"], "head": job.params},

@@ -41,6 +41,7 @@ class _MultiTask(Estimator):
         backbone: a backbone's name, if `X` is a list of image paths.
         weights: a folder with the backbone's `model.safetensors`; by default the model hub's.
         finetune: train the backbone too.
+        batch_norm: whose statistics fine-tuning uses: the `frozen` pretrained ones, or each `batch`'s.
         image_size: the side of the crop that the backbone sees.
         checkpoint_dir: makes `fit` resumable.
         seed: decides the initial weights, the batches and the dropout.
@@ -71,6 +72,7 @@ class _MultiTask(Estimator):
         backbone: str | None = None,
         weights: PathLike | None = None,
         finetune: bool = False,
+        batch_norm: str = "frozen",
         image_size: int = 224,
         checkpoint_dir: PathLike | None = None,
         seed: int = 0,
@@ -95,6 +97,7 @@ class _MultiTask(Estimator):
         self.backbone = backbone
         self.weights = weights
         self.finetune = finetune
+        self.batch_norm = batch_norm
         self.image_size = image_size
         self.checkpoint_dir = checkpoint_dir
         self.seed = seed

@@ -10,7 +10,7 @@ from hgnn_jax.estimators.labels import infer_kind
 from hgnn_jax.vision.backbones import load_backbone
 from hgnn_jax.vision.features import extract
 
-IMAGE_SETTINGS = ("backbone", "weights", "image_size", "finetune")
+IMAGE_SETTINGS = ("backbone", "weights", "image_size", "finetune", "batch_norm")
 
 
 def with_kind(data: Dataset, kind: str | None = None) -> Dataset:

@@ -32,16 +32,18 @@ class Finetuning:
     backbone: nn.Module
     scale: Callable[[Any, Array, Array], tuple[Any, Array]]  # (scaling, features, mask) -> (scaling, x)
     objective: Objective
+    batch_statistics: bool = True  # or batch normalisation keeps the pretrained ones
 
     def __call__(
         self, params: Any, state: Any, batch: Batch, key: Array, step: Array
     ) -> tuple[Array, tuple[Any, dict[str, Array]]]:
         variables = {"params": params["backbone"], "batch_stats": state["batch_stats"]}
         images = batch.x.reshape(batch.mask.size, *batch.x.shape[2:])
+        mask = batch.mask.reshape(-1)
         features, changed = self.backbone.apply(
-            variables, images, batch.mask.reshape(-1), mutable=["batch_stats"]
+            variables, images, mask if self.batch_statistics else None, mutable=["batch_stats"]
         )
-        scaling, x = self.scale(state["scaling"], features, batch.mask.reshape(-1))
+        scaling, x = self.scale(state["scaling"], features, mask)
         batch = batch._replace(x=x.reshape(*batch.mask.shape, -1))
         loss, (head, metrics) = self.objective(params["head"], state["head"], batch, key, step)
         return loss, ({**state, **changed, "scaling": scaling, "head": head}, metrics)
