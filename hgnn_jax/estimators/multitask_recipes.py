@@ -45,6 +45,7 @@ class Recipe:
     class_size: int
     epoch_steps: int = 1
     margin_weight: float = 0.0
+    offset_scale: float = 1.0
 
 
 def _check(given: Mapping[str, Any], classes: int | None) -> None:
@@ -103,7 +104,11 @@ def _default_values(batch_size: int, rows: TrainingRows, classes: int | None) ->
 def _offset_values(rows: TrainingRows, classes: int | None) -> dict[str, Any]:
     """What goes with the offset head. Dropping inputs helps where many columns say much the same."""
     dropout = float(np.interp(np.log(rows.x.shape[1]), np.log([32, 256]), [0, 0.4]).round(2))
-    return {"dropout": dropout, "margin_weight": 3.0} if classes else {"dropout": dropout / 4}
+    if not classes:
+        return {"dropout": dropout / 4}
+    # Small tasks would overfit their own offsets. Rounded, so that seeds share a compilation.
+    size = len(rows.x) / (int(rows.group.max()) + 1)
+    return {"dropout": dropout, "margin_weight": 3.0, "offset_scale": max(0.2, round(size / (size + 60), 1))}
 
 
 def _model(given: Mapping[str, Any], classes: int | None) -> dict[str, Any]:
@@ -152,7 +157,8 @@ def _network(recipe: Recipe, tasks: int, columns: int, classes: int | None) -> M
             f"{tasks} tasks of {columns:,} columns need {weights:,} weights, over the limit of "
             f"{MAX_WEIGHTS:,}; set augment to 'none', or lower `hidden`"
         )
-    return MultiTaskNetwork(Head(tasks, classes or 1, recipe.sharing, recipe.form), hgnn, recipe.hidden)
+    head = Head(tasks, classes or 1, recipe.sharing, recipe.form, recipe.offset_scale)
+    return MultiTaskNetwork(head, hgnn, recipe.hidden)
 
 
 def plan(recipe: Recipe, rows: TrainingRows, classes: int | None, seed: int) -> tuple[MultiTaskNetwork, Job]:

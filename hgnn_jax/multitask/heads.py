@@ -47,12 +47,14 @@ class Head(nn.Module):
     """Every task's linear output layer. Returns the kernel `[tasks, inputs, outputs]` and the bias.
 
     `offset`, which is in neither paper, gives all tasks one kernel plus an offset each, from zero.
+    The offsets are multiplied by `offset_scale`, so below 1 they learn more slowly and cost more.
     """
 
     tasks: int
     outputs: int
     sharing: str = "dmtl"
     form: str = "tucker"
+    offset_scale: float = 1.0
 
     @nn.compact
     def __call__(self, inputs: int) -> tuple[Array, Array]:
@@ -61,9 +63,8 @@ class Head(nn.Module):
             return self._factorised(inputs), bias
         if self.sharing == "offset":
             common = self.param("common", nn.initializers.zeros, (1, inputs, self.outputs))
-            return common + self.param(
-                "offsets", nn.initializers.zeros, (self.tasks, inputs, self.outputs)
-            ), bias
+            offsets = self.param("offsets", nn.initializers.zeros, (self.tasks, inputs, self.outputs))
+            return common + self.offset_scale * offsets, bias
         return self._factor("kernel", inputs, self.tasks, inputs, self.outputs), bias
 
     def _factorised(self, inputs: int) -> Array:
