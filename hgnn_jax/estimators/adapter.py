@@ -26,7 +26,8 @@ class DomainAdapter(ClassifierMixin, Estimator):
         method: `rada`, `multiclass` (RADA without its regulariser), `mada`, `dann`, `source_only`;
             our `rada_pseudo` or `centred`; or `auto`, which picks among those two and source only
             without target labels (see `recipe_["choice"]`) and may improve between releases.
-        sources: how `rada_pseudo` treats several sources: `pool`, `exchange` or `auto`. The rest pool.
+        sources: how `rada_pseudo` treats several sources: `pool` (as `auto` and all other
+            methods do) or `exchange`.
         steps: None fits it to the data's size.
         batch_size: rows from each side.
         learning_rate: of SGD, before its decay.

@@ -53,9 +53,7 @@ class Planner:
         self.given, self.rows, self.classes = given, rows, classes
         self.is_target = rows.group == rows.group.max()
         self.source_sample, self.target_sample = _sample(~self.is_target), _sample(self.is_target)
-        # Exchanging takes a batch from every source, so `auto` pools when there are many.
-        most = {"pool": 1, "auto": 8, "exchange": math.inf}[given["sources"]]
-        self.exchanges = 1 < rows.group.max() <= most
+        self.exchanges = given["sources"] == "exchange" and rows.group.max() > 1
 
     @functools.cached_property
     def components(self) -> tuple[np.ndarray, np.ndarray]:
