@@ -1,6 +1,7 @@
 """Interrupted runs, full disks, and several hosts."""
 
 import errno
+import glob
 import json
 import os
 import signal
@@ -60,9 +61,11 @@ def test_other_settings_or_data_are_refused_by_name(tmp_path):
         MultiTaskClassifier(checkpoint_dir=tmp_path).fit(X, Y)
 
 
-def wait_for(condition, process):
-    deadline = time.monotonic() + 200
-    while not condition() and process.poll() is None and time.monotonic() < deadline:
+def wait_for(pattern, process, count=1):
+    """Until `count` different paths have matched. Going by progress suits a machine of any speed."""
+    seen, deadline = set(), time.monotonic() + 200
+    while len(seen) < count and process.poll() is None and time.monotonic() < deadline:
+        seen.update(glob.glob(str(pattern)))
         time.sleep(0.002)
 
 
@@ -75,14 +78,16 @@ def test_killed_or_terminated_a_command_continues_to_identical_results(tmp_path)
     for trial in range(-1, KILLS):
         out = tmp_path / f"run{trial}"
         process = start(*command, out, "--checkpoint-seconds", 0)
-        wait_for(lambda out=out: any(out.glob("work/*/*/latest.json")), process)
+        wait_for(out / "work/*/*/latest.json", process)
         if trial < 0:
             process.send_signal(signal.SIGTERM)
             assert "stopped after saving" in finish(process, 143)
         else:
-            time.sleep(rng.uniform(0, 2))
-            if trial % 2 == 0:  # in the middle of a save
-                wait_for(lambda out=out: any(out.glob("work/*/*/step-*tmp*")), process)
+            wait_for(out / "work/*/*/step-*00", process, rng.integers(1, 8))
+            if trial % 2:
+                time.sleep(rng.uniform(0, 0.1))
+            else:  # in the middle of a save
+                wait_for(out / "work/*/*/step-*tmp*", process)
             process.kill()
             finish(process, -signal.SIGKILL)
         python(*command, out)

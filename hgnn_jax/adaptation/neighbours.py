@@ -1,9 +1,11 @@
 """The graph of nearest rows: smoothing over it, and how well classes follow it. In neither paper."""
 
+from typing import TypeAlias
+
 import numpy as np
 import scipy.sparse
 
-Graph = scipy.sparse.csr_array
+Graph: TypeAlias = scipy.sparse.csr_array
 
 
 def neighbour_graph(x: np.ndarray, neighbours: int = 5) -> Graph:

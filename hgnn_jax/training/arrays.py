@@ -39,7 +39,7 @@ def _save(path: epath.Path, tree: dict[str, np.ndarray]) -> None:
 
 
 def _file_digests(folder: epath.Path, prefix: str = "") -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for path in folder.iterdir():
         if path.is_dir():
             found |= _file_digests(path, f"{prefix}{path.name}/")
