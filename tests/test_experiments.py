@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from pyarrow import parquet
 import scipy.io
 
 from hgnn_jax.data.reading import read
@@ -149,6 +150,9 @@ def test_the_command_trains_from_a_manually_downloaded_tfds_set(tfds, cli, rando
         "adapt", "tfds:office_home@art", "tfds:office_home@product", *images, "--steps", 5, "--out", "run"
     )
     cli("multitask", "tfds:absent", "--out", "never", fails="not prepared")
+    (shard,) = tmp_path.glob("tfds/office_home/*/*-art.parquet*")
+    parquet.write_table(parquet.read_table(shard).slice(5), shard)
+    cli("multitask", "tfds:office_home@art", "--out", "never", fails="60 of the 65 records")
 
 
 def test_tfrecord_shards_need_no_tensorflow(tmp_path):

@@ -7,9 +7,11 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core import file_adapters
 
 from hgnn_jax.data import benchmarks
 from hgnn_jax.data.errors import InputError
@@ -26,7 +28,9 @@ class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # ty
 
     def download_and_prepare(self, *, download_config: Any = None, **kwargs: Any) -> None:
         config = (download_config or tfds.download.DownloadConfig()).replace(try_download_gcs=False)
-        super().download_and_prepare(download_config=config, **kwargs)
+        # TFDS 4.9.10's Parquet writer skips rows between its batches, so a shard goes as one batch.
+        with mock.patch.object(file_adapters.ParquetFileAdapter, "_BATCH_SIZE", 2**30, create=True):
+            super().download_and_prepare(download_config=config, **kwargs)
 
     def _info(self) -> Any:
         features = {

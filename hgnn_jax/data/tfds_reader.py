@@ -88,6 +88,11 @@ def _read_split(info: Any, folder: Path, split: str, name: str) -> Dataset:
                 raise
             except Exception as error:  # protobuf, Arrow and struct each have their own
                 raise InputError(f"{folder / shard} is truncated or damaged") from error
+    if len(files) != (expected := info.splits[split].num_examples):
+        raise InputError(
+            f"{folder} holds {len(files):,} of the {expected:,} records of {split}; prepare it again. TFDS "
+            "4.9.10 loses records when it writes Parquet: use file_format='array_record'"
+        )
     paths = np.array([f"{split}/{i:07d}" for i in range(len(files))], object)
     x, y = np.array(list(map(str, files)), object), np.array(labels, object)
     data = Dataset(x, y if any(labels) else None, repeated(split, len(x)), name, paths, "classification")
