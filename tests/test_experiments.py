@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from pyarrow import parquet
 import scipy.io
+from pyarrow import parquet
 
 from hgnn_jax.data.reading import read
 from tests.helpers import blobs, write_images
