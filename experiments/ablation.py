@@ -20,5 +20,5 @@ def experiment(run: common.Run) -> None:
 
 if __name__ == "__main__":
     parser = common.parser("ablation", __doc__, any_data="office_caltech")
-    common.add_multitask(parser, one_model=True)
+    common.add_multitask(parser, one_model="dmtl")
     raise SystemExit(common.main(parser, experiment))

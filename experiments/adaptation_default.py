@@ -1,17 +1,16 @@
 """Our default adapter on every pair: the accuracy of each candidate, and of its label-free choice."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from experiments import common
 from hgnn_jax.data.benchmarks import PARTIAL_CLASSES
-from hgnn_jax.evaluation import adaptation, tables
-from hgnn_jax.evaluation.study import scores
+from hgnn_jax.evaluation import tables
+from hgnn_jax.workflows import adaptation
+from hgnn_jax.workflows.inputs import Given
+from hgnn_jax.workflows.study import scores
 
-_CANDIDATE = "accuracy of candidate "
-_ABLATION = {
+_ABLATION: dict[str, Given] = {
     "rada_pseudo, no regulariser": {"method": "rada_pseudo", "relationship_weight": 0.0},
     "rada_pseudo, no discriminator": {
         "method": "rada_pseudo",
@@ -21,7 +20,7 @@ _ABLATION = {
 }
 
 
-def _target_rows(run: common.Run) -> Any:
+def _target_rows(run: common.Run) -> np.ndarray:
     labels, rng = run.data.labels(), np.random.default_rng(0)
     classes, codes = np.unique(labels, return_inverse=True)
     kept = rng.permutation(np.geomspace(1, 1 / run.args.imbalance, len(classes)))[codes] > rng.random(
@@ -32,10 +31,12 @@ def _target_rows(run: common.Run) -> Any:
 
 def experiment(run: common.Run) -> None:
     pairs = adaptation.ordered_pairs(run.data, run.args.pairs, _target_rows(run))
-    methods: dict[str, Any] = {"auto": {}} | (_ABLATION if run.args.ablation else {})
-    table = scores(adaptation.compare(run.study, run.data, pairs, methods, run.settings, run.args.seeds))
-    is_candidate = table.metric.str.startswith(_CANDIDATE)
-    table.loc[is_candidate, "method"] = table.metric.str.removeprefix(_CANDIDATE)
+    methods: dict[str, Given] = {"auto": {}} | (_ABLATION if run.args.ablation else {})
+    table = scores(
+        adaptation.compare(run.study, run.data, pairs, methods, run.for_adaptation, run.args.seeds)
+    )
+    is_candidate = table.metric.str.startswith(adaptation.CANDIDATE)
+    table.loc[is_candidate, "method"] = table.metric.str.removeprefix(adaptation.CANDIDATE)
     table.loc[is_candidate, "metric"] = "accuracy"
     best = table[is_candidate].groupby(["task", "seed", "metric"], sort=False, as_index=False).value.max()
     run.tables.extend([table, best.assign(method="best candidate, by target labels")])

@@ -2,19 +2,20 @@
 
 from experiments import common
 from hgnn_jax.cli import options
-from hgnn_jax.evaluation.adaptation import ordered_pairs
-from hgnn_jax.evaluation.embeddings import inspect_adaptation
+from hgnn_jax.methods.settings import AdaptationSettings
+from hgnn_jax.workflows.adaptation import ordered_pairs
+from hgnn_jax.workflows.inspection import inspect_adaptation
 
 
 def experiment(run: common.Run) -> None:
     pair = ordered_pairs(run.data, run.args.pair and [run.args.pair])[0]
     run.tables.append(
-        inspect_adaptation(run.study, run.report, run.data, pair, run.settings, run.args.method)
+        inspect_adaptation(run.study, run.report, run.data, pair, run.for_adaptation, run.args.method)
     )
 
 
 if __name__ == "__main__":
     parser = common.parser("alignment", __doc__, any_data="office31")
     parser.add_argument("--pair", metavar="SOURCE:TARGET", help="default: the first two domains")
-    parser.add_argument("--method", choices=options.METHODS[:-1], default="rada", help="default: rada")
+    options.add_settings(parser, AdaptationSettings, method="rada")
     raise SystemExit(common.main(parser, experiment))

@@ -5,20 +5,23 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, get_args
 
+import numpy as np
 import pandas as pd
 
 from hgnn_jax.cli import options, running
+from hgnn_jax.core.choices import Form, Sharing
+from hgnn_jax.core.errors import check_choice
 from hgnn_jax.data import benchmarks, reading
-from hgnn_jax.data.errors import check_choice
 from hgnn_jax.data.record import Dataset
-from hgnn_jax.evaluation import adaptation, multitask
-from hgnn_jax.evaluation.inputs import with_kind
-from hgnn_jax.evaluation.report import Report
-from hgnn_jax.evaluation.study import Study, open_study
+from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
+from hgnn_jax.workflows import adaptation, multitask
+from hgnn_jax.workflows.inputs import Given, with_kind
+from hgnn_jax.workflows.report import Report
+from hgnn_jax.workflows.study import Study, open_study
 
-ADAPTATION_METHODS = ("source_only", "dann", "multiclass", "rada", "rada_y_to_d", "auto")
+ADAPTATION_ROWS = ("source_only", "dann", "multiclass", "rada", "rada_y_to_d", "auto")
 
 
 class Run(NamedTuple):
@@ -29,8 +32,12 @@ class Run(NamedTuple):
     tables: list[pd.DataFrame]  # what is added here goes to results.csv
 
     @property
-    def settings(self) -> dict[str, Any]:
-        return options.estimator_settings(self.args)
+    def for_multitask(self) -> Given:
+        return options.estimator_settings(self.args, MultiTaskSettings)
+
+    @property
+    def for_adaptation(self) -> Given:
+        return options.estimator_settings(self.args, AdaptationSettings)
 
 
 def base_parser(name: str, description: str | None) -> argparse.ArgumentParser:
@@ -49,7 +56,7 @@ def parser(name: str, description: str | None, any_data: str | None = None) -> a
         parser.add_argument(
             "--data", default=any_data, help=f"a path or a built-in name (default: {any_data})"
         )
-        parser.add_argument("--kind", choices=("classification", "regression"), help="default: inferred")
+        options.add_kind(parser)
         options.add_reading(parser)
     else:
         parser.add_argument("--data", metavar="PATH", help="your copy, or a folder of its feature files")
@@ -57,38 +64,36 @@ def parser(name: str, description: str | None, any_data: str | None = None) -> a
             "--unverified", action="store_true", help="accept a copy that differs from the published"
         )
     options.add_images(parser)
-    options.add_training(parser)
+    options.add_training(parser, MultiTaskSettings)  # the adapter has these settings too
     return parser
 
 
-def add_multitask(parser: argparse.ArgumentParser, one_model: bool = False) -> None:
+def add_multitask(parser: argparse.ArgumentParser, one_model: Sharing | None = None) -> None:
+    """For a table of all the models; or for a study of one, whose default sharing is `one_model`."""
     group = parser.add_argument_group("multi-task")
     group.add_argument("--train-fraction", type=float, default=0.7, metavar="F", help="default: 0.7")
-    group.add_argument(
-        "--recipe", choices=("default", "paper"), help="paper: the published batch, schedule and epochs"
-    )
+    options.add_settings(group, MultiTaskSettings, "recipe")
     if one_model:
         group.add_argument(
-            "--sharing", choices=options.SHARINGS[1:], default="dmtl", help="default: %(default)s"
+            "--sharing", choices=get_args(Sharing), default=one_model, help="default: %(default)s"
         )
-        group.add_argument("--form", choices=options.FORMS)
+        options.add_settings(group, MultiTaskSettings, "form")
     else:
+        form = MultiTaskSettings.form
         group.add_argument(
-            "--forms", nargs="+", choices=options.FORMS, default=["tucker"], help="default: tucker"
+            "--forms", nargs="+", choices=get_args(Form), default=[form], help=f"default: {form}"
         )
         group.add_argument(
             "--models", nargs="+", metavar="ROW", help="only these rows of the table, such as DMTL"
         )
 
 
-def add_adaptation(parser: argparse.ArgumentParser, methods: Sequence[str] = ADAPTATION_METHODS) -> None:
+def add_adaptation(parser: argparse.ArgumentParser, methods: Sequence[str] = ADAPTATION_ROWS) -> None:
     group = parser.add_argument_group("adaptation")
-    choices = f"from {', '.join(adaptation.METHODS)} (default: {' '.join(methods)})"
+    choices = f"from {', '.join(adaptation.table_rows())} (default: {' '.join(methods)})"
     group.add_argument("--methods", nargs="+", default=list(methods), metavar="NAME", help=choices)
     group.add_argument("--pairs", nargs="+", metavar="SOURCE:TARGET", help="default: every ordered pair")
-    group.add_argument(
-        "--discriminator-width", type=options.count, metavar="UNITS", help="default: 512; MADA 1,024"
-    )
+    options.add_settings(group, AdaptationSettings, "discriminator_width")
 
 
 def _load(args: argparse.Namespace) -> Dataset:
@@ -98,7 +103,7 @@ def _load(args: argparse.Namespace) -> Dataset:
 
 
 @contextlib.contextmanager
-def output(args: argparse.Namespace, data: Any) -> Iterator[tuple[Study, Report, list[pd.DataFrame]]]:
+def output(args: argparse.Namespace, data: str) -> Iterator[tuple[Study, Report, list[pd.DataFrame]]]:
     """The output folder. `data` identifies the input, so that a rerun on other data is refused."""
     settings = options.run_settings(args) | {"data": data}
     tag = hashlib.sha256(repr(sorted(settings.items())).encode()).hexdigest()[:6]
@@ -119,42 +124,44 @@ def main(parser: argparse.ArgumentParser, experiment: Callable[[Run], None]) -> 
     return running.run(command, parser.parse_args())
 
 
-def _chosen(what: str, available: Mapping[str, Any], wanted: Sequence[str]) -> dict[str, Any]:
+def _chosen(what: str, available: Mapping[str, Given], wanted: Sequence[str]) -> dict[str, Given]:
     for name in wanted:
         check_choice(what, name, list(available))
     return {name: available[name] for name in wanted}
 
 
 def compare_models(
-    run: Run, models: multitask.Methods, baselines: bool = True, **defaults: Any
+    run: Run, models: Mapping[str, Given], baselines: bool = True, defaults: Given | None = None
 ) -> pd.DataFrame:
-    settings = defaults | {k: v for k, v in run.settings.items() if k != "discriminator_width"}
+    settings = {**(defaults or {}), **run.for_multitask}
     fraction = run.args.train_fraction
     results = multitask.compare(run.study, run.data, models, settings, run.args.seeds, fraction, baselines)
     run.tables.append(multitask.describe(run.report, run.data, results, fraction))
     return run.tables[-1]
 
 
-def multitask_table(run: Run, **defaults: Any) -> None:
+def multitask_table(run: Run, defaults: Given | None = None) -> None:
     """HGNN's main comparison: three models without and with it; and our own default."""
     models = multitask.paper_models(run.args.forms)
     if run.args.recipe != "paper":
         models["auto"] = {}
-    compare_models(run, _chosen("--models", models, run.args.models or list(models)), **defaults)
+    compare_models(run, _chosen("--models", models, run.args.models or list(models)), defaults=defaults)
 
 
-def adaptation_table(run: Run, domains: str = "", target_rows: Any = True, **defaults: Any) -> None:
+def adaptation_table(
+    run: Run, domains: str = "", target_rows: np.ndarray | bool = True, defaults: Given | None = None
+) -> None:
     """RADA's main comparison. `domains` limits it to those with these one-letter names."""
     wanted = run.args.pairs or [f"{s}:{t}" for s in domains for t in domains if s != t]
     pairs = adaptation.ordered_pairs(run.data, wanted, target_rows)
-    methods = _chosen("--methods", adaptation.METHODS, options.names(",".join(run.args.methods)))
-    settings = defaults | {k: v for k, v in run.settings.items() if k != "recipe"}
+    methods = _chosen("--methods", adaptation.table_rows(), options.names(",".join(run.args.methods)))
+    settings = {**(defaults or {}), **run.for_adaptation}
     results = adaptation.compare(run.study, run.data, pairs, methods, settings, run.args.seeds)
     run.tables.append(adaptation.describe(run.report, run.data, results))
 
 
 def two_study_parser(
-    name: str, description: str | None, study: str = "multitask", methods: Sequence[str] = ADAPTATION_METHODS
+    name: str, description: str | None, study: str = "multitask", methods: Sequence[str] = ADAPTATION_ROWS
 ) -> argparse.ArgumentParser:
     both = parser(name, description)
     both.add_argument(
@@ -165,8 +172,8 @@ def two_study_parser(
     return both
 
 
-def two_studies(run: Run, domains: str = "", **defaults: Any) -> None:
+def two_studies(run: Run, domains: str = "", defaults: Given | None = None) -> None:
     if run.args.study != "adaptation":
-        multitask_table(run, **defaults)
+        multitask_table(run, defaults)
     if run.args.study != "multitask":
-        adaptation_table(run, domains, **defaults)
+        adaptation_table(run, domains, defaults=defaults)

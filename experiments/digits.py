@@ -5,7 +5,7 @@ from experiments import common
 
 def experiment(run: common.Run) -> None:
     budget = {} if run.args.recipe == "paper" else {"steps": 300}
-    common.two_studies(run, "", **budget)
+    common.two_studies(run, defaults=budget)
 
 
 if __name__ == "__main__":

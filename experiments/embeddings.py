@@ -1,17 +1,16 @@
 """Inside HGNN: t-SNE of training and test features without and with it, attention maps, diagnostics."""
 
 from experiments import common
-from hgnn_jax.evaluation.embeddings import inspect_multitask
+from hgnn_jax.workflows.inspection import inspect_multitask
 
 
 def experiment(run: common.Run) -> None:
     run.tables.append(
-        inspect_multitask(run.study, run.report, run.data, run.settings, run.args.train_fraction)
+        inspect_multitask(run.study, run.report, run.data, run.for_multitask, run.args.train_fraction)
     )
 
 
 if __name__ == "__main__":
     parser = common.parser("embeddings", __doc__, any_data="office_caltech")
-    common.add_multitask(parser, one_model=True)
-    parser.set_defaults(sharing="tnrmtl")  # the model in the paper's figures
+    common.add_multitask(parser, one_model="tnrmtl")  # the model in the paper's figures
     raise SystemExit(common.main(parser, experiment))

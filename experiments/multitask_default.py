@@ -1,7 +1,8 @@
 """Our default multi-task recipe against the simple baselines and DMTL, and what each of its parts adds."""
 
 from experiments import common
-from hgnn_jax.evaluation import multitask, tables
+from hgnn_jax.evaluation import tables
+from hgnn_jax.evaluation.kinds import judging
 
 
 def experiment(run: common.Run) -> None:
@@ -12,10 +13,9 @@ def experiment(run: common.Run) -> None:
     if run.data.kind == "classification":
         models["auto, no exchange"] = {"augment": "prototype", "borrowed_rows": 0}
     scores = common.compare_models(run, models | {"auto": {}})
-    rivals = [*multitask.baseline_names(run.data), "DMTL"]
+    rivals = [*judging(run.data).baselines, "DMTL"]
     run.report.text(
-        "With DMTL among the baselines, "
-        + tables.verdict(scores, multitask.metric_of(run.data), "auto", rivals)
+        "With DMTL among the baselines, " + tables.verdict(scores, judging(run.data).metric, "auto", rivals)
     )
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from experiments import common
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.benchmarks import PARTIAL_CLASSES
-from hgnn_jax.data.errors import InputError
 
 
 def experiment(run: common.Run) -> None:

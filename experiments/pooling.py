@@ -1,16 +1,17 @@
 """HGNN with max pooling against HGNN with mean pooling."""
 
 from experiments import common
-from hgnn_jax.evaluation import multitask, tables
+from hgnn_jax.evaluation import tables
+from hgnn_jax.evaluation.kinds import judging
 
 
 def experiment(run: common.Run) -> None:
     models = {f"{pooling} pooling": {"augment": "hgnn", "pooling": pooling} for pooling in ("max", "mean")}
     scores = common.compare_models(run, models, baselines=False)
-    run.report.text(tables.verdict(scores, multitask.metric_of(run.data), "max pooling", ["mean pooling"]))
+    run.report.text(tables.verdict(scores, judging(run.data).metric, "max pooling", ["mean pooling"]))
 
 
 if __name__ == "__main__":
     parser = common.parser("pooling", __doc__, any_data="office_caltech")
-    common.add_multitask(parser, one_model=True)
+    common.add_multitask(parser, one_model="dmtl")
     raise SystemExit(common.main(parser, experiment))

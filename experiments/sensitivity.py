@@ -2,13 +2,14 @@
 
 from experiments import common
 from hgnn_jax.cli import options
-from hgnn_jax.evaluation import multitask, plots, tables
+from hgnn_jax.evaluation import plots, tables
+from hgnn_jax.evaluation.kinds import judging
 
 
 def experiment(run: common.Run) -> None:
     levels, sizes = ("task", "class") if run.data.kind == "classification" else ("task",), run.args.sizes
     models = {f"{level} size {n}": {"augment": "hgnn", f"{level}_size": n} for level in levels for n in sizes}
-    metric = multitask.metric_of(run.data)
+    metric = judging(run.data).metric
     means = tables.by_seed(common.compare_models(run, models, baselines=False), metric).mean()
     lines = {level: (list(map(str, sizes)), [means[f"{level} size {n}"] for n in sizes]) for level in levels}
     run.report.figure(plots.curves({metric: lines}, "embedding size"), "The mean over tasks and seeds.")
@@ -17,5 +18,5 @@ def experiment(run: common.Run) -> None:
 if __name__ == "__main__":
     parser = common.parser("sensitivity", __doc__, any_data="office_caltech")
     parser.add_argument("--sizes", nargs="+", type=options.count, default=[4, 8, 16, 32, 64])
-    common.add_multitask(parser, one_model=True)
+    common.add_multitask(parser, one_model="dmtl")
     raise SystemExit(common.main(parser, experiment))

@@ -3,8 +3,9 @@
 import pandas as pd
 
 from experiments import common
-from hgnn_jax.evaluation import adaptation, tables
-from hgnn_jax.evaluation.study import scores
+from hgnn_jax.evaluation import tables
+from hgnn_jax.workflows import adaptation
+from hgnn_jax.workflows.study import scores
 
 
 def experiment(run: common.Run) -> None:
@@ -16,10 +17,10 @@ def experiment(run: common.Run) -> None:
     methods |= {
         f"rada_pseudo, {way}": {"method": "rada_pseudo", "sources": way} for way in ("pool", "exchange")
     }
-    together = scores(adaptation.compare(run.study, data, left_out, methods, run.settings, seeds))
+    together = scores(adaptation.compare(run.study, data, left_out, methods, run.for_adaptation, seeds))
     single = {"best single source, by target labels": {"method": "rada_pseudo"}}
     alone = scores(
-        adaptation.compare(run.study, data, adaptation.ordered_pairs(data), single, run.settings, seeds)
+        adaptation.compare(run.study, data, adaptation.ordered_pairs(data), single, run.for_adaptation, seeds)
     )
     alone = alone[alone.metric == "accuracy"].assign(task="rest->" + alone.task.str.split("->").str[-1])
     run.tables.extend(

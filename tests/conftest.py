@@ -4,7 +4,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from hgnn_jax.data.errors import InputError
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.training import placement
 
 os.environ["NO_GCE_CHECK"] = "true"  # or google.auth, which TFDS imports, asks a cloud address

@@ -1,9 +1,11 @@
 """Small data sets and processes for the tests."""
 
+import contextlib
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -12,7 +14,7 @@ import pytest
 from flax import traverse_util
 from PIL import Image
 
-from hgnn_jax.training import runtime
+from hgnn_jax.training import Sampler, checkpoints, runtime
 
 ROOT = Path(__file__).parent.parent
 
@@ -40,6 +42,31 @@ def on_devices(count):
     if jax.device_count() < count:
         pytest.skip(f"needs {count} devices")
     return runtime(devices=tuple(jax.devices()[:count]))
+
+
+@contextlib.contextmanager
+def interrupted(after_step):
+    """Stops the fit inside with Ctrl-C, as soon as it has saved that step."""
+    save = checkpoints.Checkpoints.save
+
+    def then_stop(self, step, *rest):
+        save(self, step, *rest)
+        if step == after_step:
+            raise KeyboardInterrupt
+
+    patch = mock.patch.object(checkpoints.Checkpoints, "save", then_stop)
+    with patch, runtime(checkpoint_seconds=0), pytest.raises(KeyboardInterrupt):
+        yield
+
+
+@contextlib.contextmanager
+def steps_trained():
+    """A list of the number of every step that is trained inside."""
+    steps, deal = [], Sampler.deal
+    with mock.patch.object(
+        Sampler, "deal", lambda self, call, *rest: steps.extend(call) or deal(self, call, *rest)
+    ):
+        yield steps
 
 
 def assert_trees_close(a, b, atol):

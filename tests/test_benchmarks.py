@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.data import benchmarks
-from hgnn_jax.data.errors import InputError
 from hgnn_jax.data.reading import read
 from tests.helpers import write_images
 

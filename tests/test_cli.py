@@ -9,13 +9,11 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
-from hgnn_jax import load
-from hgnn_jax.adaptation.networks import METHODS
-from hgnn_jax.cli import options
-from hgnn_jax.estimators.multitask_recipes import AUGMENTS
-from hgnn_jax.multitask.heads import FORMS, SHARINGS
-from tests.helpers import ROOT, assert_trees_close, python, table, write_images
+from hgnn_jax import DomainAdapter, load
+from hgnn_jax.data.limits import MAX_PIXELS
+from tests.helpers import ROOT, assert_trees_close, blobs, python, steps_trained, table, write_images
 
 ROLES = ["--label", "outcome", "--task", "site"]
 QUICK = ["--steps", 100, "--seeds", 2]
@@ -25,11 +23,9 @@ def text_frame(path):
     return pd.read_csv(path, dtype=str)
 
 
-def test_help_imports_nothing_heavy_and_offers_every_choice():
+def test_help_imports_nothing_heavy():
     script = "import sys, hgnn_jax.cli.main as m; m.build_parser().format_help(); print(*sys.modules)"
     assert not {"jax", "numpy", "pandas", "sklearn"} & set(python("-c", script).split())
-    assert (options.SHARINGS[1:], options.AUGMENTS[1:], options.FORMS) == (SHARINGS, AUGMENTS, FORMS)
-    assert set(METHODS) < set(options.METHODS)
 
 
 def test_multitask_predict_and_export(cli):
@@ -122,10 +118,60 @@ def test_target_labels_only_score(cli):
             "adapt", "source.csv", f"{name}.csv", "--label", "outcome", "--steps", 100, "--out", name
         )
         assert_trees_close(
-            (load(name).params_, load(name).predictor_), (load("true").params_, load("true").predictor_), 0
+            (load(name).params_, load(name).learnt_.model),
+            (load("true").params_, load("true").learnt_.model),
+            0,
         )
     assert "proxies" in printed["none"] and "Chose " in printed["none"]
     assert "Accuracy on" in printed["true"] and "Accuracy on" not in printed["none"]
+
+
+@pytest.mark.parametrize(
+    ("method", "networks"), [("auto", 2), ("centred", 1), ("rada", 2), ("source_only", 1)]
+)
+def test_adapt_trains_the_source_only_model_once(cli, method, networks):
+    source, target = table().drop(columns="site"), table(seed=1).drop(columns="site")
+    source.to_csv("source.csv", index=False)
+    target.to_csv("target.csv", index=False)
+    with steps_trained() as steps:
+        cli(
+            "adapt",
+            "source.csv",
+            "target.csv",
+            "--label",
+            "outcome",
+            "--steps",
+            100,
+            "--method",
+            method,
+            "--out",
+            "run",
+        )
+    assert len(steps) == 100 * networks
+    saved = load("run/model" if method == "source_only" else "run/source_only")
+    alone = DomainAdapter("source_only", steps=100).fit(
+        source.drop(columns="outcome"), source.outcome, target
+    )
+    np.testing.assert_array_equal(saved.predict_proba(target), alone.predict_proba(target))
+    assert (saved.get_params(), saved.recipe_) == (alone.get_params(), alone.recipe_)
+
+
+def test_the_report_passes_each_side_through_its_own_layers(cli):
+    """The target is the source plus a constant, so `centred` leaves nothing to tell them apart by."""
+    for name, seed, offset in (("source", 0, 0), ("target", 1, 20)):
+        x, y, _ = blobs(400, groups=1, seed=seed)
+        np.savez(name, x=x + offset, y=y)
+    cli("adapt", "source.npz", "target.npz", "--method", "centred", "--steps", 100, "--out", "run")
+    results = pd.read_csv("run/results.csv").set_index(["metric", "method"]).value["proxy_separability"]
+    assert results["source_only"] > 95 and results["centred"] < 60
+
+
+def test_a_huge_image_gets_one_message_and_no_warning(cli, random_weights, tmp_path, recwarn):
+    write_images(tmp_path, ["photos"], each=1)
+    Image.new("1", (12_000, MAX_PIXELS // 12_000 + 1)).save("photos/huge.png")
+    images = ["--backbone", "resnet18", "--weights", random_weights, "--image-size", 32]
+    cli("features", "photos", *images, "--out", "never", fails="huge.png exceeds the limit")
+    assert not [warning for warning in recwarn if warning.category is Image.DecompressionBombWarning]
 
 
 def test_images_with_a_flat_target_and_feature_files(cli, random_weights, tmp_path):

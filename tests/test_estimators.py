@@ -9,9 +9,9 @@ from sklearn.exceptions import NotFittedError
 
 from hgnn_jax import DomainAdapter, InputError, MultiTaskClassifier, MultiTaskRegressor
 from hgnn_jax import multitask as mt
-from hgnn_jax.estimators import labels
-from hgnn_jax.estimators.columns import Columns
-from hgnn_jax.estimators.scaling import fit_scaling, scale_rows
+from hgnn_jax.data import labels
+from hgnn_jax.encoders.columns import Columns
+from hgnn_jax.encoders.scaling import fit_scaling
 from tests.helpers import assert_trees_close, blobs, table
 
 X, Y, TASK = blobs()
@@ -48,7 +48,7 @@ def test_prediction_is_eq_3_with_embeddings_of_the_whole_training_set():
     model = MultiTaskClassifier("dmtl", "hgnn", **SMALL).fit(X, Y, TASK)
     by_task = [
         np.stack([a[t == TASK] for t in range(2)])
-        for a in (scale_rows(model.scaling_, X), model.hidden_features(X), Y)
+        for a in (model.learnt_.encode(X), model.hidden_features(X), Y)
     ]
     found, head = (
         jax.jit(mt.HGNN(3).apply)({"params": model.params_["hgnn"]}, *by_task),
@@ -107,7 +107,7 @@ def test_labels_that_differ_only_in_case_are_pointed_out(caplog):
 
 
 def test_column_coding():
-    columns = Columns.fit(pd.DataFrame({"n": [1, np.nan, 3, 8], "t": ["a", "b", "a", "b"]}))
+    columns = Columns().fit(pd.DataFrame({"n": [1, np.nan, 3, 8], "t": ["a", "b", "a", "b"]}))
     assert columns.transform(pd.DataFrame({"t": ["b", "new"], "n": [np.nan, 2]})).tolist() == [
         [3, 1, 0, 1],
         [2, 0, 0, 0],
@@ -128,11 +128,8 @@ def test_auto_scaling():
     deep = np.maximum(rng.standard_normal((300, 64)) + rng.standard_normal((2, 64))[y], 0)
     loudness = np.abs(rng.standard_normal((300, 64))) * (1 + y[:, None])
     cases = deep, np.round(3 * deep), deep * np.geomspace(1e-4, 1e4, 64), loudness, deep[:, :5]
-    assert [sorted(fit_scaling(x, "auto", y))[:-1] for x in cases] == [
-        ["by_row", "mean"],
-        ["by_row", "mean", "root"],
-        *[["mean"]] * 3,
-    ]
+    scalings = [fit_scaling(x, "auto", y) for x in cases]
+    assert [(s.by_row, s.root) for s in scalings] == [(True, False), (True, True), *[(False, False)] * 3]
 
 
 @pytest.mark.parametrize(
@@ -171,13 +168,35 @@ ADAPTER = {"steps": 200, "bottleneck": 16, "discriminator_width": 16}
 
 
 @pytest.mark.parametrize("method", ["source_only", "dann", "mada", "multiclass", "rada"])
-def test_adapters_learn_and_refit_identically(method):
+def test_adapters_learn_the_classes_and_refit_identically(method):
     model = DomainAdapter(method, **ADAPTER)
     first = model.fit(X, Y, X_target=NEW + 0.5).params_
     assert model.score(NEW + 0.5, Y) > 0.95 and model.transform(NEW).shape == (120, 16)
     assert_trees_close(model.fit(X, Y, X_target=NEW + 0.5).params_, first, 0)
     sizes = {"source_only": 0, "dann": 17 * 17, "mada": 3 * (17 * 33)}
     assert model.discriminator_size_ == sizes.get(method, 17 * 19)
+
+
+def drifted(seed):
+    """Three classes, each high in a column of its own. In the target, the first column reads high."""
+    rng, y = np.random.default_rng(seed), np.arange(300) % 3
+    source, target = 3 * np.eye(3, 6)[y] + 0.6 * rng.standard_normal((2, 300, 6))
+    return source, y, target + 3 * np.eye(6)[0]
+
+
+def drift_accuracies(method, **settings):
+    model = DomainAdapter(method, steps=1000, bottleneck=16, discriminator_width=32, **settings)
+    problems = {seed: drifted(seed) for seed in range(3)}
+    return np.array(
+        [model.set_params(seed=seed).fit(x, y, new).score(new, y) for seed, (x, y, new) in problems.items()]
+    )
+
+
+@pytest.mark.parametrize("method", ["dann", "rada"])
+def test_adversarial_methods_beat_source_only_under_drift_and_owe_it_to_the_reversal(method):
+    unadapted, adapted = drift_accuracies("source_only"), drift_accuracies(method)
+    assert adapted.min() > 0.95 and (adapted - unadapted).min() > 0.04
+    assert abs((drift_accuracies(method, reversal=0) - unadapted).mean()) < 0.02
 
 
 def test_the_regulariser_lowers_the_divergence_and_relationships_have_names():

@@ -1,5 +1,7 @@
 """Splits, summaries, and what the studies may see."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,9 @@ from hgnn_jax import MultiTaskClassifier
 from hgnn_jax.evaluation import tables
 from hgnn_jax.evaluation.embeddings import augmented_features
 from hgnn_jax.evaluation.splits import training_rows
-from hgnn_jax.evaluation.study import Fit, open_study
+from hgnn_jax.methods.base import Diagnostics
 from hgnn_jax.training import placement
+from hgnn_jax.workflows.study import Fit, open_study
 from tests.helpers import blobs, on_devices
 
 
@@ -56,7 +59,8 @@ def test_formulas_stay_text_and_signed_labels_stay_as_given():
 def test_test_rows_carry_the_predicted_class_embedding():
     x, y, task = blobs()
     model = MultiTaskClassifier("dmtl", "hgnn", steps=100, hidden=16, learning_rate=0.02).fit(x, y, task)
-    model.predictor_["class_embeddings"] = np.tile(np.arange(3.0)[None, :, None], (2, 1, 8))
+    marked = Diagnostics(class_embeddings=np.tile(np.arange(3.0)[None, :, None], (2, 1, 8)))
+    model.learnt_ = dataclasses.replace(model.learnt_, diagnostics=marked)
     np.testing.assert_array_equal(augmented_features(model, x, task)[:, -1], model.predict(x, task))
 
 

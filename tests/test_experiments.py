@@ -13,6 +13,7 @@ import scipy.io
 from pyarrow import parquet
 
 from hgnn_jax.data.reading import read
+from hgnn_jax.evaluation import plots
 from tests.helpers import blobs, write_images
 
 
@@ -60,6 +61,18 @@ def features(tmp_path):
 def test_on_feature_files(experiment, features, name, arguments, methods, shown):
     results, page = experiment(name, "--data", features, *arguments)
     assert results.method.nunique() == methods and shown in page
+
+
+def test_the_t_sne_passes_each_side_through_its_own_layers(experiment, tmp_path, monkeypatch):
+    (tmp_path / "features").mkdir()
+    x, y, _ = blobs(groups=1)
+    for name, offset in (("near", 0), ("remote", 20)):
+        np.savez(tmp_path / "features" / name, x=x + offset, y=y)
+    plotted = []
+    monkeypatch.setattr(plots, "tsne", lambda features: plotted.append(features) or features[:, :2])
+    experiment("alignment", "--data", tmp_path / "features", "--method", "centred")
+    unadapted, centred = (np.abs(features[:120] - features[120:]).max() for features in plotted)
+    assert unadapted > 1 and centred < 1e-3
 
 
 def test_digits(experiment):

@@ -1,6 +1,7 @@
 """Every format, as people save it, and what bad files say."""
 
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,10 @@ import scipy.io
 import scipy.sparse
 from PIL import Image
 
-from hgnn_jax.data import errors, images
-from hgnn_jax.data.errors import InputError
-from hgnn_jax.data.reading import like, read
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.data import images, limits
+from hgnn_jax.data.paths import like
+from hgnn_jax.data.reading import read
 from hgnn_jax.data.record import Options
 from tests.helpers import blobs, table, write_images
 
@@ -165,6 +167,20 @@ def test_bad_files_name_the_cause(tmp_path, content, message):
         read(saved(tmp_path, content))
 
 
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda path: np.save(path, np.array([{}] * 3)), "pickled"),
+        (lambda path: path.write_bytes(pickle.dumps(X)), "pickled"),
+        (lambda path: path.write_bytes(b"neither an array nor a pickle"), "damaged"),
+    ],
+)
+def test_pickles_are_told_from_damage_by_their_headers(tmp_path, write, message):
+    write(tmp_path / "x.npy")
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "x.npy")
+
+
 @pytest.mark.parametrize("level", ["", "images/"])
 def test_image_trees_among_stray_files(tmp_path, level):
     write_images(tmp_path, [f"{d}/{level}{c}" for d in ("lab", "wild") for c in ("cat", "dog")])
@@ -211,10 +227,11 @@ def test_unusual_images_decode_like_plain_ones(tmp_path):
         )
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_unreadable_and_huge_images(tmp_path):
     (path,) = write_images(tmp_path, ["a"], each=1)
     with pytest.raises(InputError, match="cut.png is not a readable image"):
         images.decode(saved(tmp_path, path.read_bytes()[:200], "cut.png"))
-    Image.new("1", (12_000, errors.MAX_PIXELS // 12_000 + 1)).save(tmp_path / "huge.png")
+    Image.new("1", (12_000, limits.MAX_PIXELS // 12_000 + 1)).save(tmp_path / "huge.png")
     with pytest.raises(InputError, match="huge.png exceeds the limit"):
         images.decode(tmp_path / "huge.png")

@@ -3,14 +3,18 @@
 import chex
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn.datasets import make_moons
 
-from hgnn_jax import DomainAdapter
-from hgnn_jax.adaptation.neighbours import agreement, neighbour_graph
-from hgnn_jax.adaptation.pseudo_labels import principal_components, pseudo_labels
-from hgnn_jax.adaptation.pseudo_objective import pseudo_state
-from hgnn_jax.adaptation.selection import Trust, choose
-from hgnn_jax.multitask import prototypes, ridge
+from hgnn_jax import DomainAdapter, MultiTaskClassifier
+from hgnn_jax.encoders import Classes, Values
+from hgnn_jax.methods import Problem, prototypes, ridge
+from hgnn_jax.methods.exchange import exchange
+from hgnn_jax.methods.neighbours import agreement, neighbour_graph
+from hgnn_jax.methods.projection import principal_components
+from hgnn_jax.methods.pseudo_labels import pseudo_labels
+from hgnn_jax.methods.rada_pseudo import guidance
+from hgnn_jax.methods.selection import Trust, choose
 from hgnn_jax.multitask.objective import margin_losses
 from tests.helpers import blobs
 
@@ -27,7 +31,7 @@ class Equations(chex.TestCase):
     def test_exchange(self):
         counts = np.array([[2.0, 1], [3, 0], [1, 0]])
         sums = RNG.standard_normal((3, 2, 4)) * (counts > 0)[..., None]
-        drawn, _ = self.variant(prototypes.exchange)(sums, counts)
+        drawn, _ = self.variant(exchange)(sums, counts)
         weights = [counts[s, 0] * np.exp(2 * cosine(sums[0, 0], sums[s, 0])) for s in (1, 2)]
         np.testing.assert_allclose(
             drawn[0, 0], np.average(sums[1:, 0] / counts[1:, :1], 0, weights), atol=1e-6
@@ -37,16 +41,16 @@ class Equations(chex.TestCase):
     @chex.variants(with_jit=True, without_jit=True)
     def test_prototype_logits(self):
         x, y, task = blobs(60)
-        fitted = prototypes.fit_prototypes(x, y, task)["prototypes"]
+        fitted = prototypes.fit_prototypes(Problem(x, y, task, Classes(np.arange(3))), 1.0)[0]
         row = x[1] - sum(
-            d * (x[1] @ axis) * axis for d, axis in zip(fitted["damping"], fitted["axes"], strict=True)
+            d * (x[1] @ axis) * axis
+            for d, axis in zip(fitted.whitening.damping, fitted.whitening.axes, strict=True)
         )
         sums = [
-            sum(np.exp(10 * cosine(row, fitted["embeddings"][t, k]) + 0.5 * t) for t in (0, 1))
-            for k in range(3)
+            sum(np.exp(10 * cosine(row, fitted.embeddings[t, k]) + 0.5 * t) for t in (0, 1)) for k in range(3)
         ]
-        actual = self.variant(prototypes.prototype_logits)(fitted, x[1:2], task[1:2])
-        np.testing.assert_allclose(actual[0], 6 / 66 * np.log(sums), atol=1e-5)
+        actual = self.variant(prototypes.Prototypes.outputs)(fitted, x[1:2], task[1:2])
+        np.testing.assert_allclose(actual[0], 0.1 * np.log(sums), atol=1e-5)
 
     @chex.variants(with_jit=True, without_jit=True)
     def test_margin_losses(self):
@@ -54,12 +58,20 @@ class Equations(chex.TestCase):
         np.testing.assert_allclose(actual, [0, 2 / 3], atol=1e-6)
 
 
+def test_prototypes_join_the_network_with_less_weight_as_rows_grow():
+    x, y, task = blobs(60)
+    model = MultiTaskClassifier(steps=100, hidden=16).fit(x, y, task)
+    (network, embeddings), scaled = model.learnt_.model.members, model.learnt_.encode(x)
+    logits = network.outputs(scaled, task) + 10 * 6 / 66 * embeddings.outputs(scaled, task)
+    np.testing.assert_allclose(model.predict_proba(x, task), softmax(logits, axis=1), atol=1e-5)
+
+
 @pytest.mark.parametrize("offset", [0.0, 2.0])
 def test_linear_model_shares_as_much_as_the_tasks_allow(offset):
     rng, task = np.random.default_rng(0), np.arange(400) % 20
     x, weights = rng.standard_normal((400, 5)), 1 + offset * rng.standard_normal((20, 5))
     y = (x * weights[task]).sum(1) + task + 0.3 * rng.standard_normal(400)
-    fitted = ridge.fit_linear(x, y, [np.flatnonzero(task == t) for t in range(20)])
+    fitted = ridge.fit_linear(Problem(x, y, task, Values(np.zeros(20), np.ones(20))))
     assert np.abs(fitted.kernel - weights).mean() < (0.1 if offset else 0.03)
     assert ridge.blend_weight(y + 1, y - 3, y) == pytest.approx(0.75)
 
@@ -70,7 +82,7 @@ def test_pseudo_labels_empty_the_classes_that_the_target_lacks():
     source, target = principal_components(x[side == 0], x[kept] + 5)
     guessed = pseudo_labels(source, y[side == 0], target)
     assert (guessed == y[kept]).mean() > 0.98
-    weights = pseudo_state(y[side == 0], guessed, 10)["weights"]
+    weights = guidance(y[side == 0], guessed, 10).weights
     assert weights[:4].min() > 20 * weights[4:].max()
 
 

@@ -4,17 +4,28 @@ import errno
 import glob
 import json
 import os
+import shutil
 import signal
 import socket
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from hgnn_jax import DomainAdapter, InputError, MultiTaskClassifier, load
-from hgnn_jax.training import checkpoints, runtime
-from tests.helpers import assert_trees_close, blobs, finish, on_devices, python, start, table, write_images
+from hgnn_jax.training import arrays, checkpoints, runtime
+from tests.helpers import (
+    assert_trees_close,
+    blobs,
+    finish,
+    on_devices,
+    start,
+    steps_trained,
+    table,
+    write_images,
+)
 
 X, Y, TASK = blobs()
 KILLS = int(os.environ.get("HGNN_JAX_KILLS", 2))
@@ -28,8 +39,8 @@ def adapter(folder=None, **settings):
 def test_a_full_disk_leaves_the_last_checkpoint_which_resumes_on_any_device_count(tmp_path, monkeypatch):
     save = checkpoints.save_arrays
 
-    def fills_up(path, arrays):
-        manifest = save(path, arrays)
+    def fills_up(path, named):
+        manifest = save(path, named)
         if path.name == "step-200":
             raise OSError(errno.ENOSPC, "No space left on device")
         return manifest
@@ -69,30 +80,63 @@ def wait_for(pattern, process, count=1):
         time.sleep(0.002)
 
 
-def test_killed_or_terminated_a_command_continues_to_identical_results(tmp_path):
+def stop_inside_a_save(process, out):
+    """Freezes the process at a moment when a checkpoint is half written and an earlier one is whole."""
+    while process.poll() is None:
+        wait_for(out / "work/*/*/step-*tmp*", process)
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if half_written(out):
+            return
+        process.send_signal(signal.SIGCONT)
+
+
+def half_written(out):
+    return [path for path in out.glob("work/*/*/step-*tmp*") if (path.parent / "latest.json").exists()]
+
+
+@pytest.mark.slow
+def test_killed_or_terminated_a_command_continues_to_identical_results(tmp_path, cli):
     table().to_csv(tmp_path / "data.csv", index=False)
-    command = ["-m", "hgnn_jax", "multitask", tmp_path / "data.csv", "--label", "outcome", "--task", "site"]
+    command = ["multitask", tmp_path / "data.csv", "--label", "outcome", "--task", "site"]
     command += ["--augment", "hgnn", "--steps", 600, "--batch-size", 8, "--seeds", 1, "--out"]
-    python(*command, tmp_path / "whole")
+    with steps_trained() as every_step:
+        cli(*command, tmp_path / "whole")
     whole, rng = load(tmp_path / "whole"), np.random.default_rng(0)
     for trial in range(-1, KILLS):
         out = tmp_path / f"run{trial}"
-        process = start(*command, out, "--checkpoint-seconds", 0)
+        process = start("-m", "hgnn_jax", *command, out, "--checkpoint-seconds", 0)
         wait_for(out / "work/*/*/latest.json", process)
         if trial < 0:
             process.send_signal(signal.SIGTERM)
             assert "stopped after saving" in finish(process, 143)
         else:
-            wait_for(out / "work/*/*/step-*00", process, rng.integers(1, 8))
+            wait_for(out / "work/*/*/step-*00", process, rng.integers(1, 7))
             if trial % 2:
                 time.sleep(rng.uniform(0, 0.1))
-            else:  # in the middle of a save
-                wait_for(out / "work/*/*/step-*tmp*", process)
+            else:
+                stop_inside_a_save(process, out)
             process.kill()
             finish(process, -signal.SIGKILL)
-        python(*command, out)
+            assert trial % 2 or half_written(out), "the kill did not land in a save"
+        with steps_trained() as steps:
+            cli(*command, out)
+        assert len(steps) < len(every_step), "the rerun started afresh"
         assert (out / "results.csv").read_bytes() == (tmp_path / "whole" / "results.csv").read_bytes()
         assert_trees_close((load(out).params_, load(out).history_), (whole.params_, whole.history_), 0)
+        assert all(path.suffix == ".json" for path in (out / "work").iterdir())
+
+
+def test_a_full_disk_is_named_whatever_the_writer_says(tmp_path, monkeypatch):
+    def fails(path, tree):
+        raise ValueError("RESOURCE_EXHAUSTED")
+
+    monkeypatch.setattr(arrays, "_save", fails)
+    with pytest.raises(OSError, match="could not write .*: RESOURCE_EXHAUSTED"):
+        arrays.save_arrays(tmp_path / "step", {"w": np.ones(2)})
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
+    with pytest.raises(OSError, match="could not write .*: No space left on device"):
+        arrays.save_arrays(tmp_path / "step", {"w": np.ones(2)})
 
 
 def test_sigterm_saves_first(tmp_path, monkeypatch):

@@ -10,11 +10,20 @@ import pytest
 
 from experiments import tpu
 from experiments.speed.measure import compilations
-from hgnn_jax import DomainAdapter, MultiTaskClassifier, MultiTaskRegressor
-from hgnn_jax.estimators import adapter_recipes, multitask_recipes
+from hgnn_jax import DomainAdapter, MultiTaskClassifier
+from hgnn_jax.core.collectives import AXIS, masked_mean
+from hgnn_jax.core.numerics import row_dropout
+from hgnn_jax.encoders import Values
+from hgnn_jax.methods import (
+    ADAPTATION_METHODS,
+    AdaptationSettings,
+    MultiTaskSettings,
+    adversarial,
+    shared_network,
+)
+from hgnn_jax.methods.multitask_auto import MultiTaskAuto
+from hgnn_jax.methods.shared_network import SharedNetwork
 from hgnn_jax.training import ArraySource, NonFiniteLoss, Sampler, StreamSource, optimisers, train
-from hgnn_jax.training.collectives import AXIS, masked_mean
-from hgnn_jax.training.numerics import row_dropout
 from tests.helpers import assert_trees_close, blobs, on_devices
 
 X, Y, TASK = blobs()
@@ -35,10 +44,10 @@ def test_sampler_draws_distinct_rows_of_the_right_group_and_reaches_them_all(see
 
 
 def test_paper_recipe_draws_per_class_and_decays_by_epoch():
-    rows = tpu.random_rows(800, 4, 5, 2)
-    recipe = multitask_recipes.resolve(MultiTaskClassifier(recipe="paper").get_params(), rows, 5)
-    job = multitask_recipes.plan(recipe, rows, 5, 0)[1]
-    assert (recipe.sharing, recipe.augment, recipe.steps, recipe.l2) == ("dmtl", "hgnn", 200 * 3, 0.1)
+    rows = tpu.random_problem(800, 4, 5, 2)
+    method = MultiTaskAuto(MultiTaskSettings(recipe="paper")).choose(rows.target)
+    recipe, job = method.recipe(rows), method.job(rows)
+    assert (recipe.sharing, method.embeddings, recipe.steps, recipe.l2) == ("dmtl", "hgnn", 200 * 3, 0.1)
     assert [np.bincount(rows.y[task]).tolist() for task in job.sampler.rows(0)] == [[32] * 5] * 2
     assert [job.optimiser.schedule()(step) for step in (2, 3, 6)] == [0.02, 0.01, 0.02 / 3]
 
@@ -148,34 +157,30 @@ def test_pretrained_layers_move_at_a_tenth_of_the_rate():
 
 
 def every_step():
-    rows = tpu.random_rows(64, 512, 3, 2)
-    papers = [
-        {"sharing": s, "form": f, "augment": "hgnn"}
-        for s, f in (("dmtl", "tucker"), ("dmtrl", "tt"), ("tnrmtl", "tucker"))
-    ]
-    for settings in [*papers, {}]:
-        yield pytest.param(MultiTaskClassifier(**settings), rows, None, id=settings.get("sharing", "auto"))
-    numbers = dataclasses.replace(rows, y=rows.y.astype(np.float32))
-    yield pytest.param(MultiTaskRegressor(augment="hgnn"), numbers, None, id="regression")
-    for method in ("source_only", "dann", "mada", "multiclass", "rada", "rada_pseudo"):
-        yield pytest.param(DomainAdapter(method, discriminator_width=8), rows, None, id=method)
-    yield pytest.param(DomainAdapter("rada"), rows, "resnet18", id="fine-tuning")
+    rows = tpu.random_problem(64, 512, 3, 2)
+    for sharing, form in (("dmtl", "tucker"), ("dmtrl", "tt"), ("tnrmtl", "tucker")):
+        yield pytest.param(
+            SharedNetwork(MultiTaskSettings(sharing, form=form), "hgnn"), rows, None, id=sharing
+        )
+    yield pytest.param(SharedNetwork(MultiTaskSettings()), rows, None, id="auto")
+    numbers = dataclasses.replace(rows, y=rows.y.astype(np.float32), target=Values(np.zeros(2), np.ones(2)))
+    yield pytest.param(SharedNetwork(MultiTaskSettings(), "hgnn"), numbers, None, id="regression")
+    for name in ("source_only", "dann", "mada", "multiclass", "rada", "rada_pseudo"):
+        method = ADAPTATION_METHODS.build(name, AdaptationSettings(discriminator_width=8), "classification")
+        yield pytest.param(method, rows, None, id=name)
+    yield pytest.param(
+        adversarial.Adversarial(AdaptationSettings(), "rada"), rows, "resnet18", id="fine-tuning"
+    )
 
 
-@pytest.mark.parametrize(("model", "rows", "backbone"), list(every_step()))
-def test_every_training_step_lowers_for_tpu_and_cuda(model, rows, backbone, monkeypatch):
+@pytest.mark.parametrize(("method", "rows", "backbone"), list(every_step()))
+def test_every_training_step_lowers_for_tpu_and_cuda(method, rows, backbone, monkeypatch):
     def shapes_only(network, seed, *example):
         return jax.eval_shape(network.init, jax.random.key(0), *example)["params"]
 
-    for module in (adapter_recipes, multitask_recipes):
+    for module in (adversarial, shared_network):
         monkeypatch.setattr(module, "initial_params", shapes_only)
-    if isinstance(model, DomainAdapter):
-        job = adapter_recipes.Planner(model.get_params(), rows, 3).job(model.method)
-    else:
-        classes = 3 if isinstance(model, MultiTaskClassifier) else None
-        job = multitask_recipes.plan(
-            multitask_recipes.resolve(model.get_params(), rows, classes), rows, classes, 0
-        )[1]
+    job = method.job(rows)
     program, shapes = tpu.step_program(job, rows, jax.devices()[:4], backbone)
     exported = jax.export.export(jax.jit(program), platforms=["tpu", "cuda"])(*shapes)
     assert exported.platforms == ("tpu", "cuda") and "all_reduce" in exported.mlir_module()

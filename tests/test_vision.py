@@ -1,11 +1,13 @@
 """Backbones against PyTorch's results, the feature cache, and fine-tuning."""
 
+from typing import get_args
+
 import jax
 import numpy as np
 import pytest
 
 from hgnn_jax import DomainAdapter, InputError, MultiTaskClassifier, load
-from hgnn_jax.cli import options
+from hgnn_jax.core.choices import BackboneName
 from hgnn_jax.data.images import decode
 from hgnn_jax.estimators.export import export
 from hgnn_jax.vision import backbones, features
@@ -60,7 +62,7 @@ def test_vgg19_matches_pytorch_under_timms_names(torch, tmp_path):
 
 
 def test_the_command_offers_every_backbone_and_wrong_weights_are_refused(random_weights):
-    assert list(backbones.BACKBONES) == list(options.BACKBONES)
+    assert list(backbones.BACKBONES) == list(get_args(BackboneName))
     with pytest.raises(InputError, match="does not hold the weights of resnet50"):
         backbones.load_backbone("resnet50", random_weights)
 
@@ -118,7 +120,7 @@ def test_fine_tuning_agrees_on_one_and_two_devices_and_saves(random_weights, tmp
                     paths, y, paths[::2]
                 )
             )
-    one, two = ((m.params_, m.inputs_.tuned) for m in models)
+    one, two = ((m.params_, m.learnt_.encoder.tuned) for m in models)
     assert_trees_close(one, two, 1e-4)
     before = backbones.load_backbone("resnet18", random_weights).variables
     assert np.abs(one[1]["params"]["conv1"]["kernel"] - before["params"]["conv1"]["kernel"]).max() > 1e-5
@@ -139,4 +141,4 @@ def test_multitask_fine_tuning_learns(random_weights, tmp_path):
     model = MultiTaskClassifier("dmtl", "hgnn", steps=25, batch_size=4, hidden=16, **settings)
     assert model.fit(paths, y, np.arange(16) % 2).score(paths, y, np.arange(16) % 2) > 0.8
     pretrained = backbones.load_backbone("resnet18", random_weights).variables
-    assert_trees_close(model.inputs_.tuned["batch_stats"], pretrained["batch_stats"], 0)
+    assert_trees_close(model.learnt_.encoder.tuned["batch_stats"], pretrained["batch_stats"], 0)

@@ -6,7 +6,6 @@ import functools
 import importlib.util
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 import jax
 import numpy as np
@@ -17,29 +16,38 @@ from experiments.speed import growth
 from experiments.speed.measure import compilations, interleaved, seconds, steady_steps
 from hgnn_jax import DomainAdapter, MultiTaskClassifier
 from hgnn_jax.cli import running
+from hgnn_jax.core.choices import Adversary
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.data import benchmarks
-from hgnn_jax.data.errors import InputError
 from hgnn_jax.data.record import Dataset
-from hgnn_jax.estimators import adapter_recipes, multitask_recipes
-from hgnn_jax.estimators.base import Job, TrainingRows
-from hgnn_jax.estimators.scaling import fit_scaling, scale_rows
-from hgnn_jax.evaluation.inputs import frozen_features
-from hgnn_jax.evaluation.study import over_devices
+from hgnn_jax.encoders.scaling import fit_scaling
+from hgnn_jax.encoders.targets import Classes
+from hgnn_jax.estimators.base import Estimator
+from hgnn_jax.methods.adversarial import Adversarial
+from hgnn_jax.methods.problem import Problem
+from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
+from hgnn_jax.methods.shared_network import SharedNetwork
+from hgnn_jax.methods.trainer import Trainer
+from hgnn_jax.training.job import Job
 from hgnn_jax.training.placement import runtime
 from hgnn_jax.vision.backbones import load_backbone
 from hgnn_jax.vision.features import stream_features
+from hgnn_jax.workflows import inputs
+from hgnn_jax.workflows.scheduling import over_devices
 
 OURS = "hgnn-jax"
 Figures = Iterator[tuple[str, str, str, list[float]]]  # the case, who, the unit, and a value for each round
 
 
-def _rows(data: Dataset, group: np.ndarray, classes: int = 31) -> TrainingRows:
+def _rows(data: Dataset, group: np.ndarray, classes: int = 31) -> Problem:
     y = np.unique(data.labels(), return_inverse=True)[1].astype(np.int32) % classes
-    return TrainingRows(scale_rows(fit_scaling(data.x, "rows"), data.x), y, group.astype(np.int32))
+    return Problem(
+        fit_scaling(data.x, "rows").transform(data.x), y, group.astype(np.int32), Classes(np.arange(classes))
+    )
 
 
-def _adapter_job(method: str, rows: TrainingRows) -> Job:
-    return adapter_recipes.Planner(DomainAdapter(steps=2000).get_params(), rows, 31).job(method)
+def _adapter_job(method: Adversary, rows: Problem) -> Job:
+    return Adversarial(AdaptationSettings(steps=2000), method).job(rows)
 
 
 def _race(case: str, ours: Callable, rivals: Mapping[str, Callable], steps: int, rounds: int) -> Figures:
@@ -64,7 +72,7 @@ def steps(data: Dataset, rounds: int) -> Figures:
         rounds,
     )
 
-    def both(build: Any, rows: TrainingRows, job: Job) -> dict[str, Callable]:
+    def both(build: Callable, rows: Problem, job: Job) -> dict[str, Callable]:
         return {
             "PyTorch": build(rows.x, rows.y, job.sampler),
             "PyTorch, fused optimiser": build(rows.x, rows.y, job.sampler, True),
@@ -79,8 +87,7 @@ def steps(data: Dataset, rounds: int) -> Figures:
     rows = _rows(data, np.arange(len(data)) % 4, classes=10)  # Office-Caltech's shape
     square = jax.numpy.ones((2048, 2048))
     for size, count in ((32, 40), (320, 8)):
-        settings = MultiTaskClassifier("dmtl", "hgnn", batch_size=size).get_params()
-        job = multitask_recipes.plan(multitask_recipes.resolve(settings, rows, 10), rows, 10, 0)[1]
+        job = SharedNetwork(MultiTaskSettings("dmtl", batch_size=size), "hgnn").job(rows)
         rivals, case = both(pytorch.hgnn, rows, job), f"HGNN, {4 * size:,} rows"
         # The step's products: two input layers, forward and for the weights; and the graph's five.
         flops = 2 * 4 * size * 600 * (4 * 2048 + 5 * size)
@@ -101,7 +108,7 @@ def steps(data: Dataset, rounds: int) -> Figures:
 
 def fits(data: Dataset, rounds: int) -> Figures:
     source, target = data.only("amazon"), data.only("webcam")
-    models: dict[str, tuple[Any, tuple]] = {
+    models: dict[str, tuple[Estimator, tuple]] = {
         "RADA, 2,000 steps": (DomainAdapter("rada"), (source.x, source.y, target.x)),
         "DomainAdapter()": (DomainAdapter(), (source.x, source.y, target.x)),
         "DMTL + HGNN": (MultiTaskClassifier("dmtl", "hgnn"), (data.x, data.y, data.domain)),
@@ -111,7 +118,7 @@ def fits(data: Dataset, rounds: int) -> Figures:
         times: list[float] = []
 
         def fit(
-            seed: int, model: Any = model, arguments: tuple = arguments, times: list[float] = times
+            seed: int, model: Estimator = model, arguments: tuple = arguments, times: list[float] = times
         ) -> None:
             times.append(seconds(lambda: model.set_params(seed=seed).fit(*arguments)))
 
@@ -134,7 +141,7 @@ def studies(data: Dataset, rounds: int) -> Figures:
     if len(devices) > 1:
 
         def whole(_: int) -> None:
-            DomainAdapter()._train(job, rows)
+            Trainer().run(job, rows)
 
         def shared() -> None:
             with runtime(devices=tuple(devices)):
@@ -168,7 +175,7 @@ def extraction(rounds: int) -> Figures:
 def _figures(args: argparse.Namespace) -> Figures:
     jax.config.update("jax_enable_compilation_cache", False)  # compilation is measured too
     on_features = [part for part in (fits, steps, studies) if part.__name__ in args.parts]
-    data = frozen_features(benchmarks.load("office31", args.data), {}) if on_features else None
+    data = inputs.frozen(benchmarks.load("office31", args.data), {}).data if on_features else None
     for part in on_features:
         assert data is not None
         yield from part(data, args.seeds)

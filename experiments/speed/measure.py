@@ -2,23 +2,23 @@
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import jax
 import numpy as np
 
-from hgnn_jax.estimators.base import Job, TrainingRows
-from hgnn_jax.training import loop, optimisers
+from hgnn_jax.methods.problem import Problem
+from hgnn_jax.training import loop
 from hgnn_jax.training.batches import ArraySource
+from hgnn_jax.training.job import Job
 
 
-def seconds(function: Callable[[], Any]) -> float:
+def seconds(function: Callable[[], object]) -> float:
     start = time.perf_counter()
     function()
     return time.perf_counter() - start
 
 
-def interleaved(contestants: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, list[float]]:
+def interleaved(contestants: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
     """Each contestant's seconds in every round, after one round to warm up."""
     times: dict[str, list[float]] = {name: [] for name in contestants}
     for _ in range(rounds + 1):
@@ -28,12 +28,12 @@ def interleaved(contestants: Mapping[str, Callable[[], Any]], rounds: int) -> di
     return {name: values[1:] for name, values in times.items()}
 
 
-def steady_steps(job: Job, rows: TrainingRows, steps: int, fits: int | None = None) -> Callable[[], None]:
+def steady_steps(job: Job, rows: Problem, steps: int, fits: int | None = None) -> Callable[[], None]:
     """`steps` more steps of the loop's own program on one device, drawing the batches included.
 
     With `fits`, that many independent copies advance together under `vmap`.
     """
-    devices, optimiser = tuple(jax.local_devices()[:1]), optimisers.build(job.optimiser)
+    devices, optimiser = tuple(jax.local_devices()[:1]), job.transformation()
     source, run = (
         ArraySource(rows.x, rows.y, job.sampler),
         loop.mapped_steps(job.objective, optimiser, devices),
@@ -57,11 +57,11 @@ def steady_steps(job: Job, rows: TrainingRows, steps: int, fits: int | None = No
     return advance
 
 
-def compilations(function: Callable[[], Any]) -> int:
+def compilations(function: Callable[[], object]) -> int:
     """How many programs XLA is asked for while `function` runs."""
     events: list[str] = []
 
-    def listen(event: str, duration_secs: float, **details: Any) -> None:
+    def listen(event: str, duration_secs: float, **details: object) -> None:
         events.append(event)
 
     jax.monitoring.register_event_duration_secs_listener(listen)

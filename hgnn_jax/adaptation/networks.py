@@ -1,13 +1,15 @@
 """The feature extractor, the label predictor and the three kinds of domain discriminator."""
 
 import functools
-from typing import Any
 
 import flax.linen as nn
 import jax
 from jax import Array
 
-METHODS = ("source_only", "dann", "mada", "multiclass", "rada")
+from hgnn_jax.core.choices import Adversary, check_literal
+
+DISCRIMINATOR_WIDTH = 512  # RADA's, from a second-hand summary of the paper's set-up
+MADA_WIDTH = 1024  # of both hidden layers, as RADA's paper gives it
 _dense = functools.partial(nn.Dense, kernel_init=nn.initializers.lecun_uniform())
 
 
@@ -15,7 +17,7 @@ class Discriminator(nn.Module):
     """Shared hidden layers, then one logit for each branch: 1 for DANN, one per class for RADA."""
 
     branches: int
-    widths: tuple[int, ...] = (512,)
+    widths: tuple[int, ...] = (DISCRIMINATOR_WIDTH,)
 
     @nn.compact
     def __call__(self, features: Array) -> Array:
@@ -27,7 +29,7 @@ class Discriminator(nn.Module):
 class PerClassDiscriminators(nn.Module):
     """MADA: a separate discriminator for each class, fed the features times that class's probability."""
 
-    widths: tuple[int, ...] = (1024, 1024)
+    widths: tuple[int, ...] = (MADA_WIDTH, MADA_WIDTH)
 
     @nn.compact
     def __call__(self, features: Array, probabilities: Array) -> Array:
@@ -43,18 +45,22 @@ class AdaptationNetwork(nn.Module):
     """
 
     classes: int
-    method: str = "rada"
+    method: Adversary = "rada"
     bottleneck: int = 256
     width: int | None = None
+
+    def __post_init__(self) -> None:
+        check_literal("method", self.method, Adversary)
+        super().__post_init__()
 
     def setup(self) -> None:
         self.extractor = _dense(self.bottleneck)
         self.classifier = _dense(self.classes)
         if self.method == "mada":
-            self.discriminator: Any = PerClassDiscriminators((self.width or 1024,) * 2)
+            self.discriminator: nn.Module = PerClassDiscriminators((self.width or MADA_WIDTH,) * 2)
         elif self.method != "source_only":
             branches = 1 if self.method == "dann" else self.classes
-            self.discriminator = Discriminator(branches, (self.width or 512,))
+            self.discriminator = Discriminator(branches, (self.width or DISCRIMINATOR_WIDTH,))
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         """The features and the class logits of `x` `[rows, columns]`."""
@@ -69,12 +75,3 @@ class AdaptationNetwork(nn.Module):
         if self.method == "mada":
             return self.discriminator(features, probabilities)
         return self.discriminator(features)
-
-
-def adapted_features(params: Any, x: Array) -> Array:
-    return nn.relu(x @ params["extractor"]["kernel"] + params["extractor"]["bias"][None])
-
-
-def class_probabilities(params: Any, x: Array) -> Array:
-    classifier = params["classifier"]
-    return nn.softmax(adapted_features(params, x) @ classifier["kernel"] + classifier["bias"][None])

@@ -1,7 +1,7 @@
 """Eq. 11, and the objectives it contains: source only, DANN (Eq. 3), MADA and multi-class (Eq. 4)."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,12 @@ from jax import Array
 
 from hgnn_jax.adaptation.losses import class_weighted_domain_loss, domain_loss
 from hgnn_jax.adaptation.networks import AdaptationNetwork
-from hgnn_jax.adaptation.relationships import SHRINKAGE, divergence, relationship_loss, with_bias
+from hgnn_jax.adaptation.relationships import divergence, relationship_loss, with_bias
 from hgnn_jax.adaptation.reversal import reversal_ramp, reverse_gradient
-from hgnn_jax.training.batches import Batch
-from hgnn_jax.training.collectives import masked_mean
+from hgnn_jax.core.choices import SHRINKAGE, Direction, check_literal
+from hgnn_jax.core.collectives import masked_mean
+from hgnn_jax.core.objective import Batch, Loss, Metrics
+from hgnn_jax.core.types import Params, PyTree
 
 
 class Rows(NamedTuple):
@@ -43,20 +45,21 @@ class AdaptationObjective:
     adversarial_weight: float = 1.0
     reversal: float = 1.0
     relationship_weight: float = 0.01
-    direction: str = "d_to_y"
+    direction: Direction = "d_to_y"
     shrinkage: float = SHRINKAGE
     axis_name: str | None = None
 
-    def __call__(
-        self, params: Any, state: Any, batch: Batch, key: Array, step: Array
-    ) -> tuple[Array, tuple[Any, dict[str, Array]]]:
+    def __post_init__(self) -> None:
+        check_literal("direction", self.direction, Direction)
+
+    def __call__(self, params: Params, state: PyTree, batch: Batch, key: Array, step: Array) -> Loss:
         rows = self.forward(params, batch)
         losses = optax.softmax_cross_entropy_with_integer_labels(rows.logits, rows.labels)
         classification = masked_mean(losses, rows.mask & ~rows.is_target, self.axis_name)
         alignment, metrics = self.alignment(params, rows, step)
         return classification + alignment, (state, {"classification": classification, **metrics})
 
-    def forward(self, params: Any, batch: Batch) -> Rows:
+    def forward(self, params: Params, batch: Batch) -> Rows:
         mask = batch.mask.reshape(-1)
         x = jnp.where(mask[:, None], batch.x.reshape(len(mask), -1), 0)
         features, logits = cast(tuple[Array, Array], self.network.apply({"params": params}, x))
@@ -64,8 +67,8 @@ class AdaptationObjective:
         return Rows(features, logits, jnp.where(mask & ~is_target, batch.y.reshape(-1), 0), is_target, mask)
 
     def alignment(
-        self, params: Any, rows: Rows, step: Array, row_weights: Array | float = 1.0
-    ) -> tuple[Array, dict[str, Array]]:
+        self, params: Params, rows: Rows, step: Array, row_weights: Array | float = 1.0
+    ) -> tuple[Array, Metrics]:
         """Everything in Eq. 11 but the classification loss, and its unweighted parts by name."""
         method = self.network.method
         if method == "source_only":
@@ -81,7 +84,7 @@ class AdaptationObjective:
                 loss += self.relationship_weight * metrics["relationship"]
         return loss, metrics
 
-    def _domain_losses(self, params: Any, rows: Rows, step: Array) -> Array:
+    def _domain_losses(self, params: Params, rows: Rows, step: Array) -> Array:
         features = reverse_gradient(rows.features, self.reversal * reversal_ramp(step / self.steps))
         predicted = jax.nn.softmax(rows.logits)
         logits = cast(

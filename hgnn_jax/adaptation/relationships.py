@@ -9,10 +9,8 @@ import chex
 import jax.numpy as jnp
 from jax import Array
 
-from hgnn_jax.training.numerics import exact_dot
-
-DIRECTIONS = ("d_to_y", "y_to_d")
-SHRINKAGE = 1e-3
+from hgnn_jax.core.choices import SHRINKAGE, Direction, check_literal
+from hgnn_jax.core.numerics import exact_dot
 
 
 def with_bias(layer: Mapping[str, Array]) -> Array:
@@ -48,9 +46,8 @@ def partial_correlations(precision: Array) -> Array:
     return jnp.where(jnp.eye(len(scale), dtype=bool), 1, correlations)
 
 
-def _ordered(classifier: Array, discriminator: Array, direction: str) -> tuple[Array, Array]:
-    if direction not in DIRECTIONS:
-        raise ValueError(f"direction must be one of {DIRECTIONS}, not {direction!r}")
+def _ordered(classifier: Array, discriminator: Array, direction: Direction) -> tuple[Array, Array]:
+    check_literal("direction", direction, Direction)
     return (classifier, discriminator) if direction == "d_to_y" else (discriminator, classifier)
 
 
@@ -60,7 +57,7 @@ def _trace_and_log_ratio(first: Array, second: Array, shrinkage: float) -> tuple
 
 
 def relationship_loss(
-    classifier: Array, discriminator: Array, direction: str = "d_to_y", shrinkage: float = SHRINKAGE
+    classifier: Array, discriminator: Array, direction: Direction = "d_to_y", shrinkage: float = SHRINKAGE
 ) -> Array:
     """`L_R`: Eq. 9 for `d_to_y`, Eq. 10 for `y_to_d`.
 
@@ -74,7 +71,7 @@ def relationship_loss(
 
 
 def divergence(
-    classifier: Array, discriminator: Array, direction: str = "d_to_y", shrinkage: float = SHRINKAGE
+    classifier: Array, discriminator: Array, direction: Direction = "d_to_y", shrinkage: float = SHRINKAGE
 ) -> Array:
     """Eq. 7, `D(Ω_y || Ω_d)`, for `d_to_y`; Eq. 8 for `y_to_d`. Zero when the two agree.
 

@@ -2,12 +2,16 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
-import hgnn_jax
 from hgnn_jax.cli import options
 from hgnn_jax.cli.running import run
+from hgnn_jax.core.version import __version__
+from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
 
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+_ABOUT = "HGNN multi-task learning and RADA domain adaptation in JAX and Flax."
 _DATA = """Data are a folder of images (domain/class/image, class/image, or flat if unlabelled), a list of
 `path label` lines, a CSV, TSV, Parquet, .npz, .mat or svmlight file, a folder with one such file for each
 domain, tfds:NAME, or a built-in name (digits, office31, office_caltech, ...). Add /NAME to pick one
@@ -15,7 +19,7 @@ domain, as in digits/mnist or both.mat/src."""
 _OUT = "a new folder for the model and the report; the same command again continues an interrupted run"
 
 
-def _command(commands: Any, name: str, summary: str, example: str) -> argparse.ArgumentParser:
+def _command(commands: Commands, name: str, summary: str, example: str) -> argparse.ArgumentParser:
     epilog = f"{_DATA if name != 'export' else ''}\n\nexample:\n  hgnn-jax {name} {example}"
     formatter = argparse.RawDescriptionHelpFormatter
     return commands.add_parser(
@@ -23,14 +27,12 @@ def _command(commands: Any, name: str, summary: str, example: str) -> argparse.A
     )
 
 
-def _add_multitask(commands: Any) -> None:
+def _add_multitask(commands: Commands) -> None:
     summary = "train one model on several labelled tasks, and compare it with simple baselines"
     parser = _command(commands, "multitask", summary, "wards.csv --label outcome --task ward --out run")
     parser.add_argument("data", metavar="DATA")
     parser.add_argument("--out", metavar="DIR", required=True, help=_OUT)
-    parser.add_argument(
-        "--kind", choices=("classification", "regression"), help="default: inferred from the labels"
-    )
+    options.add_kind(parser)
     parser.add_argument(
         "--seeds", type=options.count, default=3, help="held-out splits to compare on (default: 3)"
     )
@@ -39,20 +41,13 @@ def _add_multitask(commands: Any) -> None:
     )
     options.add_reading(parser)
     options.add_images(parser)
-    group = options.add_training(parser)
-    group.add_argument(
-        "--sharing", choices=options.SHARINGS, help="how the tasks' heads share (default: auto)"
-    )
-    group.add_argument("--augment", choices=options.AUGMENTS, help="which embeddings to use (default: auto)")
-    group.add_argument("--form", choices=options.FORMS, help="for dmtrl and tnrmtl (default: tucker)")
-    group.add_argument(
-        "--recipe", choices=("default", "paper"), help="paper: the published batch and schedule"
-    )
-    group.add_argument("--seed", type=int, default=0, help="of the saved model")
+    group = options.add_training(parser, MultiTaskSettings)
+    names = "sharing", "augment", "form", "recipe"
+    options.add_settings(group, MultiTaskSettings, *names, seed=MultiTaskSettings.seed)
     options.add_running(parser)
 
 
-def _add_adapt(commands: Any) -> None:
+def _add_adapt(commands: Commands) -> None:
     summary = "train a classifier for an unlabelled target from one or more labelled sources"
     parser = _command(commands, "adapt", summary, "lab.csv field.csv --label species --out run")
     parser.add_argument("source", metavar="SOURCE", nargs="+")
@@ -60,18 +55,14 @@ def _add_adapt(commands: Any) -> None:
     parser.add_argument("--out", metavar="DIR", required=True, help=_OUT)
     options.add_reading(parser)
     options.add_images(parser)
-    group = options.add_training(parser)
-    group.add_argument("--method", choices=options.METHODS, default="auto", help="default: auto")
-    group.add_argument("--sources", choices=("auto", "pool", "exchange"), help="how to use several sources")
-    group.add_argument(
-        "--direction", choices=("d_to_y", "y_to_d"), help="of RADA's regulariser (default: d_to_y)"
-    )
-    group.add_argument("--discriminator-width", type=options.count, metavar="UNITS")
-    group.add_argument("--seed", type=int, default=0)
+    group = options.add_training(parser, AdaptationSettings)
+    options.add_settings(group, AdaptationSettings, method=AdaptationSettings.method)
+    names = "sources", "direction", "discriminator_width"
+    options.add_settings(group, AdaptationSettings, *names, seed=AdaptationSettings.seed)
     options.add_running(parser)
 
 
-def _add_model_commands(commands: Any) -> None:
+def _add_model_commands(commands: Commands) -> None:
     predict = _command(commands, "predict", "predict with a saved model", "run new.csv --out predictions.csv")
     export = _command(
         commands, "export", "write a saved model as a jax.export artefact", "run --out model.jax"
@@ -93,8 +84,8 @@ def _add_model_commands(commands: Any) -> None:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="hgnn-jax", description=hgnn_jax.__doc__)
-    parser.add_argument("--version", action="version", version=f"hgnn-jax {hgnn_jax.__version__}")
+    parser = argparse.ArgumentParser(prog="hgnn-jax", description=_ABOUT)
+    parser.add_argument("--version", action="version", version=f"hgnn-jax {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     _add_multitask(commands)
     _add_adapt(commands)
@@ -113,8 +104,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
 
     def command(args: argparse.Namespace) -> None:
-        from hgnn_jax.cli import fitting, serving
+        from hgnn_jax.cli import commands
 
-        getattr(fitting if args.command in ("multitask", "adapt") else serving, args.command)(args)
+        getattr(commands, args.command)(args)
 
     return run(command, args)

@@ -1,18 +1,18 @@
 """Options that the command and the experiments share. Importing this is quick: no JAX, no pandas."""
 
 import argparse
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
-BACKBONES = ("resnet18", "resnet50", "resnet50-tv", "vgg19", "dinov2-small", "dinov2-base")
-SHARINGS = ("auto", "dmtl", "dmtrl", "tnrmtl", "offset")
-AUGMENTS = ("auto", "hgnn", "task", "class", "none", "prototype", "ridge")
-FORMS = ("tucker", "tt", "laf")
-METHODS = ("auto", "rada_pseudo", "centred", "rada", "multiclass", "mada", "dann", "source_only")
-# Options that go to an estimator under their own name, when given.
-_SETTINGS = (
-    *("steps", "batch_size", "learning_rate", "scaling", "backbone", "weights", "finetune", "image_size"),
-    *("sharing", "augment", "form", "recipe", "direction", "sources", "discriminator_width", "batch_norm"),
-)
+from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.settings import declared
+from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings
+
+if TYPE_CHECKING:
+    from hgnn_jax.data.record import Options
+
+Group: TypeAlias = argparse._ActionsContainer  # a parser, or a group of its arguments
+
 # Options that do not change a result, or that name data, which is identified by its contents.
 _INCIDENTAL = ("out", "distributed", "checkpoint_seconds", "quiet", "command", "data", "source", "target")
 
@@ -43,36 +43,43 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> None:
     group.add_argument("--decimal", choices=("point", "comma"), help="the decimal mark (default: detect)")
 
 
+def add_settings(group: Group, record: type, *names: str, **defaults: object) -> None:
+    """A flag for each of these settings of `record`. One that is not given is None, or as in `defaults`."""
+    for about in (declared(record)[name] for name in (*names, *defaults)):
+        flag, default = "--" + about.name.replace("_", "-"), defaults.get(about.name)
+        if about.type is bool:
+            group.add_argument(flag, action="store_true", default=default, help=about.help)
+            continue
+        shown = defaults.get(about.name, about.default)
+        parsers: dict[object, Callable[[str], object]] = {int: count if about.least else int, float: float}
+        group.add_argument(
+            flag,
+            type=parsers.get(about.type, str),
+            choices=list(about.choices) or None,
+            default=default,
+            metavar=about.metavar,
+            help=about.help + ("" if shown is None else f" (default: {shown})"),
+        )
+
+
+def add_kind(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--kind", choices=get_args(Kind), help="default: inferred from the labels")
+
+
 def add_images(parser: argparse.ArgumentParser, finetune: bool = True) -> None:
-    group = parser.add_argument_group("images")
-    group.add_argument("--backbone", choices=BACKBONES, help="the pretrained network (default: resnet50)")
-    group.add_argument(
-        "--weights", metavar="DIR", help="a folder with its model.safetensors (default: the model hub)"
+    group = parser.add_argument_group(
+        "images", f"The backbone is {DEFAULT_BACKBONE} unless you name another."
     )
-    group.add_argument(
-        "--image-size", type=count, metavar="PIXELS", help="the side of the crop (default: 224)"
-    )
+    add_settings(group, EncoderSettings, "backbone", "weights", "image_size")
     if finetune:
-        group.add_argument(
-            "--finetune", action="store_true", default=None, help="train the backbone too (slow on a CPU)"
-        )
-        group.add_argument(
-            "--batch-norm",
-            choices=("frozen", "batch"),
-            help="fine-tune with the pretrained statistics (default), or with each batch's",
-        )
+        add_settings(group, EncoderSettings, "finetune", "batch_norm")
 
 
-def add_training(parser: argparse.ArgumentParser) -> Any:
+def add_training(parser: argparse.ArgumentParser, record: type) -> Group:
+    """`record` is the method's settings."""
     group = parser.add_argument_group("training")
-    group.add_argument("--steps", type=count, help="training steps (default: fitted to the data)")
-    group.add_argument("--batch-size", type=count, metavar="ROWS", help="rows per task, or from each side")
-    group.add_argument("--learning-rate", type=float, metavar="RATE")
-    group.add_argument(
-        "--scaling",
-        choices=("auto", "rows", "columns", "none"),
-        help="rows suits deep features and counts, columns suits mixed units (default: auto)",
-    )
+    add_settings(group, record, "steps", "batch_size", "learning_rate")
+    add_settings(group, EncoderSettings, "scaling")
     return group
 
 
@@ -95,16 +102,18 @@ def add_running(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def estimator_settings(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in _SETTINGS if getattr(args, name, None) is not None}
+def estimator_settings(args: argparse.Namespace, record: type) -> dict[str, object]:
+    """The settings that were given, of the inputs and of `record`."""
+    known = declared(EncoderSettings) | declared(record)
+    return {name: value for name, value in vars(args).items() if name in known and value is not None}
 
 
-def run_settings(args: argparse.Namespace) -> dict[str, Any]:
+def run_settings(args: argparse.Namespace) -> dict[str, object]:
     """What must be equal for a rerun to continue an earlier one."""
     return {name: value for name, value in vars(args).items() if name not in _INCIDENTAL}
 
 
-def reading_options(args: argparse.Namespace) -> Any:
+def reading_options(args: argparse.Namespace) -> "Options":
     from hgnn_jax.data.record import Options
 
     given = vars(args)

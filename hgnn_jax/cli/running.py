@@ -5,7 +5,11 @@ import contextlib
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator
+
+from hgnn_jax.core.errors import InputError, NonFiniteLoss
+from hgnn_jax.core.notes import log
 
 
 class _Once(logging.Filter):
@@ -22,17 +26,17 @@ class _Once(logging.Filter):
 
 @contextlib.contextmanager
 def _notes(quiet: bool) -> Iterator[None]:
-    logger, handler = logging.getLogger("hgnn_jax"), logging.StreamHandler()
+    handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("note: %(message)s"))
     handler.addFilter(_Once())
-    logger.addHandler(handler)
-    logger.setLevel(logging.WARNING if quiet else logging.INFO)
-    logger.propagate = False
+    log.addHandler(handler)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.propagate = False
     try:
         yield
     finally:
-        logger.removeHandler(handler)
-        logger.propagate = True
+        log.removeHandler(handler)
+        log.propagate = True
 
 
 def say(text: str) -> None:
@@ -49,9 +53,9 @@ def say(text: str) -> None:
 
 def run(command: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> int:
     """Runs `command` and returns the exit status."""
-    from hgnn_jax.data.errors import InputError
+    from PIL import Image
+
     from hgnn_jax.training import placement
-    from hgnn_jax.training.loop import NonFiniteLoss
 
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
@@ -62,6 +66,8 @@ def run(command: Callable[[argparse.Namespace], None], args: argparse.Namespace)
         placement.use_compilation_cache()
         with (
             _notes(given.get("quiet", False)),
+            # Pillow warns from 89 million pixels; `MAX_PIXELS` is the limit here, with its own message.
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
             placement.runtime(checkpoint_seconds=given.get("checkpoint_seconds", 30)),
         ):
             command(args)

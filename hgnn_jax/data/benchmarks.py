@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import log
 from hgnn_jax.data.digits import load_digits
 from hgnn_jax.data.download import download
-from hgnn_jax.data.errors import InputError
 from hgnn_jax.data.files import cache_folder, digest
-from hgnn_jax.data.reading import read_path
-from hgnn_jax.data.record import Dataset, Options, combine, log, repeated
+from hgnn_jax.data.paths import read_path
+from hgnn_jax.data.record import Dataset, Options, combine, repeated
 
 # The ten classes that Office-31 shares with Caltech-256: the target's in partial adaptation.
 PARTIAL_CLASSES = (

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hgnn_jax.data.errors import InputError
+from hgnn_jax.core.errors import InputError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "–", "—", ".", "<na>", "\\n"]
 _EXPONENT = r"([eE][-+]?\d+)?"

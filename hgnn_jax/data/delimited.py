@@ -10,10 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import log
 from hgnn_jax.data import cells as cell_types
 from hgnn_jax.data import text as text_files
-from hgnn_jax.data.errors import InputError, check_dense_size
-from hgnn_jax.data.record import Dataset, Options, log
+from hgnn_jax.data.limits import check_dense_size
+from hgnn_jax.data.record import Dataset, Options
 from hgnn_jax.data.tables import assign_roles, from_frame, positional_names
 from hgnn_jax.data.text import looks_numeric
 

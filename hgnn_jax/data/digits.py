@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hgnn_jax.data.errors import InputError
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.record import Dataset, combine, repeated
 
 

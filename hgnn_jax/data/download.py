@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from hgnn_jax.data.errors import InputError
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.files import partial_name
 from hgnn_jax.data.progress import progress
 

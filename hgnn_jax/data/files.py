@@ -3,20 +3,19 @@
 import hashlib
 import json
 import os
+import re
 import uuid
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import platformdirs
 from etils import epath
+from numpy.typing import ArrayLike
 
-from hgnn_jax.data.errors import InputError, listing
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.types import JsonObject, PathLike
 
-PathLike = str | os.PathLike[str]
-PARTIAL = ".partial-"  # starts the name of anything still being written
-_CLAIM_FORMAT = 1
+PARTIAL_NAME = re.compile(r"\.partial-[0-9a-f]{8}-.+")  # of anything still being written; see `partial_name`
 
 
 def cache_folder() -> Path:
@@ -33,7 +32,7 @@ def output_path(path: PathLike) -> epath.Path:
 
 
 def partial_name(name: str) -> str:
-    return f"{PARTIAL}{uuid.uuid4().hex[:8]}-{name}"
+    return f".partial-{uuid.uuid4().hex[:8]}-{name}"
 
 
 def write_atomically(path: PathLike, content: bytes | str) -> None:
@@ -56,14 +55,14 @@ def write_atomically(path: PathLike, content: bytes | str) -> None:
         partial.unlink(missing_ok=True)
 
 
-def to_json(value: Any) -> str:
-    def plain(item: Any) -> Any:
+def to_json(value: object) -> str:
+    def plain(item: object) -> object:
         return item.tolist() if isinstance(item, np.ndarray | np.generic) else str(item)
 
     return json.dumps(value, indent=1, ensure_ascii=False, default=plain) + "\n"
 
 
-def read_versioned(path: epath.Path, newest: int) -> dict[str, Any]:
+def read_versioned(path: epath.Path, newest: int) -> JsonObject:
     """Reads a JSON object that carries a `format_version` no later than `newest`."""
     try:
         content = json.loads(path.read_bytes())
@@ -82,7 +81,7 @@ def check_version(path: object, version: int, newest: int) -> None:
         )
 
 
-def digest(*arrays: Any) -> str:
+def digest(*arrays: ArrayLike) -> str:
     """A short fingerprint of the arrays' shapes and contents."""
     hasher = hashlib.sha256()
     for array in map(np.asarray, arrays):
@@ -92,33 +91,3 @@ def digest(*arrays: Any) -> str:
         else:
             hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return hasher.hexdigest()[:16]
-
-
-def check_vacant(folder: epath.Path) -> None:
-    """Refuses a path that holds anything but the leavings of an interrupted write."""
-    if not folder.exists():
-        return
-    if not folder.is_dir():
-        raise InputError(f"{folder} is a file; name a new or empty folder")
-    held = sorted(p.name for p in folder.iterdir() if not p.name.startswith((PARTIAL, ".DS_Store")))
-    if held:
-        raise InputError(f"{folder} already holds something else ({listing(held, 3)}); name a new folder")
-
-
-def claim_folder(folder: epath.Path, settings: Mapping[str, Any], write: bool = True) -> None:
-    """Marks a new folder with a run's settings, or checks that a used one has the same."""
-    marker, wanted = folder / "settings.json", json.loads(to_json(settings))
-    if not (folder.is_dir() and marker.exists()):
-        if write:
-            check_vacant(folder)
-            folder.mkdir(parents=True, exist_ok=True)
-            write_atomically(marker, to_json({"format_version": _CLAIM_FORMAT, "settings": wanted}))
-        return
-    found = read_versioned(marker, _CLAIM_FORMAT).get("settings", {})
-    # Only names known to both count, so that a release may add a setting and still resume older runs.
-    changes = [f"{k} was {found[k]!r}, now {v!r}" for k, v in wanted.items() if found.get(k, v) != v]
-    if changes or not found:
-        raise InputError(
-            f"{folder} holds a different run: {'; '.join(changes)[:600]}. "
-            "Repeat that run exactly to continue it, or name a new folder"
-        )

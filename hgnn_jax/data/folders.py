@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hgnn_jax.data.errors import InputError
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import log
 from hgnn_jax.data.images import SUFFIXES, content_digests
-from hgnn_jax.data.record import Dataset, log
+from hgnn_jax.data.record import Dataset
 from hgnn_jax.data.text import lines
 
 _ENTRY = re.compile(

@@ -3,20 +3,18 @@
 import functools
 import hashlib
 import os
-import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from hgnn_jax.data.errors import MAX_PIXELS, InputError
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.data.limits import MAX_PIXELS
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _MAX_ASPECT = 100
-
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS applies instead
 
 
 @functools.cache
@@ -69,12 +67,17 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
         ) from error
 
 
+def shorter_side(size: int) -> int:
+    """What an image is scaled to before a crop of `size`: ImageNet's 256 for 224, and in proportion."""
+    return size * 256 // 224
+
+
 def decode(path: str | os.PathLike[str], size: int = 224, chance: np.ndarray | None = None) -> np.ndarray:
-    """`[size, size, 3]` bytes: the shorter side scaled to 8/7 of `size` (bicubic), then a crop.
+    """`[size, size, 3]` bytes: scaled to its `shorter_side` (bicubic), then cropped.
 
     The crop is central, unless `chance` gives three numbers in [0, 1) for its place and a flip.
     """
-    image, short = open_image(path), size * 8 // 7
+    image, short = open_image(path), shorter_side(size)
     width, height = (side * short // min(image.size) for side in image.size)
     image = image.resize((width, height), Image.Resampling.BICUBIC)
     left, top = round((width - size) / 2), round((height - size) / 2)

@@ -1,31 +1,55 @@
 """MATLAB and NumPy files, recognised by the shapes of their variables; and feature files."""
 
+import contextlib
 import dataclasses
 import io
 import re
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hgnn_jax.data.errors import InputError, listing
+from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.data.files import check_version
 from hgnn_jax.data.record import Dataset, Options, combine, numbers, repeated
 from hgnn_jax.data.tables import from_matrix
 
 FEATURES_VERSION = 1
+_PICKLE_MARK = b"\x80"  # opens a pickle of protocol 2 or later
 _NAMES = {"y": ("y", "label", "labels"), "task": ("task", "tasks", "domain"), "path": ("path",)}
 
 
-def features_file(**arrays: Any) -> bytes:
-    """A feature file: `.npz` without pickles, with a format version."""
+def features_file(**arrays: ArrayLike | None) -> bytes:
+    """A feature file: `.npz` without pickles, with a format version. What is None is left out."""
     buffer = io.BytesIO()
-    plain: dict[str, Any] = {
-        k: np.asarray(v).astype(str) if np.asarray(v).dtype == object else v for k, v in arrays.items()
-    }
+    given = {name: np.asarray(array) for name, array in arrays.items() if array is not None}
+    plain: dict[str, Any] = {k: v.astype(str) if v.dtype == object else v for k, v in given.items()}
     np.savez(buffer, format_version=FEATURES_VERSION, **plain)
     return buffer.getvalue()
+
+
+def _starts_a_pickle(stream: IO[bytes]) -> bool:
+    """Whether this is a bare pickle, or an array whose header says that it holds Python objects."""
+    if stream.read(1) == _PICKLE_MARK:
+        return True
+    stream.seek(0)
+    formats = np.lib.format
+    first_version = formats.read_magic(stream) == (1, 0)
+    read_header = formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0
+    return bool(read_header(stream)[2].hasobject)
+
+
+def _holds_pickles(path: Path) -> bool:
+    """Tells a file that NumPy refused for its pickles from a damaged one, by the headers alone."""
+    with contextlib.suppress(Exception), path.open("rb") as file:  # damage has many kinds of error
+        if not zipfile.is_zipfile(path):
+            return _starts_a_pickle(file)
+        with zipfile.ZipFile(file) as archive:
+            return any(_starts_a_pickle(archive.open(name)) for name in archive.namelist())
+    return False
 
 
 def read_numpy(path: Path, options: Options) -> Dataset:
@@ -34,7 +58,7 @@ def read_numpy(path: Path, options: Options) -> Dataset:
             loaded = np.load(file, allow_pickle=False)
             variables = {"x": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except Exception as error:  # zipfile, zlib and NumPy each have their own
-        if "pickle" in str(error):
+        if _holds_pickles(path):
             raise InputError(
                 f"{path} holds pickled objects, which are never loaded; save plain arrays"
             ) from error
@@ -67,11 +91,11 @@ def _holds_numbers(cells: np.ndarray) -> bool:
     return all(getattr(item, "dtype", np.dtype(object)).kind in "biuf" for item in cells.ravel())
 
 
-def _is_vector(value: Any) -> bool:
+def _is_vector(value: np.ndarray) -> bool:
     return value.ndim == 1 or (value.ndim == 2 and 1 in value.shape)
 
 
-def _flat(vector: Any) -> np.ndarray:
+def _flat(vector: np.ndarray) -> np.ndarray:
     vector = np.ravel(vector.toarray() if hasattr(vector, "toarray") else vector)
     whole = vector.dtype.kind == "f" and np.isfinite(vector).all() and (vector == np.round(vector)).all()
     if vector.dtype.kind == "S":
@@ -79,7 +103,7 @@ def _flat(vector: Any) -> np.ndarray:
     return vector.astype(np.int64) if whole and np.abs(vector).max(initial=0) < 2**53 else vector
 
 
-def _domain(x: Any, y: Any, name: str, where: str, by_column: bool = False) -> Dataset:
+def _domain(x: np.ndarray, y: np.ndarray | None, name: str, where: str, by_column: bool = False) -> Dataset:
     """Samples lie along whichever axis is as long as the labels."""
     y = None if y is None else _flat(y)
     if y is not None and len(y) not in x.shape:
@@ -90,7 +114,7 @@ def _domain(x: Any, y: Any, name: str, where: str, by_column: bool = False) -> D
     return Dataset(x, y, repeated(name, len(x)), where)
 
 
-def _from_cells(cells: Mapping[str, list[Any]], path: Path, options: Options) -> Dataset:
+def _from_cells(cells: Mapping[str, list[np.ndarray]], path: Path, options: Options) -> Dataset:
     """One cell array of matrices and one of label vectors, with a cell for each task."""
     labels = [name for name, items in cells.items() if all(map(_is_vector, items))]
     features = [name for name in cells if name not in labels]
@@ -112,7 +136,7 @@ def _suffix(name: str) -> str:
     )
 
 
-def _labels_for(name: str, x: Any, vectors: Mapping[str, Any], path: Path) -> str | None:
+def _labels_for(name: str, x: np.ndarray, vectors: Mapping[str, np.ndarray], path: Path) -> str | None:
     fitting = [k for k, v in vectors.items() if max(v.shape) in x.shape]
     for narrowed in (
         fitting,
@@ -126,12 +150,12 @@ def _labels_for(name: str, x: Any, vectors: Mapping[str, Any], path: Path) -> st
     return None
 
 
-def _pop_named(vectors: dict[str, Any], role: str, given: str | None) -> np.ndarray | None:
+def _pop_named(vectors: dict[str, np.ndarray], role: str, given: str | None) -> np.ndarray | None:
     name = given if given in vectors else next((k for k in vectors if k.lower() in _NAMES[role]), None)
     return None if name is None else _flat(vectors.pop(name))
 
 
-def _from_variables(variables: Mapping[str, Any], path: Path, options: Options) -> Dataset:
+def _from_variables(variables: Mapping[str, np.ndarray], path: Path, options: Options) -> Dataset:
     kept = {k: v for k, v in variables.items() if v.ndim in (1, 2) and k not in options.ignore}
     matrices = {k: v for k, v in kept.items() if v.ndim == 2 and (k.lower() == "x" or not _is_vector(v))}
     vectors = {k: v for k, v in kept.items() if k not in matrices}

@@ -5,8 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hgnn_jax.data.errors import InputError, check_dense_size
-from hgnn_jax.data.record import Dataset, Options, log, numbers, repeated
+from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import log
+from hgnn_jax.data.limits import check_dense_size
+from hgnn_jax.data.record import Dataset, Options, numbers, repeated
 from hgnn_jax.data.text import lines
 
 _SVMLIGHT = re.compile(r"([^\s:,;]+\s+)?(qid:\S+\s*)?(\d+:[-+.\w]+\s*)+(#.*)?")
@@ -84,5 +87,5 @@ def read_authors_format(text: str, path: Path) -> Dataset:
         except ValueError:
             raise InputError(f"{path}, line {number}: expected {x.shape[1]} numbers") from None
     domain = np.concatenate([repeated(str(i), size) for i, size in enumerate(np.diff(offsets))])
-    kind = "classification" if classifies else "regression"
+    kind: Kind = "classification" if classifies else "regression"
     return Dataset(numbers(x, path), np.array(labels, object), domain, str(path), kind=kind)

@@ -1,17 +1,17 @@
 """The record that every reader returns, and the options that readers take."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hgnn_jax.data.errors import InputError, check_dense_size, listing
+from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.data.files import digest
-
-log = logging.getLogger("hgnn_jax")
+from hgnn_jax.data.limits import check_dense_size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,12 +34,12 @@ class Options:
 class Dataset:
     """Flat rows, each in a named domain."""
 
-    x: Any  # numbers [rows, columns], a data frame, or image paths [rows]
+    x: np.ndarray | pd.DataFrame  # numbers [rows, columns], a data frame, or image paths [rows]
     y: np.ndarray | None  # None in the array marks a row without a label
     domain: np.ndarray
     origin: str  # where it was read from, for messages
     path: np.ndarray | None = None  # for images and their features: paths under the input folder
-    kind: str | None = None  # `classification` or `regression`, if the format says
+    kind: Kind | None = None  # if the format says
     options: Options = Options()  # how to read another file like this one
     sparse: bool = False  # absent trailing columns mean zero
 
@@ -63,6 +63,22 @@ class Dataset:
             domain=self.domain[rows],
             path=None if self.path is None else self.path[rows],
         )
+
+    def by_path(self) -> "Dataset":
+        """Images in the order of their paths, in which people look for them; other rows as they are."""
+        if self.is_images and self.path is not None:
+            return self.take(np.argsort(self.path, kind="stable"))
+        return self
+
+    def top_folders(self) -> np.ndarray | None:
+        """The first part of each image's path; None for other rows."""
+        if self.is_images and self.path is not None:
+            return np.array([PurePosixPath(path).parts[0] for path in self.path], object)
+        return None
+
+    def sample(self, rows: int) -> "Dataset":
+        """At most that many rows, in their order, and always the same ones."""
+        return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:rows]))
 
     def only(self, name: str) -> "Dataset":
         if name not in self.names:

@@ -7,10 +7,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hgnn_jax.data.errors import InputError, check_dense_size, listing
-from hgnn_jax.data.record import Dataset, Options, log, repeated
+from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.notes import log
+from hgnn_jax.data.limits import check_dense_size
+from hgnn_jax.data.record import Dataset, Options, repeated
 
 _USUAL = {"label": ("label", "labels", "class", "target"), "task": ("task", "domain")}
+
+
+class UnknownColumn(InputError):
+    """The table has no column by the name given for a `role`: `label`, `task` or `ignore`."""
+
+    role: str
 
 
 def positional_names(width: int, options: Options, path: Path) -> list[str]:
@@ -37,7 +45,9 @@ def _find(wanted: str, names: list[str], options: Options, role: str, path: Path
         return names[int(wanted)]
     if len(alike := [name for name in names if name.casefold() == wanted.casefold()]) == 1:
         return alike[0]
-    raise InputError(f"{path} has no column {wanted!r} (--{role}); its columns are {listing(names, 30)}")
+    error = UnknownColumn(f"{path} has no column {wanted!r} (--{role}); its columns are {listing(names, 30)}")
+    error.role = role
+    raise error
 
 
 def _role(role: str, names: list[str], options: Options, path: Path) -> str | None:

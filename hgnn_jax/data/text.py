@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from hgnn_jax.data.errors import InputError
+from hgnn_jax.core.errors import InputError
 
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -4,35 +4,38 @@ Importing this module registers them. Each domain is a split.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import numpy as np
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core import file_adapters
 
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.data import benchmarks
-from hgnn_jax.data.errors import InputError
 from hgnn_jax.data.record import Dataset
+
+Examples = Iterator[tuple[int, dict[str, object]]]  # a key and its features
 
 
 class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     VERSION = tfds.core.Version("1.0.0")
     CLASSES = 0
 
-    def __init__(self, **kwargs: Any):
+    def __init__(self, **kwargs: object):
         # TFDS's default format needs TensorFlow, and ArrayRecord is for Linux only.
         super().__init__(**kwargs | {"file_format": kwargs.get("file_format") or "parquet"})
 
-    def download_and_prepare(self, *, download_config: Any = None, **kwargs: Any) -> None:
+    def download_and_prepare(
+        self, *, download_config: tfds.download.DownloadConfig | None = None, **kwargs: object
+    ) -> None:
         config = (download_config or tfds.download.DownloadConfig()).replace(try_download_gcs=False)
         # TFDS 4.9.10's Parquet writer skips rows between its batches, so a shard goes as one batch.
         with mock.patch.object(file_adapters.ParquetFileAdapter, "_BATCH_SIZE", 2**30, create=True):
             super().download_and_prepare(download_config=config, **kwargs)
 
-    def _info(self) -> Any:
+    def _info(self) -> tfds.core.DatasetInfo:
         features = {
             "image": tfds.features.Image(),
             "label": tfds.features.ClassLabel(num_classes=self.CLASSES),
@@ -40,7 +43,9 @@ class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # ty
         }
         return self._described(features, ("image", "label"))
 
-    def _described(self, features: dict[str, Any], supervised: tuple[str, str]) -> Any:
+    def _described(
+        self, features: Mapping[str, object], supervised: tuple[str, str]
+    ) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(
             builder=self,
             description=self.__doc__,
@@ -48,7 +53,7 @@ class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # ty
             supervised_keys=supervised,
         )
 
-    def _load(self, manager: Any) -> Dataset:
+    def _load(self, manager: tfds.download.DownloadManager) -> Dataset:
         manual = None
         if self.MANUAL_DOWNLOAD_INSTRUCTIONS:
             with contextlib.suppress(AssertionError):  # how TFDS says that the folder is absent or empty
@@ -58,14 +63,14 @@ class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # ty
         except InputError as error:
             raise InputError(f"{error}. {self.MANUAL_DOWNLOAD_INSTRUCTIONS or ''}") from error
 
-    def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[int, dict[str, Any]]]]:
+    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         data = self._load(dl_manager)
         if data.is_images:
             names = sorted(set(data.labels()), key=lambda name: (len(name) if name.isdigit() else 0, name))
             self.info.features["label"].names = names
         return {name: self._generate_examples(data.only(name)) for name in data.names}
 
-    def _generate_examples(self, data: Dataset) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _generate_examples(self, data: Dataset) -> Examples:
         for i, (file, label, path) in enumerate(
             zip(data.x, data.labels(), np.asarray(data.path), strict=True)
         ):
@@ -103,10 +108,10 @@ class Imageclef(_Benchmark):
 class Sarcos(_Benchmark):
     """SARCOS (Vijayakumar and Schaal): 2,000 rows for each of a robot arm's 7 torques."""
 
-    def _info(self) -> Any:
+    def _info(self) -> tfds.core.DatasetInfo:
         features = {"inputs": tfds.features.Tensor(shape=(21,), dtype=np.float32), "torque": np.float32}
         return self._described(features, ("inputs", "torque"))
 
-    def _generate_examples(self, data: Dataset) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _generate_examples(self, data: Dataset) -> Examples:
         for i, (inputs, torque) in enumerate(zip(data.x, data.labels(), strict=True)):
             yield i, {"inputs": inputs.astype(np.float32), "torque": np.float32(torque)}

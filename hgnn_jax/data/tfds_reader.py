@@ -6,14 +6,17 @@ import os
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hgnn_jax.data.errors import InputError, listing
+from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.data.files import cache_folder, write_atomically
 from hgnn_jax.data.progress import progress
 from hgnn_jax.data.record import Dataset, combine, repeated
+
+if TYPE_CHECKING:
+    from tensorflow_datasets.core import DatasetInfo
 
 
 def _prepared_folder(name: str) -> Path:
@@ -48,7 +51,7 @@ def _records(file: Path) -> Iterator[bytes]:
                 yield stream.read(struct.unpack("<Q", header[:8])[0] + 4)[:-4]
 
 
-def _keys(info: Any, name: str) -> tuple[str, str]:
+def _keys(info: "DatasetInfo", name: str) -> tuple[str, str]:
     from tensorflow_datasets import features
 
     keys = []
@@ -63,7 +66,7 @@ def _keys(info: Any, name: str) -> tuple[str, str]:
     return keys[0], keys[1]
 
 
-def _read_split(info: Any, folder: Path, split: str, name: str) -> Dataset:
+def _read_split(info: "DatasetInfo", folder: Path, split: str, name: str) -> Dataset:
     """Unpacks a split's images into the cache, so that they stream like any others."""
     from tensorflow_datasets.proto import tf_example_pb2
 

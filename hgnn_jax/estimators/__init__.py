@@ -1,1 +1,1 @@
-"""`fit`, `predict`, `save` and `load` around the core."""
+"""Thin scikit-learn faces on the methods; saving, loading, migrating and export."""

@@ -1,188 +1,106 @@
 """`DomainAdapter`."""
 
-from typing import Any, Self
+import copy
+import inspect
+from dataclasses import dataclass
+from typing import Self, cast
 
-import jax
 import numpy as np
 import pandas as pd
-from jax import Array
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hgnn_jax.adaptation import relationships
-from hgnn_jax.adaptation.networks import adapted_features, class_probabilities
-from hgnn_jax.data.errors import InputError
-from hgnn_jax.data.files import PathLike
-from hgnn_jax.estimators import labels
-from hgnn_jax.estimators.adapter_recipes import Planner, check_settings
-from hgnn_jax.estimators.base import Estimator, TrainingRows, in_batches
-from hgnn_jax.training.loop import Trained
+from hgnn_jax.core.choices import check_literal
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.settings import arguments_section, checked
+from hgnn_jax.data import labels
+from hgnn_jax.encoders.targets import Classes
+from hgnn_jax.estimators.base import Estimator
+from hgnn_jax.estimators.posing import pose_adaptation
+from hgnn_jax.methods import adversarial
+from hgnn_jax.methods.models import features_of
+from hgnn_jax.methods.registry import ADAPTATION_METHODS
+from hgnn_jax.methods.settings import AdaptationSettings
 
 
-class DomainAdapter(ClassifierMixin, Estimator):
+@dataclass(eq=False, repr=False)
+class DomainAdapter(ClassifierMixin, Estimator, AdaptationSettings):
     """A classifier for an unlabelled target, learnt from a labelled source.
 
-    Args:
-        method: `rada`, `multiclass` (RADA without its regulariser), `mada`, `dann`, `source_only`;
-            our `rada_pseudo` or `centred`; or `auto`, which picks among those two and source only
-            without target labels (see `recipe_["choice"]`) and may improve between releases.
-        sources: how `rada_pseudo` treats several sources: `pool` (as `auto` and all other
-            methods do) or `exchange`.
-        steps: None fits it to the data's size.
-        batch_size: rows from each side.
-        learning_rate: of SGD, before its decay.
-        direction: `d_to_y` (Eq. 9) or `y_to_d` (Eq. 10).
-        adversarial_weight: λ_adv, on the discriminator's loss.
-        reversal: the strength that the reversed gradient ramps up to.
-        relationship_weight: λ_R.
-        shrinkage: added to the diagonal of `WᵀW`, relative to its mean.
-        bottleneck: the width of the adapted features.
-        discriminator_width: None is 512, and MADA's published 1,024.
-        scaling, backbone, weights, finetune, batch_norm, image_size, checkpoint_dir, seed:
-            as in `MultiTaskClassifier`.
+    `auto` says what it chose in `recipe_["choice"]`, and may improve between releases.
     """
 
-    _NAMES = ("classes_", "domains_")
-
-    def __init__(
-        self,
-        method: str = "auto",
-        *,
-        sources: str = "auto",
-        steps: int | None = None,
-        batch_size: int = 36,
-        learning_rate: float = 0.01,
-        direction: str = "d_to_y",
-        adversarial_weight: float = 3.0,
-        reversal: float = 0.37,
-        relationship_weight: float = 0.01,
-        shrinkage: float = relationships.SHRINKAGE,
-        bottleneck: int = 256,
-        discriminator_width: int | None = None,
-        scaling: str = "auto",
-        backbone: str | None = None,
-        weights: PathLike | None = None,
-        finetune: bool = False,
-        batch_norm: str = "frozen",
-        image_size: int = 224,
-        checkpoint_dir: PathLike | None = None,
-        seed: int = 0,
-    ):
-        self.method = method
-        self.sources = sources
-        self.steps = steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.direction = direction
-        self.adversarial_weight = adversarial_weight
-        self.reversal = reversal
-        self.relationship_weight = relationship_weight
-        self.shrinkage = shrinkage
-        self.bottleneck = bottleneck
-        self.discriminator_width = discriminator_width
-        self.scaling = scaling
-        self.backbone = backbone
-        self.weights = weights
-        self.finetune = finetune
-        self.batch_norm = batch_norm
-        self.image_size = image_size
-        self.checkpoint_dir = checkpoint_dir
-        self.seed = seed
-
-    def _rows(self, X: Any, y: Any, X_target: Any, domain: Any) -> TrainingRows:
-        """Source rows, then target rows as the last group."""
-        source = self._begin_fit(X, "the source")
-        self.classes_, codes = labels.encode_classes(y, len(source))
-        self.domains_, group = labels.encode_groups(
-            "source" if domain is None else domain, len(source), "domain"
-        )
-        target = self.inputs_.transform(X_target, "the target")
-        return TrainingRows(
-            self._fit_scaling(np.concatenate([source, target]), codes),
-            np.concatenate([codes, np.zeros(len(target), np.int32)]),
-            np.concatenate([group, np.full(len(target), len(self.domains_), np.int32)]),
-            self._paths(X, X_target),
-        )
-
-    def fit(self, X: Any, y: Any, X_target: Any = None, domain: Any = None) -> Self:
+    def fit(self, X: object, y: ArrayLike, X_target: object = None, domain: ArrayLike | None = None) -> Self:
         """`X` and `y` are the source; `domain` names each row's source, if there are several."""
         if X_target is None:
             raise InputError("fit needs the unlabelled target rows as X_target")
-        check_settings(self.get_params())
-        rows = self._rows(X, y, X_target, domain)
-        planner, method, trained = Planner(self.get_params(), rows, len(self.classes_)), self.method, None
-        self.recipe_ = {}
-        if method == "auto":
-            method, trained = self._choose(planner)
-        if trained is None or self.finetune:
-            trained = self._train(planner.job(method), rows)
-        self.params_, _, self.history_ = trained
-        self.recipe_ |= {"method": method, "steps": len(self.history_["loss"])}
-        x = self._retuned(rows) if method == "centred" else rows.x
-        self.predictor_ = planner.predictor(method, self.params_, x, "by_row" not in self.scaling_)
+        inputs, settings = self._start_fit(), checked(AdaptationSettings, self)
+        method = ADAPTATION_METHODS.build(settings.method, settings, Classes.kind)
+        posed = pose_adaptation(inputs, Classes, X, y, X_target, domain)
+        fitted = method.fit(posed.problem, self._trainer(posed))
+        self.learnt_ = posed.learnt(fitted, {"method": settings.method})
+        # What the method made on the way, for comparisons. It is not saved.
+        if fitted.source_only is not None:
+            self.source_only_: DomainAdapter = copy.copy(self).set_params(method="source_only")
+            self.source_only_.learnt_ = posed.learnt(fitted.source_only, {})
+        if fitted.candidates is not None:
+            decide = posed.problem.target.decide
+            self.candidate_predictions_ = {name: decide(p) for name, p in fitted.candidates.items()}
         return self
 
-    def _choose(self, planner: Planner) -> tuple[str, Trained]:
-        """Trains the candidates on the features as they are, and picks one without target labels."""
-        rows, fits = planner.rows, {}
-        for method in ("source_only", "rada_pseudo"):
-            job = planner.job(method)._replace(name=f"candidate-{method}")
-            fits[method] = self._train(job, rows, frozen=True)
-        fits["centred"] = fits["source_only"]
-        target, predicted = rows.x[planner.is_target], {}
-        for method, fit in fits.items():
-            layers = planner.predictor(method, fit.params, rows.x, "by_row" not in self.scaling_)
-            predicted[method] = in_batches(self._outputs, layers, target).argmax(1)
-        self.candidate_predictions_ = {method: self.classes_[codes] for method, codes in predicted.items()}
-        choice = planner.choose(predicted)
-        self.recipe_["choice"] = choice._asdict()
-        return choice.method, fits[choice.method]
-
-    def _apply(self, function: Any, X: Any, domain: Any) -> np.ndarray:
-        """Rows of the target, unless `domain` names a source, get the target's layers."""
-        x = self._scaled(X)
-        result = in_batches(function, self.predictor_, x)
-        if domain is not None:
-            from_source = labels.positions(labels.as_vector(domain, len(x), "the domain"), self.domains_) >= 0
-            if from_source.any():
-                result[from_source] = in_batches(
-                    function, {k: self.params_[k] for k in self.predictor_}, x[from_source]
-                )
-        return result
-
-    @staticmethod
-    def _outputs(weights: Any, x: Array) -> Array:
-        return class_probabilities(weights, x)
-
-    def predict_proba(self, X: Any, domain: Any = None) -> np.ndarray:
+    def predict_proba(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
         """Probabilities in the order of `classes_`. Rows are the target's unless `domain` names a source."""
-        return self._apply(self._outputs, X, domain)
+        x = self._encoded(X)
+        return self._answers(x, self._groups(domain, len(x)))
 
-    def predict(self, X: Any, domain: Any = None) -> np.ndarray:
-        best = self.predict_proba(X, domain).argmax(1)
-        return self.classes_[best]
+    def predict(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
+        probabilities = self.predict_proba(X, domain)
+        return self.learnt_.target.decide(probabilities)
 
-    def score(self, X: Any, y: Any, domain: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: object, y: ArrayLike, domain: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """The share of rows predicted correctly."""
-        return labels.accuracy(self.predict_proba(X, domain), y, self.classes_, sample_weight)
+        probabilities = self.predict_proba(X, domain)
+        return self.learnt_.target.score(probabilities, y, sample_weight)
 
-    def transform(self, X: Any, domain: Any = None) -> np.ndarray:
-        """The adapted features, `[rows, bottleneck]`."""
-        return self._apply(adapted_features, X, domain)
+    def transform(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
+        """The adapted features, `[rows, bottleneck]`; `domain` is as in `predict_proba`."""
+        x = self._encoded(X)
+        return features_of(self.learnt_.model, x, self._groups(domain, len(x)))
 
-    def class_relationships(self, of: str = "classifier") -> pd.DataFrame:
+    def class_relationships(self, of: adversarial.ClassLayer = "classifier") -> pd.DataFrame:
         """Partial correlations between the classes, as the `classifier` or the `discriminator` has them."""
         check_is_fitted(self)
-        layer = self.params_.get(of, {})
-        layer = layer.get("output", layer)
-        if np.shape(layer.get("bias")) != self.classes_.shape:
+        check_literal("of", of, adversarial.ClassLayer)
+        shrinkage = checked(AdaptationSettings, self).shrinkage
+        correlations = adversarial.class_correlations(self.params_, of, len(self.classes_), shrinkage)
+        if correlations is None:
             raise InputError(f"method {self.recipe_['method']!r} has no {of} with an output for each class")
-        precision = relationships.precision_matrix(relationships.with_bias(layer), self.shrinkage)
-        return pd.DataFrame(
-            np.array(relationships.partial_correlations(precision)), self.classes_, self.classes_
-        )
+        return pd.DataFrame(correlations, self.classes_, self.classes_)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return cast(Classes, self.learnt_.target).names
+
+    @property
+    def domains_(self) -> np.ndarray:
+        """The sources' names."""
+        return self.learnt_.groups
 
     @property
     def discriminator_size_(self) -> int:
         """The number of parameters in the discriminator."""
-        return sum(leaf.size for leaf in jax.tree.leaves(self.params_.get("discriminator")))
+        return adversarial.discriminator_size(self.params_)
+
+    def _groups(self, domain: ArrayLike | None, rows: int) -> np.ndarray:
+        """Each row's source's index; the target's group comes after them all."""
+        target_group = np.full(rows, len(self.domains_), np.int32)
+        if domain is None:
+            return target_group
+        found = labels.positions(labels.as_vector(domain, rows, "the domain"), self.domains_)
+        return np.where(found >= 0, found, target_group)
+
+
+DomainAdapter.__doc__ = f"{inspect.getdoc(DomainAdapter)}\n\n{arguments_section(DomainAdapter)}"

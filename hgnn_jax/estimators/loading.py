@@ -1,27 +1,26 @@
 """Opening a saved model of any kind."""
 
-import os
+import dataclasses
+from typing import get_args
 
-from hgnn_jax.data.errors import InputError
-from hgnn_jax.data.files import PathLike
+from hgnn_jax.core.types import PathLike
+from hgnn_jax.estimators import storage
 from hgnn_jax.estimators.adapter import DomainAdapter
-from hgnn_jax.estimators.inputs import Images
 from hgnn_jax.estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
-from hgnn_jax.estimators.storage import read_model
 
-Model = DomainAdapter | MultiTaskClassifier | MultiTaskRegressor
-_ESTIMATORS: dict[str, type[Model]] = {
-    c.__name__: c for c in (DomainAdapter, MultiTaskClassifier, MultiTaskRegressor)
-}
+SavedEstimator = DomainAdapter | MultiTaskClassifier | MultiTaskRegressor
+_ESTIMATORS: dict[str, type[SavedEstimator]] = {cls.__name__: cls for cls in get_args(SavedEstimator)}
 
 
-def load(path: PathLike, *, weights: PathLike | None = None) -> Model:
+def load(path: PathLike, *, weights: PathLike | None = None) -> SavedEstimator:
     """Opens what `save` or the command wrote. `weights` says where a backbone's weights are now."""
-    facts, arrays = read_model(path)
+    saved = storage.read_model(path)
     try:
-        model = _ESTIMATORS[facts["estimator"]]._restore(facts, arrays)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged: model.json has a missing or wrong entry ({error})") from error
-    if weights is not None and isinstance(model.inputs_, Images):
-        model.inputs_.weights = os.fspath(weights)
-    return model
+        estimator = _ESTIMATORS[saved.estimator](**saved.settings)
+    except (KeyError, TypeError) as error:
+        raise storage.damaged(path, error) from error
+    estimator.learnt_ = saved.learnt
+    if weights is not None:
+        encoder = saved.learnt.encoder.with_weights(weights)
+        estimator.learnt_ = dataclasses.replace(saved.learnt, encoder=encoder)
+    return estimator

@@ -1,17 +1,18 @@
 """A saved model: a folder with readable `model.json` and Orbax `arrays`, written whole or not at all."""
 
+import re
 import shutil
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from etils import epath
-from flax import traverse_util
 
-import hgnn_jax
-from hgnn_jax.data.errors import InputError
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.parts import pack, unpack
+from hgnn_jax.core.types import JsonObject, PathLike
+from hgnn_jax.core.version import __version__
+from hgnn_jax.data.claims import check_vacant, names_in, remove_named
 from hgnn_jax.data.files import (
-    PathLike,
-    check_vacant,
     is_remote,
     output_path,
     partial_name,
@@ -19,54 +20,98 @@ from hgnn_jax.data.files import (
     to_json,
     write_atomically,
 )
-from hgnn_jax.training.arrays import load_arrays, save_arrays
+from hgnn_jax.estimators import migrations
+from hgnn_jax.estimators.learnt import Learnt
+from hgnn_jax.methods.registry import ADAPTATION_METHODS, MULTITASK_METHODS
+from hgnn_jax.training.arrays import ORBAX_UNFINISHED, load_arrays, save_arrays
+from hgnn_jax.training.placement import is_first_host
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_INDEX = "model.json"  # written last: a folder that has it is whole
+_ARRAYS_NAME = re.compile(rf"arrays({ORBAX_UNFINISHED})?")
+_SAVING_MARK = ".partial-00000000-arrays"  # says that the `arrays` beside it are an unfinished save of ours
 
 
-def _write(folder: epath.Path, facts: dict[str, Any], arrays: dict[str, Any]) -> None:
-    manifest = save_arrays(folder / "arrays", traverse_util.flatten_dict(arrays, sep="/"))
-    head = {"format_version": FORMAT_VERSION, "hgnn_jax_version": hgnn_jax.__version__}
-    write_atomically(folder / "model.json", to_json({**head, **facts, "arrays": manifest}))
+class Saved(NamedTuple):
+    estimator: str  # its class's name
+    settings: JsonObject
+    learnt: Learnt
 
 
-def write_model(path: PathLike, facts: dict[str, Any], arrays: dict[str, Any]) -> None:
+def is_saved(folder: epath.Path) -> bool:
+    return folder.is_dir() and (folder / _INDEX).exists()
+
+
+def write_model(path: PathLike, saved: Saved) -> None:
+    """Writes to a new or empty folder, from the first host alone."""
+    if not is_first_host():
+        return
     folder = output_path(path)
-    if is_remote(folder):  # object stores cannot rename a folder; model.json, written last, completes it
-        if (folder / "model.json").exists():
-            check_vacant(folder)
-        if (folder / "arrays").exists():
-            (folder / "arrays").rmtree()
-        _write(folder, facts, arrays)
+    if is_remote(folder) or folder.exists():
+        _write_in_place(folder, saved)
         return
     check_vacant(folder)
     partial = folder.parent / partial_name(folder.name)
     try:
         partial.mkdir(parents=True)
-        _write(partial, facts, arrays)
-        if folder.exists():
-            folder.rmtree()  # vacant, as checked above
+        _write(partial, saved)
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def read_model(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
+def _write_in_place(folder: epath.Path, saved: Saved) -> None:
+    """For a folder that is the user's, so not ours to replace; and for object stores, which cannot rename."""
+    _undo_unfinished(folder)
+    check_vacant(folder)
+    try:
+        write_atomically(folder / _SAVING_MARK, "")
+        _write(folder, saved)
+    finally:
+        _undo_unfinished(folder)
+
+
+def _undo_unfinished(folder: epath.Path) -> None:
+    if _SAVING_MARK in names_in(folder):
+        if not is_saved(folder):
+            remove_named(folder, _ARRAYS_NAME)
+        (folder / _SAVING_MARK).unlink()
+
+
+def _write(folder: epath.Path, saved: Saved) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    index = {
+        "format_version": FORMAT_VERSION,
+        "hgnn_jax_version": __version__,
+        "estimator": saved.estimator,
+        "settings": pack(saved.settings, arrays, "settings"),
+        "learnt": pack(saved.learnt, arrays),
+    }
+    index["arrays"] = save_arrays(folder / "arrays", arrays)
+    write_atomically(folder / _INDEX, to_json(index))
+
+
+def read_model(path: PathLike) -> Saved:
     """Reads a model's folder, or the output folder of a command, which has one inside."""
     given = output_path(path)
-    folder = next((f for f in (given, given / "model") if f.is_dir() and (f / "model.json").exists()), None)
+    folder = next(filter(is_saved, (given, given / "model")), None)
     if folder is None:
-        raise InputError(f"{path} is not a saved model: it has no model.json")
-    facts = read_versioned(folder / "model.json", FORMAT_VERSION)
-    if not isinstance(facts.get("arrays"), dict) or not facts["arrays"].get("files"):
-        raise InputError(f"{folder / 'model.json'} is damaged: it does not list the arrays")
-    arrays = load_arrays(folder / "arrays", facts["arrays"])
-    return facts, traverse_util.unflatten_dict(arrays, sep="/")
+        raise InputError(f"{path} is not a saved model: it has no {_INDEX}")
+    index = read_versioned(folder / _INDEX, FORMAT_VERSION)
+    if not isinstance(index.get("arrays"), dict) or not index["arrays"].get("files"):
+        raise InputError(f"{folder / _INDEX} is damaged: it does not list the arrays")
+    arrays = load_arrays(folder / "arrays", index["arrays"])
+    ADAPTATION_METHODS.load_all()
+    MULTITASK_METHODS.load_all()
+    try:
+        if index["format_version"] == 1:
+            return Saved(index["estimator"], index["settings"], migrations.from_version_1(index, arrays))
+        return Saved(index["estimator"], unpack(index["settings"], arrays), unpack(index["learnt"], arrays))
+    except InputError as error:
+        raise InputError(f"cannot open {path}: {error}") from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(path, error) from error
 
 
-def names_to_json(names: np.ndarray) -> dict[str, Any]:
-    return {"dtype": names.dtype.str, "values": names.tolist()}
-
-
-def names_from_json(stored: dict[str, Any]) -> np.ndarray:
-    return np.array(stored["values"], stored["dtype"])
+def damaged(path: PathLike, error: Exception) -> InputError:
+    return InputError(f"{path} is damaged: {_INDEX} has a missing or wrong entry ({error})")

@@ -1,1 +1,1 @@
-"""Splits, comparisons over seeds, result tables, plots and the report."""
+"""Splits, metrics, baselines, intervals, result tables and plots."""

@@ -4,12 +4,21 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 _MARKERS = "o^sDvP*X"
+
+Curve: TypeAlias = tuple[Sequence[float] | Sequence[str], Sequence[float]]  # x and y
+
+
+class Scatter(TypedDict):
+    points: ArrayLike  # [rows, 2]
+    colour: ArrayLike  # an index for each
+    group: ArrayLike  # a name for each, which sets its marker
 
 
 @contextlib.contextmanager
@@ -27,17 +36,17 @@ def _panels(png: io.BytesIO, count: int, size: tuple[float, float], per_row: int
         figure.savefig(png, dpi=110)
 
 
-def _short(names: Sequence[Any]) -> list[str]:
+def _short(names: Sequence[object]) -> list[str]:
     return [text if len(text) <= 24 else text[:23] + "…" for text in map(str, names)]
 
 
-def thinned(values: np.ndarray, points: int = 100) -> list[list[float]]:
-    """A curve as `[steps, means]`, small enough to keep with a result."""
+def thinned(values: np.ndarray, points: int = 100) -> Curve:
+    """The steps and the means of a curve, small enough to keep with a result."""
     blocks = np.array_split(np.arange(len(values)), min(points, len(values)))
-    return [[int(block[-1]) + 1 for block in blocks], [float(values[block].mean()) for block in blocks]]
+    return [int(block[-1]) + 1 for block in blocks], [float(values[block].mean()) for block in blocks]
 
 
-def curves(panels: Mapping[str, Mapping[str, Any]], x_label: str = "step") -> bytes:
+def curves(panels: Mapping[str, Mapping[str, Curve]], x_label: str = "step") -> bytes:
     """`panels[title][line]` is a pair of x and y values. A line has one colour in all panels."""
     png, names = io.BytesIO(), list(dict.fromkeys(name for lines in panels.values() for name in lines))
     with _panels(png, len(panels), (4.2, 3.1), 3) as axes:
@@ -53,7 +62,7 @@ def curves(panels: Mapping[str, Mapping[str, Any]], x_label: str = "step") -> by
     return png.getvalue()
 
 
-def heat_maps(panels: Mapping[str, Any], names: Sequence[Any], signed: bool = False) -> bytes:
+def heat_maps(panels: Mapping[str, ArrayLike], names: Sequence[object], signed: bool = False) -> bytes:
     """Square matrices on one colour scale. `signed` centres it on zero and blanks the diagonal."""
     png, side = io.BytesIO(), float(np.clip(2.6 + 0.11 * len(names), 3.6, 7.5))
     matrices = [np.where(signed & np.eye(len(names), dtype=bool), np.nan, m) for m in panels.values()]
@@ -105,12 +114,11 @@ def tsne(features: np.ndarray) -> np.ndarray:
     )
 
 
-def scatters(panels: Mapping[str, Mapping[str, Any]], per_row: int = 2) -> bytes:
-    """Each panel has `points`, a `colour` index for each, and a `group` name that sets its marker."""
+def scatters(panels: Mapping[str, Scatter], per_row: int = 2) -> bytes:
     png = io.BytesIO()
     with _panels(png, len(panels), (4.6, 4.2) if per_row < 3 else (3.0, 2.8), per_row) as axes:
         for ax, (title, panel) in zip(axes, panels.items(), strict=True):
-            points, colour, group = (np.asarray(panel[key]) for key in ("points", "colour", "group"))
+            points, colour, group = map(np.asarray, (panel["points"], panel["colour"], panel["group"]))
             names = list(dict.fromkeys(group))
             for i, name in enumerate(names):
                 own, marker = group == name, _MARKERS[i % len(_MARKERS)]

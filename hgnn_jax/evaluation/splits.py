@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from hgnn_jax.data.errors import InputError
+from hgnn_jax.core.errors import InputError
 
 
 def training_rows(keys: np.ndarray, strata: list[np.ndarray], fraction: float, seed: int) -> np.ndarray:

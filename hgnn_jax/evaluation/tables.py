@@ -1,18 +1,19 @@
 """Scores into tables of mean and spread, verdicts, and CSV that is safe in a spreadsheet."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.stats
 
 from hgnn_jax.data.text import looks_numeric
+from hgnn_jax.evaluation.metrics import METRICS
 
 
-def _inert(cell: Any) -> Any:
-    runs = isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if runs and len(cell) > 1 and not looks_numeric(cell) else cell
+def _inert(cell: object) -> object:
+    if not (isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))):
+        return cell
+    return f"'{cell}" if len(cell) > 1 and not looks_numeric(cell) else cell
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -20,10 +21,6 @@ def to_csv(table: pd.DataFrame) -> str:
     text = table.select_dtypes(exclude="number").columns
     safe = table.assign(**{name: table[name].map(_inert) for name in text}).rename(columns=_inert)
     return safe.to_csv(index=False, lineterminator="\n")
-
-
-def _digits(metric: str) -> int:
-    return 4 if metric == "nmse" else 1
 
 
 def by_seed(scores: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -38,33 +35,30 @@ def spread_note(seeds: int) -> str:
 
 def summary(scores: pd.DataFrame, metric: str, most_tasks: int | None = None) -> pd.DataFrame:
     """Mean ± standard deviation over seeds, by method and task. Past `most_tasks`, only their mean."""
+    digits = METRICS[metric].digits
 
     def cell(values: pd.Series) -> str:
-        spread = f" ± {values.std():.{_digits(metric)}f}" if len(values) > 1 else ""
-        return f"{values.mean():.{_digits(metric)}f}{spread}"
+        spread = f" ± {values.std():.{digits}f}" if len(values) > 1 else ""
+        return f"{values.mean():.{digits}f}{spread}"
 
     chosen = scores[scores.metric == metric]
     table = chosen.pivot_table("value", "method", "task", aggfunc=cell, sort=False).fillna("")
-    table = table.iloc[:, : 0 if most_tasks is not None and table.shape[1] > most_tasks else None]
+    if most_tasks is not None and table.shape[1] > most_tasks:
+        table = table.iloc[:, :0]
     table.insert(table.shape[1], "mean", by_seed(scores, metric).apply(cell), allow_duplicates=True)
     return table.rename_axis(index=None, columns=None)
 
 
 def verdict(scores: pd.DataFrame, metric: str, method: str, rivals: Sequence[str]) -> str:
     """One sentence on `method` against the best of `rivals`, by a paired t-test over seeds at 5%."""
-    means, sign = by_seed(scores, metric), -1 if metric == "nmse" else 1
+    means, sign = by_seed(scores, metric), 1 if METRICS[metric].higher_is_better else -1
     rival = max(rivals, key=lambda name: sign * means[name].mean())
     gains = (means[method] - means[rival]).to_numpy()
-    unit, digits = ("nMSE", 4) if metric == "nmse" else ("points", 2)
+    unit, digits = METRICS[metric].unit, METRICS[metric].difference_digits
     size = f"{method} against {rival}: {gains.mean():+.{digits}f} {unit}"
     if len(gains) < 2:
         return f"{size}; one seed cannot tell that from chance."
     margin = scipy.stats.t.ppf(0.975, len(gains) - 1) * gains.std(ddof=1) / np.sqrt(len(gains))
-    finding = (
-        "no clear difference"
-        if abs(gains.mean()) <= margin
-        else "better"
-        if sign * gains.mean() > 0
-        else "worse"
-    )
+    direction = "better" if sign * gains.mean() > 0 else "worse"
+    finding = "no clear difference" if abs(gains.mean()) <= margin else direction
     return f"{size} (95% interval ± {margin:.{digits}f}): {finding}."

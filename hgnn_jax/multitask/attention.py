@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hgnn_jax.training.numerics import exact_dot, unit_rows
+from hgnn_jax.core.numerics import exact_dot, unit_rows
 
 
 def cosine_attention(nodes: Array, present: Array | None = None, temperature: float = 1.0) -> Array:

@@ -5,9 +5,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hgnn_jax.training.numerics import exact_dot
-
-POOLINGS = ("max", "mean")
+from hgnn_jax.core.choices import Pooling, check_literal
+from hgnn_jax.core.numerics import exact_dot
 
 
 def shared_layer(x: Array, kernel: Array, bias: Array) -> Array:
@@ -51,7 +50,7 @@ def graph_layer(x: Array, hidden: Array, graph: Array, kernel: Array, bias: Arra
     return jax.nn.relu(x @ kernel + graph @ hidden + bias[None])
 
 
-def pool(h: Array, labels: Array, mask: Array, groups: int, pooling: str = "max") -> tuple[Array, Array]:
+def pool(h: Array, labels: Array, mask: Array, groups: int, pooling: Pooling = "max") -> tuple[Array, Array]:
     """The elementwise maximum or mean of each group's rows.
 
     With the class labels this gives class embeddings; with one group, the task embedding.
@@ -62,6 +61,7 @@ def pool(h: Array, labels: Array, mask: Array, groups: int, pooling: str = "max"
     >>> pool(jnp.array([[1.0, 4.0], [3.0, 2.0]]), jnp.zeros(2, int), jnp.ones(2, bool), 2)[0].tolist()
     [[3.0, 4.0], [0.0, 0.0]]
     """
+    check_literal("pooling", pooling, Pooling)
     chex.assert_rank([h, labels, mask], [2, 1, 1])
     chex.assert_type(labels, int)
     members = ((labels[None] == jnp.arange(groups)[:, None]) & mask[None]).astype(h.dtype)

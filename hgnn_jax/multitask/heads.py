@@ -8,10 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hgnn_jax.training.numerics import unit_rows
-
-SHARINGS = ("dmtl", "dmtrl", "tnrmtl", "offset")
-FORMS = ("tucker", "tt", "laf")
+from hgnn_jax.core.choices import Form, Sharing, check_literal
+from hgnn_jax.core.numerics import unit_rows
 
 
 def tucker(core: Array, tasks: Array, inputs: Array, outputs: Array) -> Array:
@@ -29,7 +27,7 @@ def last_axis_flattening(tasks: Array, basis: Array) -> Array:
     return jnp.einsum("ta,aik->tik", tasks, basis)
 
 
-def trace_norm(kernel: Array, form: str) -> Array:
+def trace_norm(kernel: Array, form: Form) -> Array:
     """TNRMTL's penalty: the mean nuclear norm of the unfoldings of `kernel` `[tasks, inputs, outputs]`.
 
     Tucker unfolds along each axis, tensor train at its two sequential cuts, LAF along the tasks.
@@ -37,6 +35,7 @@ def trace_norm(kernel: Array, form: str) -> Array:
     >>> round(float(trace_norm(jnp.full((1, 2, 2), 3.0), "laf")), 3)
     6.0
     """
+    check_literal("form", form, Form)
     chex.assert_rank(kernel, 3)
     axes = {"tucker": (0, 1, 2), "tt": (0, 2), "laf": (0,)}[form]
     unfoldings = [jnp.moveaxis(kernel, axis, 0).reshape(kernel.shape[axis], -1) for axis in axes]
@@ -52,9 +51,14 @@ class Head(nn.Module):
 
     tasks: int
     outputs: int
-    sharing: str = "dmtl"
-    form: str = "tucker"
+    sharing: Sharing = "dmtl"
+    form: Form = "tucker"
     offset_scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_literal("sharing", self.sharing, Sharing)
+        check_literal("form", self.form, Form)
+        super().__post_init__()
 
     @nn.compact
     def __call__(self, inputs: int) -> tuple[Array, Array]:

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hgnn_jax.core.choices import Pooling, check_literal
+from hgnn_jax.core.collectives import all_rows
 from hgnn_jax.multitask.attention import InterGNN
 from hgnn_jax.multitask.graph import adjacency, graph_layer, pool
-from hgnn_jax.training.collectives import all_rows
 
 
 class Pooled(NamedTuple):
@@ -95,9 +96,13 @@ class HGNN(nn.Module):
     class_size: int = 8
     attention_size: int = 16
     layers: int = 1
-    pooling: str = "max"
+    pooling: Pooling = "max"
     block_rows: int | None = None
     axis_name: str | None = None
+
+    def __post_init__(self) -> None:
+        check_literal("pooling", self.pooling, Pooling)
+        super().__post_init__()
 
     def setup(self) -> None:
         axis_name = None if self.is_initializing() else self.axis_name

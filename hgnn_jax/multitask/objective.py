@@ -1,18 +1,21 @@
 """The training objective of DMTL, DMTRL and TNRMTL, with or without HGNN."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
+from hgnn_jax.core.collectives import masked_mean
+from hgnn_jax.core.numerics import row_dropout
+from hgnn_jax.core.objective import Batch, Loss
+from hgnn_jax.core.types import Params, PyTree
 from hgnn_jax.multitask.heads import trace_norm
 from hgnn_jax.multitask.network import MultiTaskNetwork, Outputs
-from hgnn_jax.training.batches import Batch
-from hgnn_jax.training.collectives import masked_mean
-from hgnn_jax.training.numerics import row_dropout
+
+_MARGIN = 6.0  # in logits; ours, chosen on the development sets of docs/defaults.md
 
 
 def row_losses(values: Array, y: Array) -> Array:
@@ -22,7 +25,7 @@ def row_losses(values: Array, y: Array) -> Array:
     return jnp.square(values[..., 0] - y)
 
 
-def margin_losses(logits: Array, y: Array, margin: float = 6.0) -> Array:
+def margin_losses(logits: Array, y: Array, margin: float = _MARGIN) -> Array:
     """The squared distance of each row's centred logits from `margin` times its centred one-hot label."""
     gaps = logits / margin - jax.nn.one_hot(y, logits.shape[-1])
     return jnp.sum((gaps - gaps.mean(-1, keepdims=True)) ** 2, axis=-1)
@@ -47,9 +50,7 @@ class MultiTaskObjective:
     margin_weight: float = 0.0
     axis_name: str | None = None
 
-    def __call__(
-        self, params: Any, state: Any, batch: Batch, key: Array, step: Array
-    ) -> tuple[Array, tuple[Any, dict[str, Array]]]:
+    def __call__(self, params: Params, state: PyTree, batch: Batch, key: Array, step: Array) -> Loss:
         x, y = row_dropout(batch.x, self.dropout, key, batch.slot), jnp.where(batch.mask, batch.y, 0)
         out = cast(Outputs, self.network.apply({"params": params}, x, y, batch.mask))
         head = [out.head_kernel]

@@ -1,41 +1,78 @@
 """Named arrays on disk through Orbax, with digests that expose damage before Orbax meets it."""
 
+import contextlib
+import errno
 import logging
-from collections.abc import Mapping
-from typing import Any
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, TypedDict
 
 import jax
 import numpy as np
 from etils import epath
 
-from hgnn_jax.data.errors import InputError
-from hgnn_jax.data.files import digest
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.data.files import digest, is_remote
+
+if TYPE_CHECKING:
+    from orbax.checkpoint import v1
+
+ORBAX_UNFINISHED = r"\.orbax-checkpoint-tmp[-\d]*"  # ends a folder's name while Orbax writes it
+_METADATA_BYTES = 1 << 20  # more than Orbax writes beside the arrays
 
 
-def _orbax() -> tuple[Any, Any]:
-    """Orbax, and a context in which this host works without waiting for the others."""
-    from orbax.checkpoint import v1 as orbax
+class Manifest(TypedDict):
+    names: list[str]  # of the arrays, in the order in which they are numbered
+    files: dict[str, str]  # each file's digest
 
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # failures reach the caller as exceptions
-    context, me = orbax.Context(), jax.process_index()
+
+@contextlib.contextmanager
+def _silenced_orbax() -> Iterator[None]:
+    """Its failures reach the caller as exceptions, and need not be logged as well."""
+    from absl import logging as absl_logging
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger = absl_logging.get_absl_logger()
+    logger.addFilter(drop)  # not a level: each thread can take its own filter off again
+    try:
+        yield
+    finally:
+        logger.removeFilter(drop)
+
+
+def _alone() -> "v1.Context":
+    """A context in which this host works without waiting for the others."""
+    from orbax.checkpoint import v1
+
+    context, me = v1.Context(), jax.process_index()
     if jax.process_count() > 1:
         context.multiprocessing.primary_host = me
         context.multiprocessing.active_processes = {me}
         context.multiprocessing.barrier_sync_key_prefix = f"host{me}"
-    return orbax, context
+    return context
 
 
 def _save(path: epath.Path, tree: dict[str, np.ndarray]) -> None:
-    v1, context = _orbax()
+    import orbax.checkpoint as older
+    from orbax.checkpoint import v1
+
     if jax.process_count() == 1:
         v1.save(path, tree)
         return
     # The v1 `save` waits for every host whatever its context says. This one writes files that v1 reads.
-    import orbax.checkpoint as older
-
-    alone = context.multiprocessing.v0()
+    alone = _alone().multiprocessing.v0()
     handler = older.PyTreeCheckpointHandler(use_zarr3=True, multiprocessing_options=alone)
     older.Checkpointer(handler, multiprocessing_options=alone).save(path, tree)
+
+
+def _lacks_room(path: epath.Path, size: int) -> bool:
+    """Asks the disk, since TensorStore's error for a full one is a ValueError with no number."""
+    if is_remote(path) or not path.parent.is_dir():
+        return False
+    return shutil.disk_usage(path.parent).free < size + _METADATA_BYTES
 
 
 def _file_digests(folder: epath.Path, prefix: str = "") -> dict[str, str]:
@@ -48,29 +85,33 @@ def _file_digests(folder: epath.Path, prefix: str = "") -> dict[str, str]:
     return found
 
 
-def save_arrays(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def save_arrays(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> Manifest:
     """Writes the arrays, and returns the manifest that `load_arrays` needs."""
     names = sorted(arrays)
+    # Numbered, so that no name has to suit Orbax's key syntax.
+    numbered = {f"a{i}": np.asarray(arrays[name]) for i, name in enumerate(names)}
     try:
-        # Numbered, so that no name has to suit Orbax's key syntax.
-        _save(path, {f"a{i}": np.asarray(arrays[name]) for i, name in enumerate(names)})
-    except Exception as error:  # TensorStore reports a full disk as ValueError
-        cause = "No space left on device" if "No space left" in str(error) else str(error)[:200]
+        with _silenced_orbax():
+            _save(path, numbered)
+    except Exception as error:  # Orbax and TensorStore raise many kinds
+        full = _lacks_room(path, sum(array.nbytes for array in numbered.values()))
+        cause = os.strerror(errno.ENOSPC) if full else str(error)[:200]
         raise OSError(f"could not write {path}: {cause}") from error
     if (marker := path / "commit_success.txt").exists():
         marker.write_text("complete\n")  # Orbax puts this machine's path in it, and models get passed on
     return {"names": names, "files": _file_digests(path)}
 
 
-def load_arrays(path: epath.Path, manifest: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def load_arrays(path: epath.Path, manifest: Manifest) -> dict[str, np.ndarray]:
+    from orbax.checkpoint import v1
+
     found = _file_digests(path) if path.is_dir() else {}
     for name, expected in manifest["files"].items():
         if found.get(name) != expected:
             raise InputError(f"{path} is damaged: {name} is missing, cut off or altered")
-    orbax, context = _orbax()
     try:
-        with context:
-            stored = orbax.load(path)
+        with _silenced_orbax(), _alone():
+            stored = v1.load(path)
         return {name: np.asarray(stored[f"a{i}"]) for i, name in enumerate(manifest["names"])}
     except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception among them
         raise InputError(f"{path} is damaged: its arrays cannot be read") from error

@@ -2,19 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-
-class Batch(NamedTuple):
-    """Rows laid out `[groups, rows, ...]`. A group is a task, or a side in adaptation."""
-
-    x: Any  # features [groups, rows, columns] or images [groups, rows, height, width, 3]
-    y: Any  # labels or targets
-    mask: Any  # False on padding
-    slot: Any  # each row's place in the whole batch, the same on any number of devices
-    row: Any  # each row's index in the data
+from hgnn_jax.core.objective import Batch
 
 
 def bucket(rows: int) -> int:

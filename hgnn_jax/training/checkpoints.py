@@ -1,28 +1,42 @@
 """Checkpoints from which a fit continues exactly, on any number of devices."""
 
+import os
+import re
 import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from etils import epath
 
-from hgnn_jax.data.errors import InputError
-from hgnn_jax.data.files import PathLike, claim_folder, output_path, read_versioned, to_json, write_atomically
-from hgnn_jax.training.arrays import load_arrays, save_arrays
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.types import JsonObject, PathLike, PyTree
+from hgnn_jax.data.claims import (
+    claim_folder,
+    is_claimed,
+    names_in,
+    release_folder,
+    remove_if_empty,
+    remove_named,
+)
+from hgnn_jax.data.files import output_path, read_versioned, to_json, write_atomically
+from hgnn_jax.training.arrays import ORBAX_UNFINISHED, load_arrays, save_arrays
 from hgnn_jax.training.placement import current, is_first_host
 
 FORMAT_VERSION = 1
 _HISTORY = "history/"
+_LATEST = "latest.json"
+_STEP_NAME = re.compile(rf"step-\d+({ORBAX_UNFINISHED})?")
 
 
 class Restored(NamedTuple):
     step: int
-    carry: Any
+    carry: PyTree
     history: dict[str, np.ndarray]
 
 
-def _named(tree: Any) -> dict[str, Any]:
+def _named(tree: PyTree) -> dict[str, np.ndarray]:
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
 
@@ -34,7 +48,7 @@ class Checkpoints:
     So a kill or a full disk at any moment leaves a usable checkpoint.
     """
 
-    def __init__(self, folder: PathLike, settings: Mapping[str, Any]):
+    def __init__(self, folder: PathLike, settings: Mapping[str, object]):
         self.folder = output_path(folder)
         claim_folder(self.folder, settings, write=is_first_host())
         self._saved_at = time.monotonic()
@@ -43,19 +57,19 @@ class Checkpoints:
         waited = time.monotonic() - self._saved_at
         return current().checkpoint_at_end if last else waited >= current().checkpoint_seconds
 
-    def save(self, step: int, carry: Any, history: Mapping[str, np.ndarray]) -> None:
+    def save(self, step: int, carry: PyTree, history: Mapping[str, np.ndarray]) -> None:
         if is_first_host():
             self._sweep()
             arrays = _named(carry) | {_HISTORY + name: values for name, values in history.items()}
             try:
                 manifest = save_arrays(self.folder / f"step-{step}", arrays)
                 latest = {"format_version": FORMAT_VERSION, "step": step, "arrays": manifest}
-                write_atomically(self.folder / "latest.json", to_json(latest))
+                write_atomically(self.folder / _LATEST, to_json(latest))
             finally:
                 self._sweep()
         self._saved_at = time.monotonic()
 
-    def restore(self, like: Any) -> Restored | None:
+    def restore(self, like: PyTree) -> Restored | None:
         """The latest checkpoint in the structure of `like`, or None if there is none."""
         latest = self._latest()
         if not latest:
@@ -69,12 +83,34 @@ class Checkpoints:
         history = {k.removeprefix(_HISTORY): v for k, v in arrays.items() if k.startswith(_HISTORY)}
         return Restored(latest["step"], carry, history)
 
-    def _latest(self) -> dict[str, Any]:
-        path = self.folder / "latest.json"
+    def _latest(self) -> JsonObject:
+        path = self.folder / _LATEST
         return read_versioned(path, FORMAT_VERSION) if path.exists() else {}
 
     def _sweep(self) -> None:
-        keep = f"step-{self._latest().get('step')}"
-        for path in self.folder.glob("step-*"):
-            if path.name != keep:
-                path.rmtree()
+        remove_named(self.folder, _STEP_NAME, keep=f"step-{self._latest().get('step')}")
+
+
+class CheckpointRoot(NamedTuple):
+    """An estimator's `checkpoint_dir`: the estimator's settings, and a folder for each job of its fit."""
+
+    folder: PathLike
+    settings: Mapping[str, object]
+
+    def of_job(self, name: str, settings: Mapping[str, object]) -> Checkpoints:
+        root = output_path(self.folder)
+        claim_folder(root, self.settings, write=is_first_host())
+        return Checkpoints(root / name, settings)
+
+
+def discard_checkpoints(root: epath.Path) -> None:
+    """Removes what a `CheckpointRoot` wrote, and leaves anything else where it is."""
+    for folder in (root / name for name in names_in(root)):
+        if is_claimed(folder) and not os.path.islink(folder):
+            (folder / _LATEST).unlink(missing_ok=True)  # first, so that it never names a missing step
+            remove_named(folder, _STEP_NAME)
+            release_folder(folder)
+            remove_if_empty(folder)
+    if is_claimed(root):
+        release_folder(root)
+    remove_if_empty(root)

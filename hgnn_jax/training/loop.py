@@ -10,33 +10,34 @@ import numpy as np
 import optax
 from jax import Array
 
+from hgnn_jax.core.collectives import AXIS, total
+from hgnn_jax.core.errors import NonFiniteLoss
+from hgnn_jax.core.objective import Batch, Metrics, Objective
+from hgnn_jax.core.types import PyTree
 from hgnn_jax.data.progress import progress
-from hgnn_jax.training.batches import Batch, BatchSource
+from hgnn_jax.training.batches import BatchSource
 from hgnn_jax.training.checkpoints import Checkpoints
-from hgnn_jax.training.collectives import AXIS, total
-from hgnn_jax.training.placement import Terminated, deferring_termination, termination, training_devices
+from hgnn_jax.training.placement import (
+    Devices,
+    Terminated,
+    deferring_termination,
+    termination,
+    training_devices,
+)
 
-Metrics = dict[str, Array]
-# (params, state, batch, key, step) -> (loss, (state, metrics)). It sees one device's share of the batch
-# and returns the values of the whole batch, with the help of `collectives`. It must be hashable:
-# equal objectives share a compilation.
-Objective = Callable[[Any, Any, Batch, Array, Array], tuple[Array, tuple[Any, Metrics]]]
 History = dict[str, np.ndarray]
-
-
-class NonFiniteLoss(FloatingPointError):
-    """A term of the loss became infinite or NaN."""
+Steps = Any  # `scan_steps` under `pmap`, for which JAX names no type
 
 
 class Carry(NamedTuple):
-    params: Any
-    state: Any
-    optimiser: Any
+    params: PyTree
+    state: PyTree
+    optimiser: PyTree
 
 
 class Trained(NamedTuple):
-    params: Any
-    state: Any
+    params: PyTree
+    state: PyTree
     history: History  # `loss` and each metric, one value per step
 
 
@@ -73,27 +74,27 @@ def scan_steps(
 
 
 @functools.lru_cache(maxsize=32)
-def mapped_steps(objective: Objective, optimiser: optax.GradientTransformation, devices: tuple) -> Any:
+def mapped_steps(objective: Objective, optimiser: optax.GradientTransformation, devices: Devices) -> Steps:
     steps = functools.partial(scan_steps, objective, optimiser)
     return jax.pmap(steps, AXIS, devices=devices, donate_argnums=0)
 
 
 @functools.cache
-def _placer(devices: tuple) -> Any:
+def _placer(devices: Devices) -> Callable[[PyTree], PyTree]:
     return jax.pmap(lambda tree: tree, AXIS, devices=devices, donate_argnums=0)
 
 
-def copies(tree: Any, count: int) -> Any:
+def copies(tree: PyTree, count: int) -> PyTree:
     return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *np.shape(leaf))), tree)
 
 
-def replicated(tree: Any, devices: tuple) -> Any:
+def replicated(tree: PyTree, devices: Devices) -> PyTree:
     """A copy of `tree` on each of this host's `devices`, in the layout that `pmap` takes."""
     mine = sum(device.process_index == jax.process_index() for device in devices)
     return _placer(devices)(copies(tree, mine))
 
 
-def _first_copy(tree: Any) -> Any:
+def _first_copy(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda leaf: np.array(leaf.addressable_data(0)).reshape(leaf.shape[1:]), tree)
 
 
@@ -129,8 +130,8 @@ def train(
     objective: Objective,
     source: BatchSource,
     optimiser: optax.GradientTransformation,
-    params: Any,
-    state: Any = None,
+    params: PyTree,
+    state: PyTree = None,
     *,
     steps: int,
     checkpoints: Checkpoints | None = None,

@@ -5,6 +5,13 @@ from dataclasses import dataclass
 
 import optax
 
+from hgnn_jax.core.choices import Decay, OptimiserName, check_literal
+
+# DANN's settings, which the field has kept and RADA's comparisons use.
+_MOMENTUM = 0.9
+_ANNEALING_SPEED = 10
+_ANNEALING_POWER = -0.75
+
 
 @dataclass(frozen=True)
 class Optimiser:
@@ -15,26 +22,30 @@ class Optimiser:
     - `annealed`: `rate (1 + 10 p)^-0.75`, with p from 0 to 1 (RADA).
     """
 
-    kind: str
+    kind: OptimiserName
     rate: float
-    decay: str
+    decay: Decay
     steps: int
     weight_decay: float = 0.0
     epoch_steps: int = 1
+
+    def __post_init__(self) -> None:
+        check_literal("kind", self.kind, OptimiserName)
+        check_literal("decay", self.decay, Decay)
 
     def schedule(self) -> optax.Schedule:
         if self.decay == "cosine":
             return optax.cosine_decay_schedule(self.rate, self.steps)
         if self.decay == "epochs":
             return lambda step: self.rate / (1 + step // self.epoch_steps)
-        return lambda step: self.rate * (1 + 10 * step / self.steps) ** -0.75
+        return lambda step: self.rate * (1 + _ANNEALING_SPEED * step / self.steps) ** _ANNEALING_POWER
 
 
 @functools.lru_cache(maxsize=64)
 def build(settings: Optimiser, backbone_factor: float | None = None) -> optax.GradientTransformation:
     """With `backbone_factor`, the parameters under `backbone` move at that share of the rate."""
     rate = settings.schedule()
-    parts = [optax.adam(rate) if settings.kind == "adam" else optax.sgd(rate, momentum=0.9)]
+    parts = [optax.adam(rate) if settings.kind == "adam" else optax.sgd(rate, momentum=_MOMENTUM)]
     if settings.weight_decay:
         parts.insert(0, optax.add_decayed_weights(settings.weight_decay))
     if backbone_factor is not None:

@@ -6,19 +6,21 @@ import dataclasses
 import signal
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 
-from hgnn_jax.data.errors import InputError
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.files import cache_folder
+
+Devices: TypeAlias = tuple[jax.Device, ...]
 
 
 @dataclasses.dataclass(frozen=True)
 class Runtime:
     """Settings that change where and how safely a fit runs, and its result only by rounding."""
 
-    devices: tuple[Any, ...] | None = None  # None: every device of every host
+    devices: Devices | None = None  # None: every device of every host
     checkpoint_seconds: float = 30.0
     checkpoint_at_end: bool = True
 
@@ -38,11 +40,11 @@ def current() -> Runtime:
     return _current.get() or Runtime()
 
 
-def training_devices() -> tuple[Any, ...]:
+def training_devices() -> Devices:
     return tuple(current().devices or jax.devices())
 
 
-def local_devices() -> tuple[Any, ...]:
+def local_devices() -> Devices:
     return tuple(d for d in training_devices() if d.process_index == jax.process_index())
 
 

@@ -5,7 +5,6 @@ import functools
 import logging
 import os
 from pathlib import Path
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -13,13 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
-from hgnn_jax.data.errors import InputError, check_choice
-from hgnn_jax.data.files import PathLike, digest
+from hgnn_jax.core.choices import BackboneName, check_literal
+from hgnn_jax.core.collectives import AXIS
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.types import Params, PathLike
+from hgnn_jax.data.files import digest
 from hgnn_jax.vision.dinov2 import DINOv2
 from hgnn_jax.vision.resnet import ResNet
 from hgnn_jax.vision.vgg import VGG19
 
-BACKBONES: dict[str, tuple[nn.Module, str]] = {
+BACKBONES: dict[BackboneName, tuple[nn.Module, str]] = {
     "resnet18": (ResNet((2, 2, 2, 2), bottleneck=False), "timm/resnet18.a1_in1k"),
     "resnet50": (ResNet(), "timm/resnet50.a1_in1k"),
     "resnet50-tv": (ResNet(), "timm/resnet50.tv_in1k"),
@@ -32,8 +34,8 @@ _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Backbone:
-    name: str
-    variables: Any  # `params`, and `batch_stats` where there are any
+    name: BackboneName
+    variables: Params  # `params`, and `batch_stats` where there are any
     size: int = 224
 
     @property
@@ -45,7 +47,12 @@ class Backbone:
         return digest(*jax.tree.leaves(self.variables))
 
 
-def _weights_file(name: str, weights: PathLike | None) -> Path:
+def for_training(module: nn.Module, platform: str) -> nn.Module:
+    """The module for use under the loop: bfloat16 on accelerators, with float32 weights everywhere."""
+    return module.clone(dtype=jnp.float32 if platform == "cpu" else jnp.bfloat16, axis_name=AXIS)
+
+
+def _weights_file(name: BackboneName, weights: PathLike | None) -> Path:
     repository = BACKBONES[name][1]
     if weights is not None:
         given = Path(weights).expanduser()
@@ -57,7 +64,9 @@ def _weights_file(name: str, weights: PathLike | None) -> Path:
 
     if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
         return Path(cached)
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    logger = logging.getLogger("huggingface_hub")
+    level = logger.level
+    logger.setLevel(logging.ERROR)  # it logs every retry; a failure gets our one message
     try:
         return Path(hf_hub_download(repository, "model.safetensors"))
     except Exception as error:  # the hub's client and its HTTP library raise many kinds
@@ -65,15 +74,17 @@ def _weights_file(name: str, weights: PathLike | None) -> Path:
             f"could not download the weights {repository} ({type(error).__name__}); put that model's "
             "model.safetensors in a folder and give it with --weights"
         ) from error
+    finally:
+        logger.setLevel(level)
 
 
 @functools.cache
-def variable_shapes(module: nn.Module) -> Any:
+def variable_shapes(module: nn.Module) -> Params:
     return jax.eval_shape(module.init, jax.random.key(0), jax.ShapeDtypeStruct((1, 224, 224, 3), jnp.uint8))
 
 
 @functools.lru_cache(maxsize=1)
-def _read(name: str, file: Path, modified: int) -> Any:
+def _read(name: BackboneName, file: Path, modified: int) -> Params:
     from safetensors import SafetensorError, safe_open
 
     variables = {}
@@ -92,9 +103,9 @@ def _read(name: str, file: Path, modified: int) -> Any:
     return traverse_util.unflatten_dict(variables)
 
 
-def load_backbone(name: str, weights: PathLike | None = None, size: int = 224) -> Backbone:
+def load_backbone(name: BackboneName, weights: PathLike | None = None, size: int = 224) -> Backbone:
     """`weights` is a safetensors file or a folder with `model.safetensors`; by default the hub's."""
-    check_choice("backbone", name, list(BACKBONES))
+    check_literal("backbone", name, BackboneName)
     if not 32 <= size <= 1024 or (name == "vgg19" and size != 224):
         raise InputError(f"the image size must be from 32 to 1024, and 224 for vgg19, not {size}")
     file = _weights_file(name, weights)

@@ -1,11 +1,10 @@
 """DINOv2's vision transformer, under the names of its Hugging Face weights."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from hgnn_jax.vision.layers import normalise
 
@@ -24,7 +23,7 @@ def bicubic_matrix(new: int, old: int) -> np.ndarray:
 
 
 class Layer(nn.Module):
-    dtype: Any
+    dtype: DTypeLike
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
@@ -51,7 +50,7 @@ class DINOv2(nn.Module):
     """Image bytes to the normalised class token."""
 
     width: int = 384
-    dtype: Any = jnp.float32
+    dtype: DTypeLike = jnp.float32
     axis_name: str | None = None  # unused: there are no batch statistics
 
     @nn.compact

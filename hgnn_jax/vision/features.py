@@ -4,8 +4,8 @@ import contextlib
 import functools
 import zipfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -13,12 +13,13 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from hgnn_jax.core.collectives import AXIS
+from hgnn_jax.core.types import PathLike
 from hgnn_jax.data.files import cache_folder, digest, write_atomically
 from hgnn_jax.data.images import content_digests, decode, workers
 from hgnn_jax.data.matrices import FEATURES_VERSION, features_file
 from hgnn_jax.data.progress import progress
 from hgnn_jax.training.batches import pad_rows
-from hgnn_jax.training.collectives import AXIS
 from hgnn_jax.training.placement import local_devices, training_devices
 from hgnn_jax.vision.backbones import Backbone, variable_shapes
 from hgnn_jax.vision.resnet import ResNet
@@ -27,7 +28,7 @@ _SHARD_ROWS = 128  # the most work that an interruption loses
 
 
 @functools.lru_cache(maxsize=8)
-def _forward(module: nn.Module, mesh: Mesh, shape: tuple[int, ...]) -> Any:
+def _forward(module: nn.Module, mesh: Mesh, shape: tuple[int, ...]) -> jax.stages.Compiled:
     """The compiled forward pass for images of this `shape`, shared out over the `mesh`."""
     whole, by_row = NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec(AXIS))
     lowered = jax.jit(module.apply, in_shardings=(whole, by_row), out_shardings=by_row).lower(
@@ -48,7 +49,7 @@ def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.nda
     forward = _forward(backbone.module, mesh, (rows, backbone.size, backbone.size, 3))
     variables = jax.device_put(backbone.variables, NamedSharding(mesh, PartitionSpec()))
 
-    def start(first: int) -> list[Any]:
+    def start(first: int) -> list[Future[np.ndarray]]:
         return [workers().submit(decode, path, backbone.size) for path in paths[first : first + rows]]
 
     ahead = start(0)
@@ -87,7 +88,7 @@ def _extract_here(backbone: Backbone, files: dict[str, str], cache: bool) -> lis
     return [known[key] for key in files]
 
 
-def extract(backbone: Backbone, paths: Sequence[Any], cache: bool = True) -> np.ndarray:
+def extract(backbone: Backbone, paths: Sequence[PathLike], cache: bool = True) -> np.ndarray:
     """The features `[len(paths), width]`. In a run on several hosts, all must call this together."""
     keys = content_digests(paths)
     files = dict(sorted(zip(keys, map(str, paths), strict=True)))

@@ -1,24 +1,25 @@
 """Layers that the backbones share. Parameters carry the names they have in the published weights."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
-from hgnn_jax.training.collectives import total
+from hgnn_jax.core.collectives import total
 
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def normalise(images: Array, dtype: Any) -> Array:
+def normalise(images: Array, dtype: DTypeLike) -> Array:
     """Bytes `[n, height, width, 3]` to ImageNet's standardised floats."""
     mean, deviation = (jnp.array(values).reshape(1, 1, 1, 3) for values in (_MEAN, _DEVIATION))
     return ((images / 255 - mean) / deviation).astype(dtype)
 
 
-def conv(name: str, width: int, size: int, dtype: Any, stride: int = 1, bias: bool = False) -> nn.Module:
+def conv(
+    name: str, width: int, size: int, dtype: DTypeLike, stride: int = 1, bias: bool = False
+) -> nn.Module:
     """A convolution with PyTorch's padding, which is even on both sides whatever the stride."""
     return nn.Conv(width, (size, size), stride, size // 2, use_bias=bias, dtype=dtype, name=name)
 

@@ -1,10 +1,9 @@
 """ResNet-18 and ResNet-50, as in timm and torchvision."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from hgnn_jax.vision.layers import BatchNorm, conv, normalise
 
@@ -13,7 +12,7 @@ class Block(nn.Module):
     width: int
     stride: int
     bottleneck: bool
-    dtype: Any
+    dtype: DTypeLike
     axis_name: str | None
 
     @nn.compact
@@ -36,7 +35,7 @@ class ResNet(nn.Module):
 
     depths: tuple[int, ...] = (3, 4, 6, 3)
     bottleneck: bool = True
-    dtype: Any = jnp.float32
+    dtype: DTypeLike = jnp.float32
     axis_name: str | None = None
 
     @nn.compact

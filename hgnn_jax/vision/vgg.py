@@ -1,10 +1,9 @@
 """VGG-19 up to fc7, under timm's names."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from hgnn_jax.vision.layers import conv, normalise
 
@@ -12,7 +11,7 @@ from hgnn_jax.vision.layers import conv, normalise
 class VGG19(nn.Module):
     """Image bytes of 224×224 to fc7's 4,096 activations, after its ReLU."""
 
-    dtype: Any = jnp.float32
+    dtype: DTypeLike = jnp.float32
     axis_name: str | None = None  # unused: there are no batch statistics
 
     @nn.compact

@@ -1,0 +1,44 @@
+"""Each command's parsed arguments into one call of its workflow."""
+
+import argparse
+
+from hgnn_jax.cli import options
+from hgnn_jax.cli.running import say
+from hgnn_jax.encoders.settings import ImageSettings
+from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
+from hgnn_jax.workflows import fitting, serving
+
+
+def _request(args: argparse.Namespace, settings: type) -> fitting.Request:
+    given = options.estimator_settings(args, settings)
+    return fitting.Request(args.out, options.reading_options(args), given, options.run_settings(args), say)
+
+
+def _say_where(out: str) -> None:
+    say(f"\nThe model, results.csv and report.html are in {out}")
+
+
+def multitask(args: argparse.Namespace) -> None:
+    request = _request(args, MultiTaskSettings)
+    fitting.train_multitask(request, args.data, args.kind, args.seeds, args.train_fraction)
+    _say_where(args.out)
+
+
+def adapt(args: argparse.Namespace) -> None:
+    fitting.train_adapter(_request(args, AdaptationSettings), args.source, args.target)
+    _say_where(args.out)
+
+
+def predict(args: argparse.Namespace) -> None:
+    out = serving.OutputFile(args.out, args.overwrite) if args.out else None
+    reading = options.reading_options(args)
+    say(serving.predict(args.model, args.weights, args.data, reading, args.probabilities, out))
+
+
+def export(args: argparse.Namespace) -> None:
+    say(serving.export(args.model, args.weights, serving.OutputFile(args.out, args.overwrite)))
+
+
+def features(args: argparse.Namespace) -> None:
+    given = options.estimator_settings(args, ImageSettings)
+    serving.features(args.data, given, args.out, options.run_settings(args), say)

@@ -1,0 +1,1 @@
+"""What every other layer may use: errors, declared settings, saved parts, batches and numerics."""

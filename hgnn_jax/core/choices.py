@@ -1,0 +1,36 @@
+"""Every closed set of names, and the one default, that both the settings and the layers below them use.
+
+They are here, and not beside the code that acts on them, so that `--help` lists them without loading JAX.
+The methods are an open set, which `methods.registry` holds.
+"""
+
+from typing import Literal, get_args
+
+from hgnn_jax.core.errors import check_choice
+
+# What the labels are.
+Kind = Literal["classification", "regression"]
+
+# HGNN and the models that it augments.
+PaperSharing = Literal["dmtl", "dmtrl", "tnrmtl"]
+Sharing = Literal[PaperSharing, "offset"]
+Form = Literal["tucker", "tt", "laf"]
+Pooling = Literal["max", "mean"]
+
+# RADA and the methods that it is compared with.
+Adversary = Literal["source_only", "dann", "mada", "multiclass", "rada"]
+Direction = Literal["d_to_y", "y_to_d"]
+SHRINKAGE = 1e-3  # of WᵀW. The paper gives no value; a tiny one makes the gradient as large as the weights
+
+# Training.
+OptimiserName = Literal["adam", "sgd"]
+Decay = Literal["cosine", "epochs", "annealed"]
+
+# Inputs.
+ScalingName = Literal["auto", "rows", "columns", "none"]
+BackboneName = Literal["resnet18", "resnet50", "resnet50-tv", "vgg19", "dinov2-small", "dinov2-base"]
+
+
+def check_literal(name: str, value: object, literal: object) -> None:
+    """Refuses a `value` that the `Literal` type does not list."""
+    check_choice(name, value, get_args(literal))

@@ -1,0 +1,134 @@
+"""Labels and task names, of any type, to and from consecutive integers."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.notes import log
+from hgnn_jax.data.limits import MAX_CLASSES, MAX_TASKS
+
+# Rules of thumb for telling classes from measurements. The command says what it took, and `--kind` decides.
+_MOST_TEXT = 0.2  # of the distinct labels; less is taken for slips in a column of numbers
+_MOST_WHOLE_CLASSES = 20
+_MOST_FRACTIONAL_CLASSES = 5
+_MOST_UNEVEN = 20  # the largest of many numbered classes over the smallest
+_FEWEST_REPEATS = 10  # of a fractional label, on average, for it to be a class
+
+
+def plain_text(value: object) -> str:
+    """Without differences of case, spacing and character width."""
+    return " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
+
+
+def as_vector(values: ArrayLike, rows: int, what: str) -> np.ndarray:
+    """One value for each row. A single value stands for all rows."""
+    vector = np.asarray(values)
+    if vector.ndim == 0:
+        vector = np.full(rows, vector)
+    elif vector.shape[1:] == (1,):
+        vector = vector[:, 0]
+    if vector.shape != (rows,):
+        raise InputError(f"{what} must have one value for each of the {rows} rows, not shape {vector.shape}")
+    if (missing := pd.isna(vector)).any():
+        raise InputError(f"{what} is missing in row {int(missing.argmax()) + 1}")
+    return vector
+
+
+def encode(vector: np.ndarray, what: str, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct values, and each row's index among them."""
+    if vector.dtype == object and not any(isinstance(value, str) for value in vector):
+        vector = np.array(vector.tolist())
+    try:
+        names, codes = np.unique(vector, return_inverse=True)
+    except TypeError as error:
+        raise InputError(f"the {what} mix text and numbers; use one kind") from error
+    if len(names) > most:
+        raise InputError(f"{len(names):,} {what} exceed the limit of {most:,}; is that the right column?")
+    spellings: dict[str, object] = {}
+    for name in names:
+        if (first := spellings.setdefault(plain_text(name).rstrip("."), name)) != name:
+            log.warning("%s count as different %s; is one mistyped?", listing([first, name]), what)
+    return names, codes.astype(np.int32)
+
+
+def encode_classes(y: ArrayLike, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    classes, codes = encode(as_vector(y, rows, "the label"), "classes", MAX_CLASSES)
+    if len(classes) < 2:
+        raise InputError(f"there is only one class ({listing(classes)}); classification needs at least two")
+    return classes, codes
+
+
+def encode_groups(values: ArrayLike | None, rows: int, what: str) -> tuple[np.ndarray, np.ndarray]:
+    """Tasks or domains. None puts all rows in one."""
+    return encode(as_vector(0 if values is None else values, rows, f"the {what}"), f"{what}s", MAX_TASKS)
+
+
+def _number(value: object) -> float | None:
+    try:
+        return float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+
+
+def positions(vector: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """Each value's index in `names`, or -1. `7`, `"7"` and `7.0` match where that is unambiguous."""
+    by_text = {str(name): i for i, name in enumerate(names)}
+    numbers = [_number(name) for name in names]
+    by_number = {n: i for i, n in enumerate(numbers) if n is not None and numbers.count(n) == 1}
+    codes, values = pd.factorize(vector)
+    found = [by_text.get(str(value), by_number.get(_number(value), -1)) for value in values]  # type: ignore[arg-type]
+    return np.array([*found, -1], np.int32)[codes]
+
+
+def lookup(values: ArrayLike, names: np.ndarray, rows: int, what: str) -> np.ndarray:
+    """Like `positions`, but an unknown name is an error."""
+    vector = as_vector(values, rows, f"the {what}")
+    codes = positions(vector, names)
+    if (codes < 0).any():
+        row = int(codes.argmin())
+        raise InputError(
+            f"unknown {what} {str(vector[row])!r} in row {row + 1}; the model knows {listing(names)}"
+        )
+    return codes
+
+
+def as_values(y: ArrayLike, rows: int) -> np.ndarray:
+    vector = as_vector(y, rows, "the target")
+    values = pd.to_numeric(pd.Series(vector), errors="coerce").to_numpy(float)
+    if (bad := ~np.isfinite(values)).any():
+        raise InputError(
+            f"the target in row {bad.argmax() + 1}, {str(vector[bad.argmax()])!r}, is not a finite number"
+        )
+    return values
+
+
+def _has_leading_zero(label: object) -> bool:
+    return re.match(r"0\d", str(label)) is not None
+
+
+def infer_kind(y: np.ndarray) -> tuple[Kind, str]:
+    """Whether the labels are classes or measurements, and the reason."""
+    counts = pd.Series(y).value_counts()
+    values = pd.to_numeric(counts.index.to_series(), errors="coerce").to_numpy(float)
+    if np.isnan(values).mean() > _MOST_TEXT or any(map(_has_leading_zero, counts.index)):
+        return "classification", "the labels are text"
+    whole = (values == np.round(values)).all()
+    few = _MOST_WHOLE_CLASSES if whole else _MOST_FRACTIONAL_CLASSES
+    if len(counts) <= few and len(counts) <= len(y) / 2:
+        return "classification", f"the labels take only {len(counts)} values"
+    numbered = whole and values.min() in (0, 1) and np.ptp(values) == len(values) - 1
+    if numbered and counts.min() >= max(2, counts.max() / _MOST_UNEVEN):
+        return "classification", f"the labels number {len(counts)} groups of similar size"
+    return "regression", f"the labels are {len(counts):,} different numbers"
+
+
+def is_continuous(y: np.ndarray) -> bool:
+    """Whether the labels are fractional numbers that rarely repeat."""
+    values = pd.to_numeric(pd.Series(pd.unique(y)), errors="coerce")
+    rarely_repeat = len(values) > max(_MOST_WHOLE_CLASSES, len(y) / _FEWEST_REPEATS)
+    return bool(values.notna().all() and (values % 1 != 0).any() and rarely_repeat)

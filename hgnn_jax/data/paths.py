@@ -1,0 +1,125 @@
+"""A file or a folder into a `Dataset`, by what it holds."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.data import folders, matrices, plain_formats
+from hgnn_jax.data.delimited import read_delimited
+from hgnn_jax.data.images import SUFFIXES
+from hgnn_jax.data.record import Dataset, Options, combine
+from hgnn_jax.data.tables import read_parquet
+from hgnn_jax.data.text import lines, read_text
+
+_LOOSE_SUFFIXES = (".txt", "")  # notes have these as often as data do
+_DATA_SUFFIXES = (
+    *(".csv", ".tsv", ".tab", ".dat", ".data", ".parquet", ".pq", ".npz", ".npy", ".mat"),
+    *(".svm", ".svmlight", ".libsvm", *_LOOSE_SUFFIXES),
+)
+_NOTES = ("readme", "license", "licence", "notes", "citation", "changelog")
+_Name = TypeVar("_Name", str, Path)
+
+
+def read_path(path: Path, options: Options) -> Dataset:
+    try:
+        data = _read_folder(path, options) if path.is_dir() else _read_file(path, options)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    if options.labelled and (missing := pd.isna(data.labels())).any():
+        raise InputError(f"{path}: row {np.argmax(missing)} (counting from 0) has no label")
+    return data
+
+
+def like(earlier: Dataset, given: Options, labelled: bool) -> Options:
+    """Options for reading data that must have the same columns as `earlier`."""
+    return dataclasses.replace(
+        earlier.options,
+        header=given.header,
+        decimal=given.decimal,
+        labelled=labelled,
+        width=None if earlier.is_images else earlier.x.shape[1],
+    )
+
+
+def _head(text: str) -> list[str]:
+    return [line for _, line in itertools.islice(lines(text[:5_000_000]), 10)]
+
+
+def _read_file(path: Path, options: Options) -> Dataset:
+    with path.open("rb") as file:
+        magic = file.read(6)
+    if not magic:
+        raise InputError(f"{path} is empty")
+    suffix = path.suffix.lower()
+    if magic.startswith(b"PAR1") or suffix == ".parquet":
+        return read_parquet(path, options)
+    if magic.startswith((b"PK\x03\x04", b"\x93NUMPY")) or suffix in (".npz", ".npy"):
+        return matrices.read_numpy(path, options)
+    if magic == b"MATLAB" or suffix == ".mat":
+        return matrices.read_matlab(path, options)
+    if suffix in SUFFIXES:
+        return folders.read_one_image(path)
+    text = read_text(path)
+    head = _head(text)
+    if plain_formats.is_authors_format(head):
+        return plain_formats.read_authors_format(text, path)
+    if folders.is_image_list(head):
+        return folders.read_image_list(text, path, options.labelled)
+    if plain_formats.is_svmlight(head):
+        return plain_formats.read_svmlight(text, path, options)
+    return read_delimited(text, path, options)
+
+
+def _data_files(folder: Path) -> list[Path]:
+    files = [path for path in folder.iterdir() if path.is_file() and not folders.is_hidden(path.name)]
+    files = [f for f in files if f.suffix.lower() in _DATA_SUFFIXES and not f.name.lower().startswith(_NOTES)]
+    return sorted(files, key=lambda file: file.name.lower())
+
+
+def _domain_lists(root: Path) -> list[Path]:
+    """Lists named after the folders beside them, as ImageCLEF-DA has; its folders are not classes."""
+    for folder in (root / "list", root):
+        files = _data_files(folder) if folder.is_dir() else []
+        named = [f for f in files if f.suffix == ".txt" and (root / folders.list_domain(f)).is_dir()]
+        if named and all(folders.is_image_list(_head(read_text(file))) for file in named):
+            return named
+    return []
+
+
+def _read_folder(root: Path, options: Options) -> Dataset:
+    images, files = folders.find_images(root), _data_files(root)
+    lists = _domain_lists(root)
+    if lists and (lists[0].parent != root or all(len(image.parts) < 3 for image in images)):
+        files = lists
+    elif len(images) > sum(file.suffix.lower() not in _LOOSE_SUFFIXES for file in files):
+        return folders.read_image_folder(root, images, options.labelled)
+    if not files:
+        raise InputError(f"{root} holds no images and no data files")
+    return read_each(read_path, files, options, str(root))
+
+
+def read_each(
+    read: Callable[[_Name, Options], Dataset], names: Sequence[_Name], options: Options, origin: str
+) -> Dataset:
+    """Reads several inputs with the same columns into one data set, keeping their domains apart."""
+    parts: list[Dataset] = []
+    for name in names:
+        follows = (
+            dataclasses.replace(like(parts[0], options, options.labelled), width=options.width)
+            if parts
+            else None
+        )
+        parts.append(read(name, follows or options))
+    own = [part.names for part in parts]
+    if not parts[0].options.task and len({n for names in own for n in names}) < sum(map(len, own)):
+        parts = [
+            dataclasses.replace(part, domain=np.array([f"{name}:{d}" for d in part.domain], object))
+            for name, part in zip(names, parts, strict=True)
+        ]
+    return parts[0] if len(parts) == 1 else combine(parts, origin)

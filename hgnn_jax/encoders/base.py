@@ -1,0 +1,72 @@
+"""What an encoder is. Only `transform` has to be written; the rest has defaults."""
+
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from jax import Array
+from numpy.typing import DTypeLike
+
+from hgnn_jax.core.choices import ScalingName
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.parts import Part
+from hgnn_jax.core.types import PathLike
+from hgnn_jax.data.record import numbers
+
+
+class Layout(NamedTuple):
+    """The table that an encoder was fitted on, so that a file can be read to match."""
+
+    width: int
+    names: tuple[str, ...] = ()  # none: columns go by position
+    text_columns: tuple[str, ...] = ()
+
+
+class Traced(NamedTuple):
+    """The share of an encoder's work that is JAX, and so goes inside an exported model."""
+
+    shape: tuple[int, ...]  # of one row
+    dtype: DTypeLike
+    apply: Callable[[Array], Array]
+
+
+class Encoder(Part):
+    """Learns how inputs become numbers, does it, and says what it did. Its fields are what gets saved.
+
+    `what` names the input in messages: "X", "the source" or "the target".
+    """
+
+    auto_scaling: ClassVar[ScalingName] = "auto"  # what `scaling="auto"` means for these numbers
+
+    def fit(self, X: object, what: str = "X") -> Self:
+        """A copy that has learnt from the training inputs whatever `transform` needs."""
+        return self
+
+    def transform(self, X: object, what: str = "X") -> np.ndarray:
+        """Finite numbers `[rows, features]`."""
+        raise NotImplementedError
+
+    def checked_transform(self, X: object, what: str = "X") -> np.ndarray:
+        """`transform`, as the estimators call it: the result is checked, and made dense floats."""
+        x = self.transform(X, what)
+        where = f"{what}, as {type(self).__name__} encodes it"
+        x = numbers(x if hasattr(x, "dtype") else np.asarray(x), where)
+        if np.isnan(x).any():
+            raise InputError(f"{where}: row {np.isnan(x).any(1).argmax()} (counting from 0) has a gap")
+        return x
+
+    def describe(self) -> object:
+        """What an exported model's input holds, as JSON."""
+        return f"the features that {type(self).__name__}.transform returns"
+
+    def layout(self) -> Layout | None:
+        """None if the inputs are no table."""
+        return None
+
+    def traced(self, features: int) -> Traced:
+        """By default none of the work is JAX, and an exported model takes the `features` themselves."""
+        return Traced((features,), np.float32, lambda x: x)
+
+    def with_weights(self, path: PathLike) -> Self:
+        """A copy that looks for its pretrained weights, if it has any, at `path`."""
+        return self

@@ -1,0 +1,89 @@
+"""Image files into a pretrained backbone's features."""
+
+import dataclasses
+import os
+from typing import ClassVar, Self, cast
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hgnn_jax.core.choices import BackboneName, ScalingName
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.parts import static
+from hgnn_jax.core.types import Params, PathLike
+from hgnn_jax.data.images import content_digests, shorter_side
+from hgnn_jax.encoders.base import Traced
+from hgnn_jax.encoders.tuning import Examples, Trainable, Tunable
+from hgnn_jax.training.placement import local_devices
+from hgnn_jax.vision.backbones import Backbone, for_training, load_backbone
+from hgnn_jax.vision.crops import RandomCrops
+from hgnn_jax.vision.features import extract
+
+
+def _paths(X: object, what: str = "X") -> list[str]:
+    paths = np.asarray(X, object)
+    if paths.ndim != 1 or not len(paths) or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError(f"this model takes images, so {what} must be image files or a list of their paths")
+    return [os.fspath(path) for path in paths]
+
+
+class Images(Tunable, saved_as="images"):
+    """A backbone as a model remembers it. Pretrained weights are named, and fine-tuned ones kept."""
+
+    name: BackboneName = static()
+    size: int = static()
+    weights: PathLike | None = static(default=None)  # None: the model hub's
+    fingerprint: str = static(default="")  # of the pretrained weights, once fitted
+    tuned: Params | None = None
+
+    auto_scaling: ClassVar[ScalingName] = "rows"
+
+    def fit(self, X: object, what: str = "X") -> Self:
+        weights = None if self.weights is None else os.path.abspath(os.path.expanduser(self.weights))
+        fingerprint = load_backbone(self.name, weights, self.size).fingerprint
+        return dataclasses.replace(self, weights=weights, fingerprint=fingerprint)
+
+    def transform(self, X: object, what: str = "X") -> np.ndarray:
+        return extract(self._backbone(), _paths(X, what), cache=self.tuned is None)
+
+    def describe(self) -> str:
+        return f"uint8 RGB: the central {self.size} pixels of a shorter side of {shorter_side(self.size)}"
+
+    def traced(self, features: int) -> Traced:
+        backbone = self._backbone()
+
+        def apply(images: Array) -> Array:
+            return cast(Array, backbone.module.apply(backbone.variables, images))
+
+        return Traced((self.size, self.size, 3), jnp.uint8, apply)
+
+    def with_weights(self, path: PathLike) -> Self:
+        return dataclasses.replace(self, weights=os.fspath(path))
+
+    def weights_digest(self) -> str:
+        return self.fingerprint
+
+    def examples(self, X: object) -> Examples:
+        paths = _paths(X)
+        return Examples(np.array(paths, object), np.array(content_digests(paths)))
+
+    def trainable(self) -> Trainable:
+        backbone = self._backbone()
+        return Trainable(for_training(backbone.module, local_devices()[0].platform), backbone.variables)
+
+    def loader(self, items: np.ndarray, seed: int) -> RandomCrops:
+        return RandomCrops(list(items), self.size, seed)
+
+    def with_variables(self, variables: Params) -> Self:
+        return dataclasses.replace(self, tuned=variables)
+
+    def _backbone(self) -> Backbone:
+        if self.tuned is not None:
+            return Backbone(self.name, self.tuned, self.size)
+        backbone = load_backbone(self.name, self.weights, self.size)
+        if backbone.fingerprint != self.fingerprint:
+            raise InputError(
+                f"these {self.name} weights are not those the model was trained with; see --weights"
+            )
+        return backbone

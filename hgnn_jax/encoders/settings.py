@@ -1,0 +1,34 @@
+"""The settings that say how inputs become numbers. Importing this loads no JAX."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from hgnn_jax.core.choices import BackboneName, ScalingName
+from hgnn_jax.core.settings import setting
+from hgnn_jax.core.types import PathLike
+
+if TYPE_CHECKING:
+    from hgnn_jax.encoders.base import Encoder
+
+DEFAULT_BACKBONE: BackboneName = "resnet50"  # what the commands take for images: RADA's architecture
+
+
+@dataclass(kw_only=True, eq=False)
+class ImageSettings:
+    backbone: BackboneName | None = setting(None, "the pretrained network, if the inputs are image files")
+    weights: PathLike | None = setting(
+        None, "a folder with the backbone's model.safetensors, in place of the model hub's", "DIR"
+    )
+    image_size: int = setting(224, "the side of the crop that the backbone sees", "PIXELS")
+    finetune: bool = setting(False, "train the backbone too, which is slow on a CPU")
+    batch_norm: Literal["frozen", "batch"] = setting(
+        "frozen", "whose statistics fine-tuning uses: the pretrained ones, or each batch's"
+    )
+
+
+@dataclass(kw_only=True, eq=False)
+class EncoderSettings(ImageSettings):
+    scaling: ScalingName = setting("auto", "rows suits deep features and counts, columns suits mixed units")
+    encoder: "Encoder | None" = setting(
+        None, "an hgnn_jax.encoders.Encoder of your own, in place of the columns' coding or a backbone"
+    )

@@ -1,0 +1,44 @@
+"""What a method is, and what it returns."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from hgnn_jax.core.parts import Part
+from hgnn_jax.core.types import JsonObject
+from hgnn_jax.methods.models import Model
+from hgnn_jax.methods.problem import Problem
+from hgnn_jax.methods.trainer import Trainer, Training
+
+
+class Diagnostics(Part, saved_as="diagnostics"):
+    """What a fit found out about its tasks, which prediction does not need. None where it has no such."""
+
+    task_attention: np.ndarray | None = None  # [tasks, tasks]
+    task_embeddings: np.ndarray | None = None  # [tasks, size]
+    class_attention: np.ndarray | None = None  # [tasks * classes, tasks * classes]
+    class_embeddings: np.ndarray | None = None  # [tasks, classes, size]
+    off_diagonal: np.ndarray | None = None  # [tasks]: a row's mean weight to other rows in HGNN's graph
+
+
+@dataclasses.dataclass(frozen=True)
+class Fitted:
+    model: Model
+    training: Training | None  # the job that the model came from; None if it needed no training loop
+    recipe: JsonObject = dataclasses.field(default_factory=dict)  # the settings as the method resolved them
+    diagnostics: Diagnostics = Diagnostics()
+    # By-products of adaptation, which are not saved:
+    source_only: "Fitted | None" = None  # the fit without adaptation, if the method made it anyway
+    candidates: Mapping[str, np.ndarray] | None = None  # of `auto`: each one's answers for the target's rows
+
+    def reencoded(self, problem: Problem) -> Problem:
+        """The `problem` that was fitted, with the features that the model takes: tuning changes them."""
+        return problem if self.training is None else self.training.problem
+
+
+class Method(Protocol):
+    """A frozen record of settings that turns a problem into a model."""
+
+    def fit(self, problem: Problem, trainer: Trainer) -> Fitted: ...

@@ -1,0 +1,72 @@
+"""What a fitted model is, how models combine, and how one is run over many rows."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hgnn_jax.core.parts import Part
+from hgnn_jax.training.batches import pad_rows
+from hgnn_jax.training.placement import local_devices
+
+_BATCH_ROWS = 256  # one fixed shape: a single compilation, and no row's result depends on its company
+
+
+class Model(Part):
+    """A pytree of arrays with pure JAX methods, so it saves, exports and runs on any device.
+
+    `x` is scaled features `[rows, columns]` and `group` each row's task or domain, as in the `Problem`.
+    Each row's result depends on that row alone.
+    """
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        """`[rows, outputs]`, before the target's link: logits, or a standard score."""
+        raise NotImplementedError
+
+    def features(self, x: Array, group: Array) -> Array:
+        """The representation that the outputs are computed from."""
+        return x
+
+
+class Blend(Model, saved_as="blend"):
+    """The weighted sum of its members' outputs. Its features are the first member's."""
+
+    members: tuple[Model, ...]
+    weights: np.ndarray  # [members]
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        weighted = [self.weights[i] * member.outputs(x, group) for i, member in enumerate(self.members)]
+        return jnp.stack(weighted).sum(0)
+
+    def features(self, x: Array, group: Array) -> Array:
+        return self.members[0].features(x, group)
+
+
+@jax.jit
+def _outputs(model: Model, x: Array, group: Array) -> Array:
+    return model.outputs(x, group)
+
+
+@jax.jit
+def _features(model: Model, x: Array, group: Array) -> Array:
+    return model.features(x, group)
+
+
+def _in_batches(function: Callable[..., Array], model: Model, x: np.ndarray, group: np.ndarray) -> np.ndarray:
+    model, results = jax.device_put(model, local_devices()[0]), []
+    for first in range(0, len(x), _BATCH_ROWS):
+        batch = [pad_rows(array[first : first + _BATCH_ROWS], _BATCH_ROWS) for array in (x, group)]
+        results.append(np.asarray(function(model, *batch)))
+    return np.concatenate(results)[: len(x)]
+
+
+def outputs_of(model: Model, x: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """`model.outputs` for any number of rows."""
+    return _in_batches(_outputs, model, x, group)
+
+
+def features_of(model: Model, x: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """`model.features` for any number of rows."""
+    return _in_batches(_features, model, x, group)

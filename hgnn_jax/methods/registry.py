@@ -1,0 +1,102 @@
+"""Every method by name. The estimators' checks, `--help` and the experiments all read this.
+
+Importing it loads no JAX: a method's own file is imported when the method is first built.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+
+from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.errors import InputError, check_choice
+
+if TYPE_CHECKING:
+    from hgnn_jax.methods.base import Method
+
+_EVERY_KIND: tuple[Kind, ...] = get_args(Kind)
+
+
+class _BuiltIn(NamedTuple):
+    """A class in this package, and any arguments that it takes after the settings."""
+
+    module: str
+    name: str
+    arguments: tuple[str, ...] = ()
+    kinds: tuple[Kind, ...] = _EVERY_KIND
+
+    def load(self) -> Callable[..., "Method"]:
+        return getattr(import_module(f"hgnn_jax.methods.{self.module}"), self.name)
+
+    def build(self, settings: object) -> "Method":
+        return self.load()(settings, *self.arguments)
+
+
+class _Registered(NamedTuple):
+    build: Callable[[Any], "Method"]
+    kinds: tuple[Kind, ...]
+
+
+class Registry(Collection[str]):
+    """The names of the methods that one `setting` of an estimator chooses among."""
+
+    def __init__(self, setting: str, built_in: Mapping[str, _BuiltIn]):
+        self._setting, self._built_in = setting, built_in
+        self._entries: dict[str, _BuiltIn | _Registered] = dict(built_in)
+
+    def register(
+        self, name: str, build: Callable[[Any], "Method"], kinds: tuple[Kind, ...] = _EVERY_KIND
+    ) -> None:
+        """Adds a method. `build`, usually its class, is called with the estimator's checked settings."""
+        if name in self._built_in:
+            raise InputError(f"{name!r} is one of the library's own methods; choose another name")
+        self._entries[name] = _Registered(build, kinds)
+
+    def supports(self, name: str, kind: Kind) -> bool:
+        check_choice(self._setting, name, self)
+        return kind in self._entries[name].kinds
+
+    def build(self, name: str, settings: object, kind: Kind) -> "Method":
+        if not self.supports(name, kind):
+            raise InputError(f"{self._setting}={name!r} is not for {kind}")
+        return self._entries[name].build(settings)
+
+    def load_all(self) -> None:
+        """Imports the library's methods, and so defines every model that they may have saved."""
+        for entry in self._built_in.values():
+            entry.load()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+MULTITASK_METHODS = Registry(
+    "augment",
+    {
+        "auto": _BuiltIn("multitask_auto", "MultiTaskAuto"),
+        "hgnn": _BuiltIn("shared_network", "SharedNetwork", ("hgnn",)),
+        "task": _BuiltIn("shared_network", "SharedNetwork", ("task",)),
+        "class": _BuiltIn("shared_network", "SharedNetwork", ("class",), kinds=("classification",)),
+        "none": _BuiltIn("shared_network", "SharedNetwork", ("none",)),
+        "prototype": _BuiltIn("prototypes", "WithPrototypes", kinds=("classification",)),
+        "ridge": _BuiltIn("ridge", "WithRidge", kinds=("regression",)),
+    },
+)
+ADAPTATION_METHODS = Registry(
+    "method",
+    {
+        "auto": _BuiltIn("adaptation_auto", "AdaptationAuto"),
+        "source_only": _BuiltIn("adversarial", "Adversarial", ("source_only",)),
+        "dann": _BuiltIn("adversarial", "Adversarial", ("dann",)),
+        "mada": _BuiltIn("adversarial", "Adversarial", ("mada",)),
+        "multiclass": _BuiltIn("adversarial", "Adversarial", ("multiclass",)),
+        "rada": _BuiltIn("adversarial", "Adversarial", ("rada",)),
+        "centred": _BuiltIn("centred", "Centring"),
+        "rada_pseudo": _BuiltIn("rada_pseudo", "RadaPseudo"),
+    },
+)

@@ -1,0 +1,74 @@
+"""The methods' settings, each declared once. The estimators inherit them, and the flags are made from them.
+
+docs/equations.md says where the papers' methods got their defaults. Importing this loads no JAX.
+"""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+from hgnn_jax.core.choices import SHRINKAGE, Direction, Form, OptimiserName, Pooling, Sharing
+from hgnn_jax.core.settings import setting
+from hgnn_jax.methods.registry import ADAPTATION_METHODS, MULTITASK_METHODS
+
+
+@dataclass(kw_only=True, eq=False)
+class MethodSettings:
+    steps: int | None = setting(None, "training steps; by default, fitted to the data")
+    seed: int = setting(
+        0, "decides the initial weights, the batches and the dropout", least=0, none_is_default=False
+    )
+
+
+@dataclass(eq=False)
+class MultiTaskSettings(MethodSettings):
+    """Where a number defaults to None, the recipe gives its value."""
+
+    sharing: Literal["auto", Sharing] = setting("auto", "how the tasks' heads share; offset is ours")
+    augment: str = setting(
+        "auto",
+        "the method, by what joins the network: task is HGNN(T), class HGNN(C); prototype and ridge are ours",
+        choices=MULTITASK_METHODS,
+    )
+    _: KW_ONLY
+    form: Form = setting("tucker", "the factorisation of dmtrl and tnrmtl; tt is the tensor train")
+    recipe: Literal["default", "paper"] = setting(
+        "default", "paper takes the published batch, schedule, epochs and penalty"
+    )
+    batch_size: int | None = setting(None, "rows per task; in the paper's recipe, per class and task", "ROWS")
+    learning_rate: float | None = setting(None, "the rate before its decay", "RATE")
+    l2: float | None = setting(None, "the penalty on the shared layer's and the head's kernels")
+    dropout: float | None = setting(None, "the share of inputs to drop", below=1)
+    graph_layers: int | None = setting(None, "layers of HGNN's Eq. 2")
+    optimizer: OptimiserName = setting("adam", "the optimiser")
+    hidden: int = setting(600, "the width of the shared layer")
+    pooling: Pooling = setting("max", "how rows become embeddings")
+    task_size: int = setting(8, "the size of HGNN's task embeddings")
+    class_size: int = setting(8, "the size of HGNN's class embeddings")
+    borrowed_rows: float = setting(
+        1.0, "with prototype, the weight in rows of what a class draws from other tasks"
+    )
+
+
+@dataclass(eq=False)
+class AdaptationSettings(MethodSettings):
+    method: str = setting(
+        "auto",
+        "multiclass is RADA without its regulariser; centred and rada_pseudo are ours, and auto picks among "
+        "those two and source_only without target labels",
+        choices=ADAPTATION_METHODS,
+    )
+    _: KW_ONLY
+    sources: Literal["auto", "pool", "exchange"] = setting(
+        "auto", "how rada_pseudo treats several sources; auto pools them, as all other methods do"
+    )
+    batch_size: int = setting(36, "rows from each side", "ROWS")
+    learning_rate: float = setting(0.01, "SGD's rate before its decay", "RATE")
+    direction: Direction = setting("d_to_y", "of RADA's regulariser: Eq. 9, or Eq. 10")
+    adversarial_weight: float = setting(3.0, "λ_adv, on the discriminator's loss")
+    reversal: float = setting(0.37, "the strength that the reversed gradient ramps up to")
+    relationship_weight: float = setting(0.01, "λ_R, on RADA's regulariser")
+    shrinkage: float = setting(SHRINKAGE, "added to the diagonal of WᵀW, relative to its mean")
+    bottleneck: int = setting(256, "the width of the adapted features")
+    discriminator_width: int | None = setting(
+        None, "by default 512, and for MADA its published 1,024", "UNITS"
+    )

@@ -1,0 +1,74 @@
+"""A method's way into the training loop. Checkpoints and fine-tuning happen here, unseen by the method."""
+
+import dataclasses
+import functools
+
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.types import PyTree
+from hgnn_jax.encoders.tuning import Tuning
+from hgnn_jax.methods.problem import Problem
+from hgnn_jax.training.batches import ArraySource, BatchSource, StreamSource
+from hgnn_jax.training.checkpoints import CheckpointRoot
+from hgnn_jax.training.job import Job
+from hgnn_jax.training.loop import History, Trained, train
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """A finished job."""
+
+    params: PyTree
+    state: PyTree
+    history: History
+    posed: Problem  # with the features as they were before the job
+    tuning: Tuning | None = None  # the encoder as the job left it, if the job tuned it
+
+    @functools.cached_property
+    def problem(self) -> Problem:
+        """What was trained on, with the features that `params` have learnt to expect."""
+        if self.tuning is None or self.posed.examples is None:
+            return self.posed
+        return dataclasses.replace(self.posed, x=self.tuning.features(self.posed.examples))
+
+
+@dataclasses.dataclass(frozen=True)
+class Trainer:
+    """Runs the jobs of one fit."""
+
+    checkpoints: CheckpointRoot | None = None
+    tuning: Tuning | None = None  # the encoder, if it is to be trained with each job
+    prefix: str = ""  # of the jobs' names
+    _names: set[str] = dataclasses.field(default_factory=set)
+
+    def for_candidates(self) -> "Trainer":
+        """For fits that are only to be compared: the encoder stays as it is, and the names stay apart."""
+        return dataclasses.replace(self, tuning=None, prefix="candidate-")
+
+    def run(self, job: Job, problem: Problem) -> Training:
+        """Trains on the problem's rows, or continues to."""
+        if self.tuning is None or problem.examples is None:
+            params, state, history = self._train(job, ArraySource(problem.x, problem.y, job.sampler), problem)
+            return Training(params, state, history, problem)
+        load = self.tuning.encoder.loader(problem.examples.items, job.sampler.seed)
+        source = StreamSource(load, problem.y, job.sampler)
+        params, state, history = self._train(self.tuning.around(job), source, problem)
+        return Training(params["head"], state["head"], history, problem, self.tuning.after(params, state))
+
+    def _train(self, job: Job, source: BatchSource, problem: Problem) -> Trained:
+        name = self.prefix + job.name
+        if name in self._names:  # the second would resume from the first one's checkpoint
+            raise InputError(f"two jobs of one fit are named {name!r}; give each its own name")
+        self._names.add(name)
+        checkpoints = None
+        if self.checkpoints is not None:
+            settings = {"data": problem.fingerprint(), **dataclasses.asdict(job.optimiser)}
+            checkpoints = self.checkpoints.of_job(name, settings)
+        return train(
+            job.objective,
+            source,
+            job.transformation(),
+            job.params,
+            job.state,
+            steps=job.optimiser.steps,
+            checkpoints=checkpoints,
+        )

@@ -1,0 +1,40 @@
+"""One run of the training loop, described before it starts."""
+
+import functools
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import numpy as np
+import optax
+
+from hgnn_jax.core.objective import Objective
+from hgnn_jax.core.types import Params, PyTree
+from hgnn_jax.training import optimisers
+from hgnn_jax.training.batches import Sampler
+from hgnn_jax.training.placement import local_devices
+
+
+class Job(NamedTuple):
+    objective: Objective
+    optimiser: optimisers.Optimiser
+    sampler: Sampler
+    params: PyTree
+    state: PyTree = None
+    name: str = "training"  # its folder under `checkpoint_dir`
+    backbone_rate: float | None = None  # the share of the rate at which `params["backbone"]` moves
+
+    def transformation(self) -> optax.GradientTransformation:
+        return optimisers.build(self.optimiser, self.backbone_rate)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _initialise(network: nn.Module, seed: np.uint32, *example: np.ndarray) -> Params:
+    # This generator and uniform initialisers compile in a quarter of the time of the usual ones.
+    return network.init(jax.random.key(seed, impl="rbg"), *example)["params"]
+
+
+def initial_params(network: nn.Module, seed: int, *example: np.ndarray) -> Params:
+    """The parameters that `network` starts with, given an `example` of its arguments."""
+    with jax.default_device(local_devices()[0]):
+        return jax.device_get(_initialise(network, np.uint32(seed), *example))

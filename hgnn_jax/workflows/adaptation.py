@@ -1,0 +1,170 @@
+"""Adaptation methods against each other on pairs of domains. Target labels only score."""
+
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypedDict, get_args
+
+import numpy as np
+import pandas as pd
+from etils import epath
+
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.data.record import Dataset
+from hgnn_jax.estimators.adapter import DomainAdapter
+from hgnn_jax.evaluation import plots, tables
+from hgnn_jax.evaluation.metrics import Score
+from hgnn_jax.methods.adversarial import ClassLayer
+from hgnn_jax.methods.registry import ADAPTATION_METHODS
+from hgnn_jax.workflows import inputs
+from hgnn_jax.workflows.inputs import Given
+from hgnn_jax.workflows.report import Report
+from hgnn_jax.workflows.study import Fit, Result, Study, scores
+
+CANDIDATE = "accuracy of candidate "  # starts the name of a metric of `auto`'s
+_CURVES = {
+    "classification": "source classification loss",
+    "domain": "discriminator loss",
+    "divergence": "divergence between class relationships",
+}
+_MOST_CLASSES_MAPPED = 100  # that a heat map can show
+_MOST_PAIR_COLUMNS = 6  # that a terminal shows
+_LEAST_LOSS = 0.05  # in points: less does not show in the table
+
+
+class TrainingRecord(TypedDict, total=False):
+    """What the report shows of one fit."""
+
+    curves: dict[str, plots.Curve]
+    relationships: dict[str, np.ndarray]  # of the classifier and of the discriminator
+    classes: list[object]
+
+
+class AdaptationResult(Result, TrainingRecord):
+    method: str
+    pair: str
+    recipe: Mapping[str, object]
+
+
+def table_rows() -> dict[str, Given]:
+    """What a comparison can include: every method, and RADA in its other direction."""
+    rows: dict[str, Given] = {name: {"method": name} for name in ADAPTATION_METHODS}
+    return rows | {"rada_y_to_d": {"method": "rada", "direction": "y_to_d"}}
+
+
+class Pair(NamedTuple):
+    """Masks over one data set. The source may span several domains."""
+
+    name: str
+    source: np.ndarray
+    target: np.ndarray
+
+
+def ordered_pairs(
+    data: Dataset, only: Sequence[str] | None = None, target_rows: np.ndarray | bool = True
+) -> list[Pair]:
+    """Every ordered pair of domains, or `only` those written `source:target`."""
+    pairs = {f"{s}:{t}": (s, t) for s, t in itertools.permutations(data.names, 2)}
+    if not pairs or set(only or ()) - set(pairs):
+        raise InputError(f"the pairs of domains in {data.origin} are: {', '.join(pairs) or 'none'}")
+    return [
+        Pair(f"{s}->{t}", data.domain == s, (data.domain == t) & target_rows)
+        for s, t in (pairs[name] for name in only or pairs)
+    ]
+
+
+def fitted(source: Dataset, target: Dataset, given: Given, checkpoints: epath.Path) -> DomainAdapter:
+    model = DomainAdapter(checkpoint_dir=checkpoints).set_params(**given)
+    return model.fit(source.x, source.labels(), X_target=target.x, domain=source.domain)
+
+
+def training_record(model: DomainAdapter) -> TrainingRecord:
+    record = TrainingRecord(curves={name: plots.thinned(values) for name, values in model.history_.items()})
+    if "divergence" in model.history_ and len(model.classes_) <= _MOST_CLASSES_MAPPED:
+        record["relationships"] = {
+            layer: model.class_relationships(layer).to_numpy().round(4) for layer in get_args(ClassLayer)
+        }
+        record["classes"] = list(model.classes_)
+    return record
+
+
+def _measured(model: DomainAdapter, target: Dataset) -> dict[str, float]:
+    values = {
+        "accuracy": 100 * model.score(target.x, target.labels()),
+        "discriminator_size": model.discriminator_size_,
+    }
+    if "divergence" in model.history_:
+        values["divergence"] = float(model.history_["divergence"][-1])
+    for candidate, predicted in getattr(model, "candidate_predictions_", {}).items():
+        values[CANDIDATE + candidate] = 100 * float(np.mean(predicted == target.y))
+    return values
+
+
+def compare(
+    study: Study, data: Dataset, pairs: Sequence[Pair], methods: Mapping[str, Given], given: Given, seeds: int
+) -> list[AdaptationResult]:
+    """Fits every method on every pair and seed, and scores the last step on the target. All get `given`."""
+    prepared = inputs.for_many_fits(data, given)
+
+    def fit(name: str, pair: Pair, seed: int, checkpoints: epath.Path) -> AdaptationResult:
+        source, target = prepared.data.take(pair.source), prepared.data.take(pair.target)
+        model = fitted(source, target, {**prepared.given, **methods[name], "seed": seed}, checkpoints)
+        rows = [
+            Score(method=name, task=pair.name, seed=seed, metric=metric, value=value)
+            for metric, value in _measured(model, target).items()
+        ]
+        record = training_record(model) if seed == 0 and pair is pairs[0] else TrainingRecord()
+        return {"method": name, "pair": pair.name, "recipe": model.recipe_, "scores": rows, **record}
+
+    fits = [
+        Fit(("adaptation", data.origin, name, pair.name, seed), functools.partial(fit, name, pair, seed))
+        for name in methods
+        for pair in pairs
+        for seed in range(seeds)
+    ]
+    return study.run(fits, spread=not prepared.encoding.finetune)
+
+
+def describe_training(report: Report, records: Mapping[str, TrainingRecord], where: str) -> None:
+    """Loss curves, the divergence over training, and the class relationships, by method."""
+    panels = {
+        title: {name: record["curves"][key] for name, record in records.items() if key in record["curves"]}
+        for key, title in _CURVES.items()
+    }
+    if panels := {title: lines for title, lines in panels.items() if lines}:
+        report.heading("Training", printed=False)
+        report.figure(plots.curves(panels), f"On {where}.")
+    for name, record in records.items():
+        if "relationships" in record:
+            figure = plots.heat_maps(record["relationships"], record["classes"], signed=True)
+            report.figure(
+                figure, f"{name}: partial correlations between the classes at the last step, on {where}."
+            )
+
+
+def describe(report: Report, data: Dataset, results: Sequence[AdaptationResult]) -> pd.DataFrame:
+    """Adds the comparison to a report, and returns its scores."""
+    table = scores(results)
+    means, summary = tables.by_seed(table, "accuracy"), tables.summary(table, "accuracy")
+    report.heading(f"Adaptation on {data.origin}: target accuracy at the last step, %")
+    report.text(f"{tables.spread_note(len(means))}.")
+    report.table(summary if summary.shape[1] - 1 <= _MOST_PAIR_COLUMNS else summary.T)
+    extras = table.pivot_table("value", "method", "metric", sort=False).reindex(
+        columns=["discriminator_size", "divergence"]
+    )
+    formats = {"discriminator parameters": "{:,.0f}".format, "final divergence": "{:.2f}".format}
+    report.table(
+        pd.DataFrame(
+            {k: extras.iloc[:, i].dropna().map(f) for i, (k, f) in enumerate(formats.items())}, list(means)
+        )
+    )
+    if "source_only" in means:
+        by_pair = table[table.metric == "accuracy"].pivot_table("value", "task", "method", sort=False)
+        for name in means.columns.drop("source_only"):
+            lost = by_pair.index[by_pair[name] < by_pair["source_only"] - _LEAST_LOSS]
+            losses = f" Lost on {', '.join(lost)}." if len(lost) else ""
+            report.text(tables.verdict(table, "accuracy", name, ["source_only"]) + losses)
+    report.figure(plots.dots(means, "target accuracy, %"), "The mean over pairs; a grey dot is one seed.")
+    records = {result["method"]: result for result in results if "curves" in result}
+    describe_training(report, records, f"{results[0]['pair']}, first seed")
+    return table

@@ -1,0 +1,77 @@
+"""Getting a data set ready for the estimators. Here alone do the workflows ask whether it holds images."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import log
+from hgnn_jax.core.settings import checked, declared
+from hgnn_jax.data.labels import infer_kind
+from hgnn_jax.data.record import Dataset
+from hgnn_jax.encoders.choice import choose_encoder
+from hgnn_jax.encoders.images import Images
+from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings, ImageSettings
+
+Given: TypeAlias = Mapping[str, object]  # the settings that someone gave, by name; the rest are defaults
+
+
+class Prepared(NamedTuple):
+    """Data, and the settings with which an estimator takes them."""
+
+    data: Dataset
+    given: Given
+
+    @property
+    def encoding(self) -> EncoderSettings:
+        names = declared(EncoderSettings)
+        given = {name: value for name, value in self.given.items() if name in names}
+        return checked(EncoderSettings, EncoderSettings(**given))  # type: ignore[arg-type]
+
+
+def with_kind(data: Dataset, kind: Kind | None = None) -> Dataset:
+    """Settles whether the labels are classes or numbers, and says so if it had to be inferred."""
+    if not (kind or data.kind):
+        kind, reason = infer_kind(data.labels())
+        log.info("treating this as %s, because %s; --kind overrides that", kind, reason)
+    return dataclasses.replace(data, kind=kind or data.kind)
+
+
+def check_alike(source: Dataset, target: Dataset) -> None:
+    if source.is_images != target.is_images:
+        raise InputError(f"of {source.origin} and {target.origin}, only one holds images")
+
+
+def check_images(data: Dataset) -> None:
+    if not data.is_images:
+        raise InputError(f"{data.origin} holds no images")
+
+
+def _without_images(given: Given) -> dict[str, object]:
+    return {name: value for name, value in given.items() if name not in declared(ImageSettings)}
+
+
+def as_read(data: Dataset, given: Given) -> Prepared:
+    """For a model that is to be saved, with its encoder: images need a backbone, and tables take none."""
+    if data.is_images:
+        return Prepared(data, {"backbone": DEFAULT_BACKBONE, **given})
+    if given.get("finetune") or given.get("backbone"):
+        raise InputError(f"{data.origin} holds no images, so --backbone and --finetune do not apply")
+    return Prepared(data, _without_images(given))
+
+
+def frozen(data: Dataset, given: Given) -> Prepared:
+    """Images replaced by the pretrained backbone's features, with settings that give the same model."""
+    prepared = as_read(data, given)
+    if not data.is_images:
+        return prepared
+    settings = prepared.encoding
+    features = choose_encoder(settings).fit(data.x).transform(data.x)
+    scaling = Images.auto_scaling if settings.scaling == "auto" else settings.scaling
+    return Prepared(dataclasses.replace(data, x=features), _without_images(given) | {"scaling": scaling})
+
+
+def for_many_fits(data: Dataset, given: Given) -> Prepared:
+    """Features computed once for all fits, unless the fits are to tune the backbone themselves."""
+    return as_read(data, given) if given.get("finetune") else frozen(data, given)

@@ -1,0 +1,138 @@
+"""An output folder, and the many independent fits that fill it. A rerun continues where it stopped."""
+
+import contextlib
+import importlib.metadata
+import itertools
+import json
+import platform
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Generic, NamedTuple, TypedDict, TypeVar, cast
+
+import jax
+import numpy as np
+import pandas as pd
+from etils import epath
+
+from hgnn_jax.core.errors import InputError, NonFiniteLoss
+from hgnn_jax.core.notes import log
+from hgnn_jax.core.types import PathLike
+from hgnn_jax.core.version import __version__
+from hgnn_jax.data import claims
+from hgnn_jax.data.files import PARTIAL_NAME, digest, output_path, read_versioned, to_json, write_atomically
+from hgnn_jax.data.progress import progress
+from hgnn_jax.evaluation.metrics import Score
+from hgnn_jax.evaluation.tables import to_csv
+from hgnn_jax.training import placement
+from hgnn_jax.training.checkpoints import discard_checkpoints
+from hgnn_jax.workflows.report import Report
+from hgnn_jax.workflows.scheduling import over_devices
+
+_RESULT_FORMAT = 1
+
+
+class Result(TypedDict):
+    """What is kept of a finished fit, as JSON. Each comparison adds what its report shows."""
+
+    scores: list[Score]
+
+
+R = TypeVar("R", bound=Result)
+
+
+class Fit(NamedTuple, Generic[R]):
+    key: tuple[object, ...]  # names it within the study
+    run: Callable[[epath.Path], R]  # takes a folder for checkpoints
+
+
+def versions() -> dict[str, str]:
+    found = {"hgnn-jax": __version__, "python": platform.python_version()}
+    found |= {name: importlib.metadata.version(name) for name in ("jax", "flax", "optax", "scikit-learn")}
+    return found | {"devices": f"{jax.device_count()} x {jax.devices()[0].device_kind}"}
+
+
+def scores(results: Sequence[Result]) -> pd.DataFrame:
+    return pd.DataFrame([row for result in results for row in result["scores"]])
+
+
+def _keep_aside(path: epath.Path) -> None:
+    names = (path.parent / f"{path.stem}.kept-{number}{path.suffix}" for number in itertools.count(1))
+    kept = path.rename(next(name for name in names if not name.exists()))
+    log.warning("%s was there already, with other contents; it is now %s", path, kept.name)
+
+
+class Study:
+    def __init__(self, folder: epath.Path, settings: Mapping[str, object]):
+        self.folder, self.settings = folder, settings
+        self.work = folder / "work"
+
+    def write(self, name: str, content: bytes | str) -> None:
+        """Writes one of the outputs. A rerun gives the same bytes, so any others may be the user's edits."""
+        path, data = self.folder / name, content.encode() if isinstance(content, str) else content
+        if placement.is_first_host():
+            if path.exists() and (path.is_dir() or path.read_bytes() != data):
+                _keep_aside(path)
+            write_atomically(path, data)
+
+    def discard_checkpoints(self, name: str) -> None:
+        """Those in `work / name`, once what they led to is saved."""
+        if placement.is_first_host():
+            discard_checkpoints(self.work / name)
+
+    def _result(self, fit: Fit[R]) -> R:
+        name = digest(np.array(list(map(str, fit.key))))
+        file = self.work / f"{name}.json"
+        if file.exists():
+            result = read_versioned(file, _RESULT_FORMAT)
+        else:
+            with placement.runtime(checkpoint_at_end=False):  # the result stands in for it
+                text = to_json(
+                    {"format_version": _RESULT_FORMAT, "fit": fit.key, **fit.run(self.work / name)}
+                )
+            if placement.is_first_host():
+                write_atomically(file, text)
+            result = json.loads(text)  # exactly as a rerun will find it
+        self.discard_checkpoints(name)
+        return cast(R, result)
+
+    def run(self, fits: Sequence[Fit[R]], spread: bool = True) -> list[R]:
+        """Each fit's result. With `spread`, on one host, every device takes whole fits of its own."""
+        devices, results = placement.training_devices(), []
+        spread = spread and len(devices) > 1 and jax.process_count() == 1
+        with progress(len(fits), "fits", "fit") as bar, placement.deferring_termination(active=spread):
+            for result in over_devices(self._result, fits, devices) if spread else map(self._result, fits):
+                results.append(result)
+                bar.update()
+        return results
+
+    def finish(self, table: pd.DataFrame, report: Report) -> None:
+        self.write("results.csv", to_csv(table))
+        self.write("versions.json", to_json(versions()))
+        self.write("report.html", report.html({**self.settings, **versions()}))
+
+    def abandon(self) -> None:
+        """Takes away the claim and any checkpoints, unless something is finished and worth resuming."""
+        outputs = set(claims.names_in(self.folder)) - {claims.CLAIM, self.work.name, claims.FINDER_FILE}
+        if outputs or any(name.endswith(".json") for name in claims.names_in(self.work)):
+            return
+        for name in claims.names_in(self.work):
+            self.discard_checkpoints(name)
+        claims.remove_if_empty(self.work)
+        claims.release_folder(self.folder)
+
+
+@contextlib.contextmanager
+def open_study(out: PathLike, settings: Mapping[str, object]) -> Iterator[Study]:
+    """Claims the folder `out`. If bad input then stops a new run, the folder is left as it was found."""
+    study = Study(output_path(out), settings)
+    existed, resumed = study.folder.exists(), claims.is_claimed(study.folder)
+    claims.claim_folder(study.folder, settings, write=placement.is_first_host())
+    if placement.is_first_host():
+        claims.remove_named(study.folder, PARTIAL_NAME)
+    try:
+        yield study
+    except (InputError, NonFiniteLoss):
+        if not resumed and placement.is_first_host():
+            study.abandon()
+            if not existed:
+                claims.remove_if_empty(study.folder)
+        raise
