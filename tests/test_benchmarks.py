@@ -86,5 +86,6 @@ def test_a_local_copy_is_preferred_and_verified_by_content(served, tmp_path, mon
 
 
 @pytest.mark.parametrize(("name", "rows"), [("office_caltech", 2533), ("office31", 4110), ("sarcos", 14000)])
+@pytest.mark.slow
 def test_the_real_benchmarks_verify(real_data, name, rows):
     assert len(benchmarks.load(name, real_data / name)) == rows

@@ -28,6 +28,7 @@ def test_help_imports_nothing_heavy():
     assert not {"jax", "numpy", "pandas", "sklearn"} & set(python("-c", script).split())
 
 
+@pytest.mark.slow
 def test_multitask_predict_and_export(cli):
     frame, new = table(), table(seed=1)
     for part in (frame, new):
@@ -105,6 +106,7 @@ def test_regression_is_inferred_and_exported(cli):
     np.testing.assert_allclose(exported, predicted, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_target_labels_only_score(cli):
     table().to_csv("source.csv", index=False)
     target, printed = table(seed=1), {}
@@ -174,6 +176,7 @@ def test_a_huge_image_gets_one_message_and_no_warning(cli, random_weights, tmp_p
     assert not [warning for warning in recwarn if warning.category is Image.DecompressionBombWarning]
 
 
+@pytest.mark.slow
 def test_images_with_a_flat_target_and_feature_files(cli, random_weights, tmp_path):
     write_images(tmp_path, ["source/cat", "source/dog"], 8)
     Path("flat").mkdir()
@@ -217,6 +220,7 @@ def test_bad_input_leaves_nothing_behind(cli):
 
 
 @pytest.mark.parametrize("page", ["tables.md", "images.md"])
+@pytest.mark.slow
 def test_the_walk_throughs_run_as_written(cli, page, request):
     if page == "images.md":
         request.getfixturevalue("pretrained")("resnet18")
@@ -243,6 +247,7 @@ def test_the_walk_throughs_run_as_written(cli, page, request):
         ("adapt MNIST_vs_USPS.mat/src MNIST_vs_USPS.mat/tar --method rada", "10 classes"),
     ],
 )
+@pytest.mark.slow
 def test_real_files(cli, real_data, arguments, kind):
     for path in (real_data / "other").iterdir():
         Path(path.name).symlink_to(path)
@@ -251,6 +256,7 @@ def test_real_files(cli, real_data, arguments, kind):
     assert len(pd.read_csv("out.csv")) >= 2000
 
 
+@pytest.mark.slow
 def test_a_second_run_compiles_nothing(tmp_path):
     table().to_csv(tmp_path / "data.csv", index=False)
     command = ["-m", "hgnn_jax", "multitask", "data.csv", *ROLES, "--steps", 5, "--seeds", 1, "--out"]

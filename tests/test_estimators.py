@@ -115,6 +115,7 @@ def test_column_coding():
 
 
 @pytest.mark.parametrize("augment", ["hgnn", "auto"])
+@pytest.mark.slow
 def test_many_unequal_tasks_with_missing_classes(augment):
     x, y, _ = blobs(600, groups=1)
     task = np.r_[np.arange(60), np.arange(140) % 20, np.zeros(400, int)]
@@ -207,7 +208,7 @@ def test_the_regulariser_lowers_the_divergence_and_relationships_have_names():
     assert relationships.loc["a", "b"] == relationships.loc["b", "a"] and relationships.loc["c", "c"] == 1
 
 
-@pytest.mark.parametrize(("classes", "steps"), [(2, 100), (345, 500)])
+@pytest.mark.parametrize(("classes", "steps"), [(2, 100), pytest.param(345, 500, marks=pytest.mark.slow)])
 def test_rada_learns_with_two_classes_and_with_more_than_its_bottleneck(classes, steps):
     x, y, side = blobs(max(200, 8 * classes), 64, classes, shift=0.2)
     model = DomainAdapter("rada", steps=steps).fit(x[side == 0], y[side == 0], x[side == 1])

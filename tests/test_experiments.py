@@ -16,6 +16,8 @@ from hgnn_jax.data.reading import read
 from hgnn_jax.evaluation import plots
 from tests.helpers import blobs, write_images
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def experiment(tmp_path, monkeypatch):

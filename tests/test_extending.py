@@ -20,10 +20,7 @@ NEW = blobs(seed=1)[0]
 
 
 def sentences(seed):
-    rng, filler = (
-        np.random.default_rng(seed),
-        ["the", "parcel", "came", "on", "a", "wet", "morning", "in", "May"],
-    )
+    rng, filler = np.random.default_rng(seed), ["the", "parcel", "came", "on", "a", "wet", "morning"]
     return [" ".join(rng.permutation([*rng.choice(filler, 5), ("good", "fair", "poor")[k]])) for k in Y]
 
 
@@ -75,6 +72,7 @@ def test_they_fit_predict_resume_save_and_export(model, x, new, more, tmp_path):
     assert len(describe(opened)["x"]) == features.shape[1]
 
 
+@pytest.mark.slow
 def test_a_registered_method_reaches_the_command_and_the_experiments(cli, capsys):
     with pytest.raises(SystemExit):
         cli("adapt", "--help")

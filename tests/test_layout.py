@@ -61,7 +61,8 @@ def test_importing_and_saving_change_no_warning_filter_and_no_logger(tmp_path):
     ours = sorted(set(SOURCES) - {"hgnn_jax.__main__", "hgnn_jax.data.tfds_builders"})
     theirs = sorted({name for module in ours for name in imports(module)} - set(SOURCES))
     theirs = [name for name in theirs if not name.startswith(("tensorflow_datasets", "array_record"))]
-    script = f"""import importlib, logging, warnings, orbax.checkpoint.v1
+    script = f"""import importlib, logging, warnings
+from orbax.checkpoint import v1
 def state():
     loggers = {{k: v for k, v in logging.root.manager.loggerDict.items() if hasattr(v, "level")}}
     named = {{k: (v.level, v.filters[:]) for k, v in loggers.items()}}

@@ -109,6 +109,7 @@ def test_pseudo_labels_of_distinct_classes_survive_a_change_of_class_shares():
     assert (pseudo_labels(source, y[:600], target) == y[600:]).mean() > 0.9  # centring alone: 0.77
 
 
+@pytest.mark.slow
 def test_auto_adapts_under_drift_and_holds_back_without():
     (x, y, _), new = blobs(300, groups=1), blobs(300, groups=1, seed=1)[0]
     drifted = new + x[y == 1].mean(0) / 2 - x[y == 0].mean(0) / 2

@@ -36,6 +36,7 @@ def adapter(folder=None, **settings):
     return DomainAdapter("rada", **small | settings, checkpoint_dir=folder)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint_which_resumes_on_any_device_count(tmp_path, monkeypatch):
     save = checkpoints.save_arrays
 
@@ -111,7 +112,7 @@ def test_killed_or_terminated_a_command_continues_to_identical_results(tmp_path,
             process.send_signal(signal.SIGTERM)
             assert "stopped after saving" in finish(process, 143)
         else:
-            wait_for(out / "work/*/*/step-*00", process, rng.integers(1, 7))
+            wait_for(out / "work/*/*/step-*00", process, rng.integers(1, 7 if trial % 2 else 5))
             if trial % 2:
                 time.sleep(rng.uniform(0, 0.1))
             else:
@@ -167,6 +168,7 @@ def fit_both(folder):
     return {"hgnn": hgnn, "rada": adapter(f"{folder}/rada-checkpoints", steps=20).fit(X, Y, X + 1)}
 
 
+@pytest.mark.slow
 def test_two_processes_with_two_devices_each_give_one_devices_parameters(tmp_path):
     script = f"""import sys, jax
 from hgnn_jax.training import placement
@@ -181,6 +183,7 @@ for name, model in fit_both({str(tmp_path)!r}).items():
         assert not (tmp_path / f"{name}1").exists()
 
 
+@pytest.mark.slow
 def test_the_command_on_two_hosts_shares_images_and_only_the_first_reports(tmp_path, random_weights, cli):
     write_images(tmp_path, ["source/cat", "source/dog", "target"], each=5, seed=77)
     arguments = ["adapt", tmp_path / "source", tmp_path / "target", "--method", "source_only", "--steps", 5]

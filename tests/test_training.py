@@ -111,6 +111,7 @@ SMALL = {"steps": 20, "batch_size": 13, "hidden": 8, "dropout": 0.2}
 
 
 @pytest.mark.parametrize("augment", ["hgnn", "auto"])
+@pytest.mark.slow
 def test_multitask_parameters_agree_across_devices_under_sgd(augment):
     model = MultiTaskClassifier(augment=augment, optimizer="sgd", learning_rate=0.02, graph_layers=2, **SMALL)
     one, *others = across_devices(
@@ -121,6 +122,7 @@ def test_multitask_parameters_agree_across_devices_under_sgd(augment):
         assert_trees_close(params, one, 1e-5)
 
 
+@pytest.mark.slow
 def test_hgnn_probabilities_agree_across_devices_under_adam():
     model = MultiTaskClassifier("dmtl", "hgnn", **SMALL)
     one, *others = across_devices(lambda: model.fit(X, Y, TASK).predict_proba(X, TASK))
@@ -129,6 +131,7 @@ def test_hgnn_probabilities_agree_across_devices_under_adam():
 
 
 @pytest.mark.parametrize("method", ["rada", "rada_pseudo"])
+@pytest.mark.slow
 def test_adapter_parameters_agree_across_devices(method):
     model = DomainAdapter(method, steps=20, batch_size=13, bottleneck=8, discriminator_width=8)
     one, *others = across_devices(
@@ -138,6 +141,7 @@ def test_adapter_parameters_agree_across_devices(method):
         assert_trees_close(params, one, 1e-5)
 
 
+@pytest.mark.slow
 def test_five_seeds_compile_once():
     def fit(seed):
         x, y, task = blobs(100 + 3 * seed, seed=seed)

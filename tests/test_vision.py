@@ -16,6 +16,7 @@ from tests.helpers import assert_trees_close, on_devices, write_images, write_ra
 
 
 @pytest.mark.parametrize("name", ["resnet50", "dinov2-small"])
+@pytest.mark.slow
 def test_features_match_the_reference_on_every_domain(real_data, pretrained, name):
     from PIL import Image
 
@@ -33,6 +34,7 @@ def test_features_match_the_reference_on_every_domain(real_data, pretrained, nam
     assert (len(paths), grey) == (18, 4) and cosines.min() >= 0.999
 
 
+@pytest.mark.slow
 def test_vgg19_matches_pytorch_under_timms_names(torch, tmp_path):
     from safetensors.torch import load_file
 
@@ -108,6 +110,7 @@ def test_batch_norm_uses_the_real_rows_of_all_devices():
     np.testing.assert_allclose(changed["batch_stats"]["var"][1], 0.9 + 0.1 * real.var(0, ddof=1), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_fine_tuning_agrees_on_one_and_two_devices_and_saves(random_weights, tmp_path):
     paths, y = write_images(tmp_path, ["cat", "dog"], 6), np.repeat(["cat", "dog"], 6)
     settings = {"backbone": "resnet18", "weights": random_weights, "image_size": 48, "finetune": True}
@@ -135,6 +138,7 @@ def test_fine_tuning_agrees_on_one_and_two_devices_and_saves(random_weights, tmp
     )
 
 
+@pytest.mark.slow
 def test_multitask_fine_tuning_learns(random_weights, tmp_path):
     paths, y = write_images(tmp_path, ["cat", "dog"], 8), np.repeat(["cat", "dog"], 8)
     settings = {"backbone": "resnet18", "weights": random_weights, "image_size": 32, "finetune": True}

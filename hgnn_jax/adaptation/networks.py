@@ -7,6 +7,7 @@ import jax
 from jax import Array
 
 from hgnn_jax.core.choices import Adversary, check_literal
+from hgnn_jax.core.defaults import BOTTLENECK
 
 DISCRIMINATOR_WIDTH = 512  # RADA's, from a second-hand summary of the paper's set-up
 MADA_WIDTH = 1024  # of both hidden layers, as RADA's paper gives it
@@ -46,7 +47,7 @@ class AdaptationNetwork(nn.Module):
 
     classes: int
     method: Adversary = "rada"
-    bottleneck: int = 256
+    bottleneck: int = BOTTLENECK
     width: int | None = None
 
     def __post_init__(self) -> None:

@@ -12,8 +12,9 @@ from hgnn_jax.adaptation.losses import class_weighted_domain_loss, domain_loss
 from hgnn_jax.adaptation.networks import AdaptationNetwork
 from hgnn_jax.adaptation.relationships import divergence, relationship_loss, with_bias
 from hgnn_jax.adaptation.reversal import reversal_ramp, reverse_gradient
-from hgnn_jax.core.choices import SHRINKAGE, Direction, check_literal
+from hgnn_jax.core.choices import Direction, check_literal
 from hgnn_jax.core.collectives import masked_mean
+from hgnn_jax.core.defaults import RELATIONSHIP_WEIGHT, SHRINKAGE
 from hgnn_jax.core.objective import Batch, Loss, Metrics
 from hgnn_jax.core.types import Params, PyTree
 
@@ -44,7 +45,7 @@ class AdaptationObjective:
     steps: int
     adversarial_weight: float = 1.0
     reversal: float = 1.0
-    relationship_weight: float = 0.01
+    relationship_weight: float = RELATIONSHIP_WEIGHT
     direction: Direction = "d_to_y"
     shrinkage: float = SHRINKAGE
     axis_name: str | None = None

@@ -9,7 +9,8 @@ import chex
 import jax.numpy as jnp
 from jax import Array
 
-from hgnn_jax.core.choices import SHRINKAGE, Direction, check_literal
+from hgnn_jax.core.choices import Direction, check_literal
+from hgnn_jax.core.defaults import SHRINKAGE
 from hgnn_jax.core.numerics import exact_dot
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias, get_args
 
 from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.defaults import CHECKPOINT_SECONDS
 from hgnn_jax.core.settings import declared
 from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings
 
@@ -89,9 +90,9 @@ def add_running(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--checkpoint-seconds",
         type=float,
-        default=30.0,
+        default=CHECKPOINT_SECONDS,
         metavar="S",
-        help="time between checkpoints (default: 30)",
+        help="time between checkpoints (default: %(default)g)",
     )
     group.add_argument(
         "--distributed",

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 
+from hgnn_jax.core.defaults import CHECKPOINT_SECONDS
 from hgnn_jax.core.errors import InputError, NonFiniteLoss
 from hgnn_jax.core.notes import log
 
@@ -68,7 +69,7 @@ def run(command: Callable[[argparse.Namespace], None], args: argparse.Namespace)
             _notes(given.get("quiet", False)),
             # Pillow warns from 89 million pixels; `MAX_PIXELS` is the limit here, with its own message.
             warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            placement.runtime(checkpoint_seconds=given.get("checkpoint_seconds", 30)),
+            placement.runtime(checkpoint_seconds=given.get("checkpoint_seconds", CHECKPOINT_SECONDS)),
         ):
             command(args)
     except (InputError, NonFiniteLoss, OSError) as error:

@@ -1,4 +1,4 @@
-"""Every closed set of names, and the one default, that both the settings and the layers below them use.
+"""The closed sets of names that both the settings and the layers below them use.
 
 They are here, and not beside the code that acts on them, so that `--help` lists them without loading JAX.
 The methods are an open set, which `methods.registry` holds.
@@ -20,7 +20,6 @@ Pooling = Literal["max", "mean"]
 # RADA and the methods that it is compared with.
 Adversary = Literal["source_only", "dann", "mada", "multiclass", "rada"]
 Direction = Literal["d_to_y", "y_to_d"]
-SHRINKAGE = 1e-3  # of WᵀW. The paper gives no value; a tiny one makes the gradient as large as the weights
 
 # Training.
 OptimiserName = Literal["adam", "sgd"]

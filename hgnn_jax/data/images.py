@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from PIL import Image, ImageOps
 
+from hgnn_jax.core.defaults import IMAGE_SIZE
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.limits import MAX_PIXELS
 
@@ -72,7 +73,9 @@ def shorter_side(size: int) -> int:
     return size * 256 // 224
 
 
-def decode(path: str | os.PathLike[str], size: int = 224, chance: np.ndarray | None = None) -> np.ndarray:
+def decode(
+    path: str | os.PathLike[str], size: int = IMAGE_SIZE, chance: np.ndarray | None = None
+) -> np.ndarray:
     """`[size, size, 3]` bytes: scaled to its `shorter_side` (bicubic), then cropped.
 
     The crop is central, unless `chance` gives three numbers in [0, 1) for its place and a flip.

@@ -50,9 +50,10 @@ class Encoder(Part):
         """`transform`, as the estimators call it: the result is checked, and made dense floats."""
         x = self.transform(X, what)
         where = f"{what}, as {type(self).__name__} encodes it"
-        x = numbers(x if hasattr(x, "dtype") else np.asarray(x), where)
-        if np.isnan(x).any():
-            raise InputError(f"{where}: row {np.isnan(x).any(1).argmax()} (counting from 0) has a gap")
+        if not (isinstance(x, np.ndarray) and x.ndim == 2 and x.dtype in (np.float32, np.float64)):
+            x = numbers(x if hasattr(x, "dtype") else np.asarray(x), where)
+        if not (finite := np.isfinite(x).all(1)).all():
+            raise InputError(f"{where}: row {finite.argmin()} (counting from 0) has a gap or an infinity")
         return x
 
     def describe(self) -> object:

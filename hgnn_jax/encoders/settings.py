@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from hgnn_jax.core.choices import BackboneName, ScalingName
+from hgnn_jax.core.defaults import IMAGE_SIZE
 from hgnn_jax.core.settings import setting
 from hgnn_jax.core.types import PathLike
 
@@ -19,7 +20,7 @@ class ImageSettings:
     weights: PathLike | None = setting(
         None, "a folder with the backbone's model.safetensors, in place of the model hub's", "DIR"
     )
-    image_size: int = setting(224, "the side of the crop that the backbone sees", "PIXELS")
+    image_size: int = setting(IMAGE_SIZE, "the side of the crop that the backbone sees", "PIXELS")
     finetune: bool = setting(False, "train the backbone too, which is slow on a CPU")
     batch_norm: Literal["frozen", "batch"] = setting(
         "frozen", "whose statistics fine-tuning uses: the pretrained ones, or each batch's"

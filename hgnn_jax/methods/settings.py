@@ -1,12 +1,13 @@
 """The methods' settings, each declared once. The estimators inherit them, and the flags are made from them.
 
-docs/equations.md says where the papers' methods got their defaults. Importing this loads no JAX.
+Importing this loads no JAX.
 """
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-from hgnn_jax.core.choices import SHRINKAGE, Direction, Form, OptimiserName, Pooling, Sharing
+from hgnn_jax.core.choices import Direction, Form, OptimiserName, Pooling, Sharing
+from hgnn_jax.core.defaults import BOTTLENECK, EMBEDDING_SIZE, HIDDEN, RELATIONSHIP_WEIGHT, SHRINKAGE
 from hgnn_jax.core.settings import setting
 from hgnn_jax.methods.registry import ADAPTATION_METHODS, MULTITASK_METHODS
 
@@ -40,10 +41,10 @@ class MultiTaskSettings(MethodSettings):
     dropout: float | None = setting(None, "the share of inputs to drop", below=1)
     graph_layers: int | None = setting(None, "layers of HGNN's Eq. 2")
     optimizer: OptimiserName = setting("adam", "the optimiser")
-    hidden: int = setting(600, "the width of the shared layer")
+    hidden: int = setting(HIDDEN, "the width of the shared layer")
     pooling: Pooling = setting("max", "how rows become embeddings")
-    task_size: int = setting(8, "the size of HGNN's task embeddings")
-    class_size: int = setting(8, "the size of HGNN's class embeddings")
+    task_size: int = setting(EMBEDDING_SIZE, "the size of HGNN's task embeddings")
+    class_size: int = setting(EMBEDDING_SIZE, "the size of HGNN's class embeddings")
     borrowed_rows: float = setting(
         1.0, "with prototype, the weight in rows of what a class draws from other tasks"
     )
@@ -61,14 +62,16 @@ class AdaptationSettings(MethodSettings):
     sources: Literal["auto", "pool", "exchange"] = setting(
         "auto", "how rada_pseudo treats several sources; auto pools them, as all other methods do"
     )
+    # The batch and the rate are the field's usual.
     batch_size: int = setting(36, "rows from each side", "ROWS")
     learning_rate: float = setting(0.01, "SGD's rate before its decay", "RATE")
     direction: Direction = setting("d_to_y", "of RADA's regulariser: Eq. 9, or Eq. 10")
+    # These two were chosen on Office-31, whole and partial.
     adversarial_weight: float = setting(3.0, "λ_adv, on the discriminator's loss")
     reversal: float = setting(0.37, "the strength that the reversed gradient ramps up to")
-    relationship_weight: float = setting(0.01, "λ_R, on RADA's regulariser")
+    relationship_weight: float = setting(RELATIONSHIP_WEIGHT, "λ_R, on RADA's regulariser")
     shrinkage: float = setting(SHRINKAGE, "added to the diagonal of WᵀW, relative to its mean")
-    bottleneck: int = setting(256, "the width of the adapted features")
+    bottleneck: int = setting(BOTTLENECK, "the width of the adapted features")
     discriminator_width: int | None = setting(
         None, "by default 512, and for MADA its published 1,024", "UNITS"
     )

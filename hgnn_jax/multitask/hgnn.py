@@ -10,6 +10,7 @@ from jax import Array
 
 from hgnn_jax.core.choices import Pooling, check_literal
 from hgnn_jax.core.collectives import all_rows
+from hgnn_jax.core.defaults import EMBEDDING_SIZE
 from hgnn_jax.multitask.attention import InterGNN
 from hgnn_jax.multitask.graph import adjacency, graph_layer, pool
 
@@ -92,8 +93,8 @@ class HGNN(nn.Module):
     """
 
     classes: int | None
-    task_size: int = 8
-    class_size: int = 8
+    task_size: int = EMBEDDING_SIZE
+    class_size: int = EMBEDDING_SIZE
     attention_size: int = 16
     layers: int = 1
     pooling: Pooling = "max"

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hgnn_jax.core.defaults import HIDDEN
 from hgnn_jax.multitask.augmentation import augment
 from hgnn_jax.multitask.graph import shared_layer
 from hgnn_jax.multitask.heads import Head
@@ -35,7 +36,7 @@ class MultiTaskNetwork(nn.Module):
 
     head: Head
     hgnn: HGNN | None = None
-    hidden: int = 600
+    hidden: int = HIDDEN
 
     def setup(self) -> None:
         self.shared = SharedLayer(self.hidden)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import jax
 
+from hgnn_jax.core.defaults import CHECKPOINT_SECONDS
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.files import cache_folder
 
@@ -21,7 +22,7 @@ class Runtime:
     """Settings that change where and how safely a fit runs, and its result only by rounding."""
 
     devices: Devices | None = None  # None: every device of every host
-    checkpoint_seconds: float = 30.0
+    checkpoint_seconds: float = CHECKPOINT_SECONDS
     checkpoint_at_end: bool = True
 
 

@@ -14,6 +14,7 @@ from flax import traverse_util
 
 from hgnn_jax.core.choices import BackboneName, check_literal
 from hgnn_jax.core.collectives import AXIS
+from hgnn_jax.core.defaults import IMAGE_SIZE
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.types import Params, PathLike
 from hgnn_jax.data.files import digest
@@ -36,7 +37,7 @@ _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "
 class Backbone:
     name: BackboneName
     variables: Params  # `params`, and `batch_stats` where there are any
-    size: int = 224
+    size: int = IMAGE_SIZE
 
     @property
     def module(self) -> nn.Module:
@@ -103,7 +104,7 @@ def _read(name: BackboneName, file: Path, modified: int) -> Params:
     return traverse_util.unflatten_dict(variables)
 
 
-def load_backbone(name: BackboneName, weights: PathLike | None = None, size: int = 224) -> Backbone:
+def load_backbone(name: BackboneName, weights: PathLike | None = None, size: int = IMAGE_SIZE) -> Backbone:
     """`weights` is a safetensors file or a folder with `model.safetensors`; by default the hub's."""
     check_literal("backbone", name, BackboneName)
     if not 32 <= size <= 1024 or (name == "vgg19" and size != 224):

@@ -149,15 +149,13 @@ def describe(report: Report, data: Dataset, results: Sequence[AdaptationResult])
     report.heading(f"Adaptation on {data.origin}: target accuracy at the last step, %")
     report.text(f"{tables.spread_note(len(means))}.")
     report.table(summary if summary.shape[1] - 1 <= _MOST_PAIR_COLUMNS else summary.T)
-    extras = table.pivot_table("value", "method", "metric", sort=False).reindex(
-        columns=["discriminator_size", "divergence"]
-    )
-    formats = {"discriminator parameters": "{:,.0f}".format, "final divergence": "{:.2f}".format}
-    report.table(
-        pd.DataFrame(
-            {k: extras.iloc[:, i].dropna().map(f) for i, (k, f) in enumerate(formats.items())}, list(means)
-        )
-    )
+    other = table.pivot_table("value", "method", "metric", sort=False)
+    other = other.reindex(columns=["discriminator_size", "divergence"])
+    shown = {
+        "discriminator parameters": other["discriminator_size"].dropna().map("{:,.0f}".format),
+        "final divergence": other["divergence"].dropna().map("{:.2f}".format),
+    }
+    report.table(pd.DataFrame(shown, list(means)))
     if "source_only" in means:
         by_pair = table[table.metric == "accuracy"].pivot_table("value", "task", "method", sort=False)
         for name in means.columns.drop("source_only"):
