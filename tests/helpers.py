@@ -38,6 +38,11 @@ def table(rows=120, seed=0):
     return frame.assign(site=np.array(["north", "south"])[group], outcome=np.array(["007", "+1", "-1"])[y])
 
 
+def slow(*values):
+    """One case of a parametrised test that the quick run leaves out."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def on_devices(count):
     if jax.device_count() < count:
         pytest.skip(f"needs {count} devices")

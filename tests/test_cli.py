@@ -91,6 +91,7 @@ def test_multitask_predict_and_export(cli):
     assert Path("run/report.html").read_text() == page
 
 
+@pytest.mark.slow
 def test_regression_is_inferred_and_exported(cli):
     frame = table().drop(columns="colour")
     frame.assign(outcome=2 * frame.a + 0.37).to_csv("data.csv", index=False)
@@ -131,6 +132,7 @@ def test_target_labels_only_score(cli):
 @pytest.mark.parametrize(
     ("method", "networks"), [("auto", 2), ("centred", 1), ("rada", 2), ("source_only", 1)]
 )
+@pytest.mark.slow
 def test_adapt_trains_the_source_only_model_once(cli, method, networks):
     source, target = table().drop(columns="site"), table(seed=1).drop(columns="site")
     source.to_csv("source.csv", index=False)
@@ -168,6 +170,7 @@ def test_the_report_passes_each_side_through_its_own_layers(cli):
     assert results["source_only"] > 95 and results["centred"] < 60
 
 
+@pytest.mark.slow
 def test_a_huge_image_gets_one_message_and_no_warning(cli, random_weights, tmp_path, recwarn):
     write_images(tmp_path, ["photos"], each=1)
     Image.new("1", (12_000, MAX_PIXELS // 12_000 + 1)).save("photos/huge.png")

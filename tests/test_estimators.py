@@ -12,7 +12,7 @@ from hgnn_jax import multitask as mt
 from hgnn_jax.data import labels
 from hgnn_jax.encoders.columns import Columns
 from hgnn_jax.encoders.scaling import fit_scaling
-from tests.helpers import assert_trees_close, blobs, table
+from tests.helpers import assert_trees_close, blobs, slow, table
 
 X, Y, TASK = blobs()
 NEW = blobs(seed=1)[0]
@@ -24,12 +24,12 @@ SMALL = {"steps": 100, "hidden": 16, "learning_rate": 0.02}
     [
         ("auto", "tucker", "auto"),
         ("dmtl", "tucker", "hgnn"),
-        ("dmtrl", "tucker", "class"),
-        ("dmtrl", "tt", "none"),
-        ("dmtrl", "laf", "task"),
-        ("tnrmtl", "tucker", "none"),
-        ("tnrmtl", "tt", "prototype"),
-        ("tnrmtl", "laf", "hgnn"),
+        slow("dmtrl", "tucker", "class"),
+        slow("dmtrl", "tt", "none"),
+        slow("dmtrl", "laf", "task"),
+        slow("tnrmtl", "tucker", "none"),
+        slow("tnrmtl", "tt", "prototype"),
+        slow("tnrmtl", "laf", "hgnn"),
     ],
 )
 def test_classifiers_learn_and_predict_each_row_alone(sharing, form, augment):
@@ -61,7 +61,8 @@ def test_prediction_is_eq_3_with_embeddings_of_the_whole_training_set():
 
 
 @pytest.mark.parametrize(
-    ("sharing", "augment"), [("dmtl", "hgnn"), ("dmtrl", "hgnn"), ("tnrmtl", "none"), ("auto", "auto")]
+    ("sharing", "augment"),
+    [("dmtl", "hgnn"), slow("dmtrl", "hgnn"), slow("tnrmtl", "none"), ("auto", "auto")],
 )
 def test_regressors_learn_tasks_in_different_units(sharing, augment):
     def targets(x):
@@ -194,6 +195,7 @@ def drift_accuracies(method, **settings):
 
 
 @pytest.mark.parametrize("method", ["dann", "rada"])
+@pytest.mark.slow
 def test_adversarial_methods_beat_source_only_under_drift_and_owe_it_to_the_reversal(method):
     unadapted, adapted = drift_accuracies("source_only"), drift_accuracies(method)
     assert adapted.min() > 0.95 and (adapted - unadapted).min() > 0.04
@@ -208,7 +210,8 @@ def test_the_regulariser_lowers_the_divergence_and_relationships_have_names():
     assert relationships.loc["a", "b"] == relationships.loc["b", "a"] and relationships.loc["c", "c"] == 1
 
 
-@pytest.mark.parametrize(("classes", "steps"), [(2, 100), pytest.param(345, 500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("classes", "steps"), [(2, 100), (345, 500)])
+@pytest.mark.slow
 def test_rada_learns_with_two_classes_and_with_more_than_its_bottleneck(classes, steps):
     x, y, side = blobs(max(200, 8 * classes), 64, classes, shift=0.2)
     model = DomainAdapter("rada", steps=steps).fit(x[side == 0], y[side == 0], x[side == 1])

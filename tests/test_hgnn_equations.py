@@ -12,7 +12,7 @@ import pytest
 from hgnn_jax import multitask as mt
 from hgnn_jax.multitask import heads
 from hgnn_jax.training import Batch
-from tests.helpers import assert_trees_close
+from tests.helpers import assert_trees_close, slow
 
 LABELS = np.array([0, 1, 0, 2, 1, 0])
 
@@ -172,7 +172,9 @@ def loss_and_gradient(network):
     return run
 
 
-@pytest.mark.parametrize(("sharing", "form"), [("dmtl", "tucker"), ("dmtrl", "tt"), ("tnrmtl", "tucker")])
+@pytest.mark.parametrize(
+    ("sharing", "form"), [("dmtl", "tucker"), slow("dmtrl", "tt"), slow("tnrmtl", "tucker")]
+)
 def test_padding_changes_nothing_and_degenerate_batches_stay_finite(sharing, form):
     run = loss_and_gradient(mt.MultiTaskNetwork(mt.Head(2, 3, sharing, form), mt.HGNN(3, layers=2), hidden=5))
     x, y, mask = normal(2, 6, 4), np.stack([LABELS] * 2), np.ones((2, 6), bool)

@@ -57,6 +57,7 @@ def test_the_papers_equations_load_nothing_but_the_core():
     assert loaded == {"adaptation", "multitask", "core"}
 
 
+@pytest.mark.slow
 def test_importing_and_saving_change_no_warning_filter_and_no_logger(tmp_path):
     ours = sorted(set(SOURCES) - {"hgnn_jax.__main__", "hgnn_jax.data.tfds_builders"})
     theirs = sorted({name for module in ours for name in imports(module)} - set(SOURCES))

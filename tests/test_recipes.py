@@ -124,6 +124,7 @@ def test_auto_adapts_under_drift_and_holds_back_without():
 
 
 @pytest.mark.parametrize("sources", ["pool", "exchange"])
+@pytest.mark.slow
 def test_several_sources(sources):
     x, y, domain = blobs(360, groups=4)
     model = DomainAdapter("rada_pseudo", sources=sources, **SMALL)

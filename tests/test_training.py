@@ -178,6 +178,7 @@ def every_step():
 
 
 @pytest.mark.parametrize(("method", "rows", "backbone"), list(every_step()))
+@pytest.mark.slow
 def test_every_training_step_lowers_for_tpu_and_cuda(method, rows, backbone, monkeypatch):
     def shapes_only(network, seed, *example):
         return jax.eval_shape(network.init, jax.random.key(0), *example)["params"]

@@ -69,6 +69,7 @@ def test_the_command_offers_every_backbone_and_wrong_weights_are_refused(random_
         backbones.load_backbone("resnet50", random_weights)
 
 
+@pytest.mark.slow
 def test_the_cache_goes_by_content_and_an_interrupted_run_continues(random_weights, tmp_path, monkeypatch):
     backbone, paths = (
         backbones.load_backbone("resnet18", random_weights, 32),
