@@ -82,6 +82,6 @@ def claim_folder(folder: epath.Path, settings: Mapping[str, object], write: bool
 
 
 def release_folder(folder: epath.Path) -> None:
-    """Undoes `claim_folder`, once all else of ours is gone. Anything of the user's keeps the folder there."""
+    """Takes the claim and any unfinished writes out of the folder, once all else of ours is gone."""
     remove_named(folder, PARTIAL_NAME)
     (folder / CLAIM).unlink(missing_ok=True)

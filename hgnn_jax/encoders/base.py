@@ -56,6 +56,10 @@ class Encoder(Part):
             raise InputError(f"{where}: row {finite.argmin()} (counting from 0) has a gap or an infinity")
         return x
 
+    def scaling_for(self, setting: ScalingName) -> ScalingName:
+        """The scaling to fit to this encoder's numbers, given the user's `scaling`."""
+        return self.auto_scaling if setting == "auto" else setting
+
     def describe(self) -> object:
         """What an exported model's input holds, as JSON."""
         return f"the features that {type(self).__name__}.transform returns"

@@ -11,10 +11,9 @@ from hgnn_jax.encoders.tuning import Tunable
 def choose_encoder(settings: EncoderSettings) -> Encoder:
     """The encoder, not yet fitted."""
     encoder = settings.encoder
-    if encoder is None and settings.backbone is None:
-        encoder = Columns()
-    elif encoder is None and settings.backbone is not None:
-        encoder = Images(settings.backbone, settings.image_size, settings.weights)
+    if encoder is None:
+        backbone = settings.backbone
+        encoder = Columns() if backbone is None else Images(backbone, settings.image_size, settings.weights)
     elif not isinstance(encoder, Encoder):
         raise InputError(f"encoder must be an instance of hgnn_jax.encoders.Encoder, not {encoder!r}")
     elif settings.backbone is not None:

@@ -88,7 +88,7 @@ def _scaled(
     labelled_rows: int,
     inputs: list[object],
 ) -> Posed:
-    name = encoder.auto_scaling if settings.scaling == "auto" else settings.scaling
+    name = encoder.scaling_for(settings.scaling)
     scaling = fit_scaling(unscaled.x, name, unscaled.target.strata(unscaled.y[:labelled_rows]))
     examples = tuning = None
     if isinstance(encoder, Tunable):

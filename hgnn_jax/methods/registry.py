@@ -51,12 +51,9 @@ class Registry(Collection[str]):
             raise InputError(f"{name!r} is one of the library's own methods; choose another name")
         self._entries[name] = _Registered(build, kinds)
 
-    def supports(self, name: str, kind: Kind) -> bool:
-        check_choice(self._setting, name, self)
-        return kind in self._entries[name].kinds
-
     def build(self, name: str, settings: object, kind: Kind) -> "Method":
-        if not self.supports(name, kind):
+        check_choice(self._setting, name, self)
+        if kind not in self._entries[name].kinds:
             raise InputError(f"{self._setting}={name!r} is not for {kind}")
         return self._entries[name].build(settings)
 

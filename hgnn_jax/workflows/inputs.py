@@ -11,7 +11,6 @@ from hgnn_jax.core.settings import checked, declared
 from hgnn_jax.data.labels import infer_kind
 from hgnn_jax.data.record import Dataset
 from hgnn_jax.encoders.choice import choose_encoder
-from hgnn_jax.encoders.images import Images
 from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings, ImageSettings
 
 Given: TypeAlias = Mapping[str, object]  # the settings that someone gave, by name; the rest are defaults
@@ -67,8 +66,8 @@ def frozen(data: Dataset, given: Given) -> Prepared:
     if not data.is_images:
         return prepared
     settings = prepared.encoding
-    features = choose_encoder(settings).fit(data.x).transform(data.x)
-    scaling = Images.auto_scaling if settings.scaling == "auto" else settings.scaling
+    encoder = choose_encoder(settings).fit(data.x)
+    features, scaling = encoder.transform(data.x), encoder.scaling_for(settings.scaling)
     return Prepared(dataclasses.replace(data, x=features), _without_images(given) | {"scaling": scaling})
 
 
