@@ -29,14 +29,18 @@ def adapt(args: argparse.Namespace) -> None:
     _say_where(args.out)
 
 
+def _saved(args: argparse.Namespace) -> serving.SavedModel:
+    return serving.SavedModel(args.model, args.weights, args.unknown_task)
+
+
 def predict(args: argparse.Namespace) -> None:
     out = serving.OutputFile(args.out, args.overwrite) if args.out else None
     reading = options.reading_options(args)
-    say(serving.predict(args.model, args.weights, args.data, reading, args.probabilities, out))
+    say(serving.predict(_saved(args), args.data, reading, args.probabilities, out))
 
 
 def export(args: argparse.Namespace) -> None:
-    say(serving.export(args.model, args.weights, serving.OutputFile(args.out, args.overwrite)))
+    say(serving.export(_saved(args), serving.OutputFile(args.out, args.overwrite)))
 
 
 def features(args: argparse.Namespace) -> None:

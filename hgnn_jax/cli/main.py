@@ -39,10 +39,10 @@ def _add_multitask(commands: Commands) -> None:
     parser.add_argument(
         "--train-fraction", type=float, default=0.7, metavar="F", help="of each split (default: 0.7)"
     )
-    options.add_reading(parser)
+    options.add_several_labels_and_weight(options.add_reading(parser))
     options.add_images(parser)
     group = options.add_training(parser, MultiTaskSettings)
-    names = "sharing", "augment", "form", "recipe"
+    names = "sharing", "augment", "form", "recipe", "class_weight", "metric", "unknown_task"
     options.add_settings(group, MultiTaskSettings, *names, seed=MultiTaskSettings.seed)
     options.add_running(parser)
 
@@ -71,6 +71,7 @@ def _add_model_commands(commands: Commands) -> None:
         parser.add_argument("model", metavar="DIR", help="the folder that multitask or adapt wrote")
         parser.add_argument("--weights", metavar="DIR", help="where the backbone's weights are now")
         parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
+        options.add_settings(parser, MultiTaskSettings, "unknown_task")
     export.add_argument(
         "--out", metavar="FILE", required=True, help="FILE.json beside it describes the inputs"
     )

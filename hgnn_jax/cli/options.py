@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias, get_args
 
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.defaults import CHECKPOINT_SECONDS
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.settings import declared
 from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings
 
@@ -28,7 +29,16 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> None:
+def class_weights(text: str) -> object:
+    if text == "balanced":
+        return text
+    try:
+        return {name.strip(): float(weight) for name, weight in (pair.rsplit("=", 1) for pair in names(text))}
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither balanced nor as in yes=5,no=1") from None
+
+
+def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
     group = parser.add_argument_group("tables")
     if columns:
         group.add_argument("--label", metavar="COLUMN", help="the labels: a name or a zero-based position")
@@ -42,6 +52,14 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> None:
         "--header", choices=("yes", "no"), help="whether the first row is a header (default: detect)"
     )
     group.add_argument("--decimal", choices=("point", "comma"), help="the decimal mark (default: detect)")
+    return group
+
+
+def add_several_labels_and_weight(group: Group) -> None:
+    group.add_argument(
+        "--labels", metavar="A,B", type=names, help="several label columns, each a task; they may have gaps"
+    )
+    group.add_argument("--weight", metavar="COLUMN", help="the column that says how much each row counts")
 
 
 def add_settings(group: Group, record: type, *names: str, **defaults: object) -> None:
@@ -55,7 +73,7 @@ def add_settings(group: Group, record: type, *names: str, **defaults: object) ->
         parsers: dict[object, Callable[[str], object]] = {int: count if about.least else int, float: float}
         group.add_argument(
             flag,
-            type=parsers.get(about.type, str),
+            type=class_weights if about.name == "class_weight" else parsers.get(about.type, str),
             choices=list(about.choices) or None,
             default=default,
             metavar=about.metavar,
@@ -118,8 +136,13 @@ def reading_options(args: argparse.Namespace) -> "Options":
     from hgnn_jax.data.record import Options
 
     given = vars(args)
+    label, labels = given.get("label"), tuple(given.get("labels") or ())
+    if label is not None and labels:
+        raise InputError("give either --label or --labels, not both")
     return Options(
-        label=given.get("label"),
+        label=labels[0] if len(labels) == 1 else label,
+        labels=labels if len(labels) > 1 else (),
+        weight=given.get("weight"),
         task=given.get("task"),
         ignore=tuple(given.get("ignore") or ()),
         header={"yes": True, "no": False}.get(given.get("header", "")),

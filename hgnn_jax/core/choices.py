@@ -10,6 +10,8 @@ from hgnn_jax.core.errors import check_choice
 
 # What the labels are.
 Kind = Literal["classification", "regression"]
+MetricName = Literal["accuracy", "balanced_accuracy", "f1"]
+UnknownTask = Literal["error", "shared"]
 
 # HGNN and the models that it augments.
 PaperSharing = Literal["dmtl", "dmtrl", "tnrmtl"]
@@ -23,7 +25,7 @@ Direction = Literal["d_to_y", "y_to_d"]
 
 # Training.
 OptimiserName = Literal["adam", "sgd"]
-Decay = Literal["cosine", "epochs", "annealed"]
+Decay = Literal["cosine", "epochs", "annealed", "warm_up"]
 
 # Inputs.
 ScalingName = Literal["auto", "rows", "columns", "none"]

@@ -21,6 +21,13 @@ class Batch(NamedTuple):
     row: Any  # each row's index in the data
 
 
+class Weighted(NamedTuple):
+    """A batch's `y` where rows count unequally."""
+
+    labels: PyTree
+    weight: PyTree
+
+
 Metrics: TypeAlias = dict[str, Array]
 Loss: TypeAlias = tuple[Array, tuple[PyTree, Metrics]]  # (loss, (state, metrics))
 

@@ -40,7 +40,11 @@ def _has_header(head: list[list[str]], options: Options, path: Path) -> bool:
     first, body = head[0], head[1:]
     if options.header is not None:
         return options.header
-    known = [name for name in (options.label, options.task, *options.layout) if name and _is_word(name)]
+    known = [
+        name
+        for name in (*options.label_columns, options.task, options.weight, *options.layout)
+        if name and _is_word(name)
+    ]
     if set(known) & set(first) or (len(first) > 2 and first == [str(i) for i in range(len(first))]):
         return True
     columns = [[c for c in column if c.lower() not in cell_types.MISSING] for column in zip(*body)]  # noqa: B905
@@ -122,7 +126,7 @@ def read_delimited(text: str, path: Path, options: Options) -> Dataset:
     for name, cells in zip(names, columns, strict=True):
         if name in roles.ignore:
             continue
-        identifies, values = name in (roles.label, roles.task), None
+        identifies, values = name in (*roles.label_columns, roles.task), None
         if name not in options.text_columns:
 
             def place(row: int, name: str = name) -> str:

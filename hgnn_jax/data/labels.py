@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -79,20 +80,21 @@ def positions(vector: np.ndarray, names: np.ndarray) -> np.ndarray:
     """Each value's index in `names`, or -1. `7`, `"7"` and `7.0` match where that is unambiguous."""
     by_text = {str(name): i for i, name in enumerate(names)}
     numbers = [_number(name) for name in names]
-    by_number = {n: i for i, n in enumerate(numbers) if n is not None and numbers.count(n) == 1}
+    counts = Counter(numbers)
+    by_number = {n: i for i, n in enumerate(numbers) if n is not None and counts[n] == 1}
     codes, values = pd.factorize(vector)
     found = [by_text.get(str(value), by_number.get(_number(value), -1)) for value in values]  # type: ignore[arg-type]
     return np.array([*found, -1], np.int32)[codes]
 
 
-def lookup(values: ArrayLike, names: np.ndarray, rows: int, what: str) -> np.ndarray:
-    """Like `positions`, but an unknown name is an error."""
+def lookup(values: ArrayLike, names: np.ndarray, rows: int, what: str, advice: str = "") -> np.ndarray:
+    """Like `positions`, but an unknown name is an error, whose message ends in the `advice`."""
     vector = as_vector(values, rows, f"the {what}")
     codes = positions(vector, names)
     if (codes < 0).any():
         row = int(codes.argmin())
         raise InputError(
-            f"unknown {what} {str(vector[row])!r} in row {row + 1}; the model knows {listing(names)}"
+            f"unknown {what} {str(vector[row])!r} in row {row + 1}; the model knows {listing(names)}{advice}"
         )
     return codes
 
@@ -105,6 +107,46 @@ def as_values(y: ArrayLike, rows: int) -> np.ndarray:
             f"the target in row {bad.argmax() + 1}, {str(vector[bad.argmax()])!r}, is not a finite number"
         )
     return values
+
+
+def as_weights(weights: ArrayLike, rows: int) -> np.ndarray:
+    vector = as_vector(weights, rows, "the weight")
+    values = pd.to_numeric(pd.Series(vector), errors="coerce").to_numpy(float)
+    if (bad := ~np.isfinite(values) | (values < 0)).any():
+        row = int(bad.argmax())
+        raise InputError(f"the weight in row {row + 1}, {str(vector[row])!r}, is not a number from 0 up")
+    if not values.any():
+        raise InputError("every row's weight is zero")
+    return values
+
+
+def as_columns(y: object, rows: int) -> pd.DataFrame | None:
+    """Several labels as a frame with a column for each, in which gaps are allowed; None for one label."""
+    if isinstance(y, list | tuple):
+        y = np.array(y, object)  # or a NaN among text would become a word
+    elif not isinstance(y, pd.DataFrame):
+        y = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+    if y.ndim != 2 or y.shape[1] < 2:  # type: ignore[attr-defined]
+        return None
+    frame = pd.DataFrame(y).reset_index(drop=True)
+    if len(frame) != rows:
+        raise InputError(f"the labels must have a row for each of the {rows} rows, not shape {frame.shape}")
+    if frame.columns.has_duplicates:
+        raise InputError(f"two label columns are named {listing(frame.columns[frame.columns.duplicated()])}")
+    return frame
+
+
+def counted_rows(columns: pd.DataFrame | None, weight: np.ndarray | None, rows: int) -> np.ndarray:
+    """A mask of the rows that there is something to learn from."""
+    counts = np.ones(rows, bool)
+    if columns is not None and not (counts := columns.notna().any(axis=1).to_numpy()).all():
+        log.warning("leaving out the rows that have none of the labels (%d)", (~counts).sum())
+    if weight is not None and not weight.all():
+        log.warning("leaving out the rows of weight 0 (%d)", (weight == 0).sum())
+        counts = counts & (weight > 0)
+    if not counts.any():
+        raise InputError("no row has both a label and a weight above 0")
+    return counts
 
 
 def _has_leading_zero(label: object) -> bool:

@@ -164,7 +164,8 @@ def _from_variables(variables: Mapping[str, np.ndarray], path: Path, options: Op
     tasks, paths = _pop_named(vectors, "task", options.task), _pop_named(vectors, "path", None)
     if options.label in vectors:
         vectors = {options.label: vectors[options.label]}
-    if len(matrices) == 1 and not vectors and (options.layout or (options.label or "").lstrip("-").isdigit()):
+    by_position = any(name.lstrip("-").isdigit() for name in options.label_columns)
+    if len(matrices) == 1 and not vectors and (options.layout or by_position):
         return from_matrix(numbers(next(iter(matrices.values())), path), path, options)
     parts, used = [], set()
     for name, x in matrices.items():

@@ -31,7 +31,7 @@ def read_path(path: Path, options: Options) -> Dataset:
         data = _read_folder(path, options) if path.is_dir() else _read_file(path, options)
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from error
-    if options.labelled and (missing := pd.isna(data.labels())).any():
+    if options.labelled and not options.labels and (missing := pd.isna(data.labels())).any():
         raise InputError(f"{path}: row {np.argmax(missing)} (counting from 0) has no label")
     return data
 

@@ -11,7 +11,16 @@ from hgnn_jax.data.record import Dataset, Options
 
 def read(name: str | Path, options: Options | None = None) -> Dataset:
     """Reads a file, a folder, a benchmark's name or `tfds:NAME`. `/DOMAIN` after it picks one domain."""
-    name, options = str(name), options or Options()
+    options = options or Options()
+    data = _read(str(name), options)
+    if options.labelled and options.labels and data.labels().ndim == 1:
+        raise InputError(f"{name} is no table, so --labels does not apply")
+    if options.weight and data.weight is None:
+        raise InputError(f"{name} is no table, so --weight does not apply")
+    return data
+
+
+def _read(name: str, options: Options) -> Dataset:
     path = Path(name).expanduser()
     if name.startswith("tfds:"):
         from hgnn_jax.data.tfds_reader import read_tfds

@@ -16,7 +16,7 @@ from hgnn_jax.data.limits import check_dense_size
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """How to read. `label`, `task` and `ignore` hold column names or zero-based positions."""
+    """How to read. Columns go by their names or zero-based positions."""
 
     label: str | None = None
     task: str | None = None
@@ -28,6 +28,17 @@ class Options:
     layout: tuple[str, ...] = ()  # all its columns, in order
     text_columns: tuple[str, ...] = ()
     width: int | None = None  # its number of feature columns
+    _: dataclasses.KW_ONLY
+    labels: tuple[str, ...] = ()  # several, in place of `label`; they may have gaps
+    weight: str | None = None
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return self.labels if self.label is None else (self.label,)
+
+    @property
+    def not_features(self) -> set[str]:
+        return {name for name in (*self.label_columns, self.task, self.weight, *self.ignore) if name}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,13 +46,14 @@ class Dataset:
     """Flat rows, each in a named domain."""
 
     x: np.ndarray | pd.DataFrame  # numbers [rows, columns], a data frame, or image paths [rows]
-    y: np.ndarray | None  # None in the array marks a row without a label
+    y: np.ndarray | None  # [rows], or [rows, labels] for `options.labels`; None in it marks a gap
     domain: np.ndarray
     origin: str  # where it was read from, for messages
     path: np.ndarray | None = None  # for images and their features: paths under the input folder
     kind: Kind | None = None  # if the format says
     options: Options = Options()  # how to read another file like this one
     sparse: bool = False  # absent trailing columns mean zero
+    weight: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.domain)
@@ -62,7 +74,19 @@ class Dataset:
             y=None if self.y is None else self.y[rows],
             domain=self.domain[rows],
             path=None if self.path is None else self.path[rows],
+            weight=None if self.weight is None else self.weight[rows],
         )
+
+    def one_label(self, index: int) -> tuple[np.ndarray, "Dataset"]:
+        """Of several labels: a mask of the rows that have this one, and those rows with it alone."""
+        y = self.labels()[:, index]
+        options = dataclasses.replace(self.options, label=self.options.labels[index], labels=())
+        return pd.notna(y), dataclasses.replace(self, y=y, options=options).take(pd.notna(y))
+
+    def named_labels(self) -> np.ndarray | pd.DataFrame:
+        """As the estimators take them."""
+        y = self.labels()
+        return y if y.ndim == 1 else pd.DataFrame(y, columns=list(self.options.labels))
 
     def by_path(self) -> "Dataset":
         """Images in the order of their paths, in which people look for them; other rows as they are."""
@@ -104,7 +128,10 @@ class Dataset:
     def fingerprint(self, labels: bool = True) -> str:
         """Changes whenever the contents do; used to refuse resuming on other data."""
         columns = list(getattr(self.x, "columns", ["x"]))
-        return digest(self.row_keys(), columns, self.domain, self.y if labels and self.y is not None else [0])
+        y = self.y if labels and self.y is not None else np.array([0])
+        return digest(
+            self.row_keys(), columns, self.domain, y, *([] if self.weight is None else [self.weight])
+        )
 
 
 def repeated(name: str, rows: int) -> np.ndarray:
@@ -151,11 +178,13 @@ def combine(parts: Sequence[Dataset], origin: str) -> Dataset:
         _check_same_columns(first, other)
     xs, paths = [part.x for part in parts], [part.path for part in parts if part.path is not None]
     ys = [np.full(len(part), None) if part.y is None else part.y for part in parts]
+    weights = [part.weight for part in parts if part.weight is not None]
     return dataclasses.replace(
         first,
         x=pd.concat(xs, ignore_index=True) if isinstance(first.x, pd.DataFrame) else np.concatenate(xs),
         y=None if all(part.y is None for part in parts) else np.concatenate(ys),
         domain=np.concatenate([part.domain for part in parts]),
         path=np.concatenate(paths) if len(paths) == len(parts) else None,
+        weight=np.concatenate(weights) if len(weights) == len(parts) else None,
         origin=origin,
     )

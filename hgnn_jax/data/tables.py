@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ _USUAL = {"label": ("label", "labels", "class", "target"), "task": ("task", "dom
 
 
 class UnknownColumn(InputError):
-    """The table has no column by the name given for a `role`: `label`, `task` or `ignore`."""
+    """The table has no column by the name given for a `role`: `label`, `task`, `ignore` and so on."""
 
     role: str
 
@@ -25,7 +26,7 @@ def positional_names(width: int, options: Options, path: Path) -> list[str]:
     """Names for a table without a header: positions, or those of the earlier table it must match."""
     if not options.layout:
         return [str(i) for i in range(width)]
-    label, task, ignored = {options.label}, {options.task}, set(options.ignore)
+    label, task, ignored = set(options.label_columns), {options.task}, set(options.ignore)
     for absent in (set(), label, label | ignored, label | ignored | task):
         names = [name for name in options.layout if name not in absent]
         if len(names) == width:
@@ -50,10 +51,20 @@ def _find(wanted: str, names: list[str], options: Options, role: str, path: Path
     raise error
 
 
+def _find_all(
+    role: str, wanted: Sequence[str], names: list[str], options: Options, path: Path
+) -> tuple[str, ...]:
+    """Columns that training needs every one of."""
+    found = {each: _find(each, names, options, role, path) for each in wanted}
+    if options.labelled and (absent := [each for each in wanted if found[each] is None]):
+        raise InputError(f"{path} has no column {listing(absent)} (--{role})")
+    return tuple(name for each in wanted if (name := found[each]))
+
+
 def _role(role: str, names: list[str], options: Options, path: Path) -> str | None:
     if (wanted := getattr(options, role)) is not None:
         return _find(wanted, names, options, role, path)
-    taken = (options.label, options.task, *options.ignore, *options.layout)
+    taken = (*options.not_features, *options.layout)
     usual = [name for name in names if name.casefold() in _USUAL[role] and name not in taken]
     if len(usual) == 1:
         log.info("%s: taking column %r as the %s", path, usual[0], role)
@@ -69,20 +80,41 @@ def assign_roles(names: list[str], options: Options, path: Path) -> tuple[list[s
     names = [name if name in options.layout else spelling.get(name.casefold(), name) for name in names]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path} has more than one column named {listing(twice)}")
-    label, task = _role("label", names, options, path), _role("task", names, options, path)
-    if label is None and options.labelled:
+    label = None if options.labels else _role("label", names, options, path)
+    task, labels = (
+        _role("task", names, options, path),
+        _find_all("labels", options.labels, names, options, path),
+    )
+    weight = _find_all("weight", [options.weight] if options.weight else [], names, options, path)
+    if label is None and not labels and options.labelled:
         if options.label:
             raise InputError(f"{path} has no column {options.label!r}")
         raise InputError(f"{path}: say which column holds the labels with --label: {listing(names, 30)}")
     if label is not None and label == task:
         raise InputError(f"{path}: column {label!r} cannot be both the label and the task")
     ignore = [name for wanted in options.ignore if (name := _find(wanted, names, options, "ignore", path))]
-    for name in set(unnamed) - {label, task, *ignore}:
+    for name in (*labels, *weight):
+        if [label, task, *labels, *weight, *ignore].count(name) > 1:
+            raise InputError(f"{path}: column {name!r} is named twice; a column can have only one role")
+    for name in set(unnamed) - {label, task, *labels, *weight, *ignore}:
         log.info("%s: ignoring %s, which has no name", path, name)
         ignore.append(name)
     return names, dataclasses.replace(
-        options, label=label, task=task, ignore=tuple(ignore), layout=tuple(names)
+        options,
+        label=label,
+        labels=labels,
+        task=task,
+        weight=weight[0] if weight else None,
+        ignore=tuple(ignore),
+        layout=tuple(names),
     )
+
+
+def _weights(column: pd.Series, place: Callable[[int], str]) -> np.ndarray:
+    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if (bad := ~(values >= 0)).any():
+        raise InputError(f"{place(int(bad.argmax()))}: a weight must be a number from 0 up")
+    return values
 
 
 def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarray | None = None) -> Dataset:
@@ -99,18 +131,26 @@ def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarra
             )
         return frame[name].astype(object).where(~missing, None).to_numpy()
 
-    x = frame[[name for name in frame.columns if name not in (roles.label, roles.task, *roles.ignore)]]
+    not_features = roles.not_features
+    x = frame[[name for name in frame.columns if name not in not_features]]
     if 0 in x.shape:
         raise InputError(f"{path} has no {'feature columns' if len(x) else 'rows of data'}")
     for name in frame.select_dtypes("floating").columns.difference(roles.ignore):
         if (infinite := np.isinf(frame[name].to_numpy(float, na_value=np.nan))).any():
             raise InputError(f"{place(int(infinite.argmax()), name)}: the value is infinite")
     y = None if roles.label is None else identifiers(roles.label, roles.labelled)
+    if roles.labels and roles.labelled:
+        y = np.stack([identifiers(name, required=False) for name in roles.labels], axis=1)
+    weight = None
+    if (weighs := roles.weight) is not None:
+        weight = _weights(frame[weighs], lambda row: place(row, weighs))
     domain = repeated(path.stem, len(x))
     if roles.task is not None:
         domain = identifiers(roles.task, True).astype(str).astype(object)
     text = tuple(name for name, dtype in x.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype))
-    return Dataset(x, y, domain, str(path), options=dataclasses.replace(roles, text_columns=text))
+    return Dataset(
+        x, y, domain, str(path), options=dataclasses.replace(roles, text_columns=text), weight=weight
+    )
 
 
 def from_matrix(matrix: np.ndarray, path: Path, options: Options) -> Dataset:

@@ -64,6 +64,10 @@ class Encoder(Part):
         """What an exported model's input holds, as JSON."""
         return f"the features that {type(self).__name__}.transform returns"
 
+    def feature_names(self) -> list[str] | None:
+        """The column that each feature comes from, for notes. None if people do not know them by name."""
+        return None
+
     def layout(self) -> Layout | None:
         """None if the inputs are no table."""
         return None

@@ -48,12 +48,16 @@ def _words(column: pd.Series) -> pd.Series:
     return pd.Series(np.array([*words, None], object)[codes])
 
 
-def _floats(frame: pd.DataFrame, what: str) -> np.ndarray:
+def _floats(frame: pd.DataFrame, what: str, empty: Sequence[str] = ()) -> np.ndarray:
+    """Text is an error, but for a gap in the columns that were `empty` in training."""
     converted = {}
     for name in (name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)):
         cells = _words(frame[name]).replace({"true": "1", "false": "0"})
         converted[name] = pd.to_numeric(cells, errors="coerce").to_numpy(float)
-        if (bad := np.isnan(converted[name]) & cells.notna().to_numpy()).any():
+        bad = np.isnan(converted[name]) & cells.notna().to_numpy()
+        if bad.any() and name in empty:
+            log.warning("ignoring the text in column %r, which was empty in training", name)
+        elif bad.any():
             row = int(bad.argmax())
             raise InputError(
                 f"{what}, row {row + 1}, column {name!r}: {frame[name].iloc[row]!r} is not a number"
@@ -78,14 +82,16 @@ class Columns(Encoder, saved_as="columns"):
     fill: Sequence[float] = static(default=())  # each numeric column's median
     flagged: Sequence[int] = static(default=())  # the numeric columns that had gaps
     categories: dict[str, list[str]] = dataclasses.field(default_factory=dict, metadata={"static": True})
+    empty: Sequence[str] = static(default=())  # the numeric columns that had only gaps, and may yet hold text
 
     def fit(self, X: object, what: str = "X") -> Self:
-        table, names, categories = as_table(X, what), None, {}
+        table, names, categories, empty = as_table(X, what), None, {}, []
         if isinstance(table, pd.DataFrame):
             names = list(table.columns)
             categories = {name: _categories(table[name]) for name in names if _is_text(table[name])}
             for name in (name for name, known in categories.items() if not known):
                 log.info("ignoring column %r: its text never repeats", name)
+            empty = [name for name in names if name not in categories and table[name].isna().all()]
             table = _floats(table.drop(columns=list(categories)), what)
         gaps = np.isnan(table)
         flagged = np.flatnonzero(gaps.any(0))
@@ -94,18 +100,26 @@ class Columns(Encoder, saved_as="columns"):
             fill[column] = 0 if gaps[:, column].all() else np.nanmedian(table[:, column])
         if not len(fill) and not any(categories.values()):
             raise InputError(f"{what} has no usable columns: none has numbers or text that repeats")
-        return type(self)(names, fill.tolist(), flagged.tolist(), categories)
+        return type(self)(names, fill.tolist(), flagged.tolist(), categories, empty)
 
     @property
     def width(self) -> int:
         return len(self.fill) if self.names is None else len(self.names)
 
     def layout(self) -> Layout:
-        return Layout(self.width, tuple(self.names or ()), tuple(self.categories))
+        return Layout(self.width, tuple(self.names or ()), (*self.categories, *self.empty))
+
+    def _numeric_names(self) -> list[str]:
+        return [name for name in self.names or map(str, range(self.width)) if name not in self.categories]
+
+    def feature_names(self) -> list[str]:
+        numeric = self._numeric_names()
+        indicated = [name for name, words in self.categories.items() for _ in words]
+        return [*numeric, *(numeric[i] for i in self.flagged), *indicated]
 
     def describe(self) -> list[Mapping[str, object]]:
         """An entry for each feature."""
-        numeric = [name for name in self.names or map(str, range(self.width)) if name not in self.categories]
+        numeric = self._numeric_names()
         return [
             *({"column": name, "if_missing": fill} for name, fill in zip(numeric, self.fill, strict=True)),
             *({"is_missing": numeric[i]} for i in self.flagged),
@@ -138,4 +152,4 @@ class Columns(Encoder, saved_as="columns"):
             for name, known in self.categories.items()
             if known
         ]
-        return _floats(frame[[name for name in names if name not in self.categories]], what), indicators
+        return _floats(frame[self._numeric_names()], what, self.empty), indicators

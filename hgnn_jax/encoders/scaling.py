@@ -4,6 +4,7 @@ The thresholds by which `auto` decides were set on the development sets of docs/
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Self, TypeVar
 
 import jax
@@ -15,6 +16,7 @@ from hgnn_jax.core.choices import ScalingName
 from hgnn_jax.core.collectives import AXIS, masked_mean
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.parts import Part, static
+from hgnn_jax.encoders import bounds
 
 ROW_LENGTH = 10.0  # of a scaled row. The learning rates assume it, and it sets HGNN's graph's bandwidth
 _CENTRE_RATE = 0.1  # of the way to each batch's mean, as batch normalisation's statistics move
@@ -27,6 +29,9 @@ _MOST_BELOW_MEDIAN = 30  # the first decile of the ranges
 # Such columns are scaled by rows, unless on a trial that is worse by so many standard errors.
 _TRIAL_ROWS = 600
 _CLEARLY_WORSE = 2.5
+# Deep features, pixels and counts of words are so many columns in one unit, or more than any table has.
+_FEWEST_FEATURES = 100
+_MOST_TABLE_COLUMNS = 2000
 
 _BLOCK_CELLS = 200_000  # converted to float64 at a time
 _LARGEST = 1e15  # whose square still fits float32, with room for sums
@@ -51,9 +56,23 @@ class Scaling(Part, saved_as="scaling"):
     scale: np.ndarray
     by_row: bool = static(default=False)  # rows get length 1 before that, and `ROW_LENGTH` after
     root: bool = static(default=False)  # first of all a square root, for counts (Hellinger's map)
+    # Before even that, with `auto`, each column is kept within these.
+    low: np.ndarray | None = None
+    high: np.ndarray | None = None
+
+    def bounded_columns(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The columns in which `x` has values out of bounds: those that vary, and those that are ignored."""
+        if self.low is None or self.high is None:
+            return np.zeros(0, int), np.zeros(0, int)
+        is_out = (x.min(0) < self.low) | (x.max(0) > self.high)
+        return np.flatnonzero(is_out & (self.low < self.high)), np.flatnonzero(
+            is_out & (self.low == self.high)
+        )
 
     def uncentred(self, x: Rows) -> Rows:
         """The steps before the mean is taken off."""
+        if self.low is not None and self.high is not None:
+            x = x.clip(self.low[None], self.high[None])
         if self.root:
             x = x / (abs(x) + _TINY) ** 0.5
         return _unit(x) if self.by_row else x
@@ -93,13 +112,16 @@ def _by_rows(x: np.ndarray) -> Scaling:
     return dataclasses.replace(scaling, mean=total / len(x))
 
 
+def _is_indicator(x: np.ndarray) -> np.ndarray:
+    return np.all([((block == 0) | (block == 1)).all(0) for block in _blocks(x)], axis=0)
+
+
 def _by_columns(x: np.ndarray) -> Scaling:
     """Standard scores, shrunk together if a row would be longer than `ROW_LENGTH`."""
     mean, varies = x.mean(0, dtype=float), x.min(0) < x.max(0)
     with np.errstate(over="ignore"):
         deviation = np.sqrt(sum(((block - mean) ** 2).sum(0) for block in _blocks(x)) / len(x))
-    is_indicator = np.all([((block == 0) | (block == 1)).all(0) for block in _blocks(x)], axis=0)
-    deviation = np.where(is_indicator, _INDICATOR_DEVIATION, deviation)
+    deviation = np.where(_is_indicator(x), _INDICATOR_DEVIATION, deviation)
     deviation = np.where(varies, deviation, np.maximum(np.abs(mean), 1))
     return Scaling(mean, deviation * max(1, np.sqrt(varies.sum()) / ROW_LENGTH))
 
@@ -123,21 +145,64 @@ def _left_out_errors(x: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (targets - inverse @ targets / np.diag(inverse)[:, None]).argmax(1) != labels
 
 
-def fit_scaling(x: np.ndarray, name: ScalingName, labels: np.ndarray | None = None) -> Scaling:
-    """Learns a scaling from `x`, whose first rows have the class `labels`; None in regression.
+def _suits_rows(x: np.ndarray, rows: Scaling, columns: Scaling, labels: np.ndarray) -> bool:
+    """Unless the labelled rows show that it clearly loses information: a row's length may be the signal."""
+    trial = np.random.default_rng(0).permutation(len(labels))[:_TRIAL_ROWS]
+    wrong_by_rows = _left_out_errors(rows.transform(x[trial]), labels[trial])
+    wrong_by_columns = _left_out_errors(columns.transform(x[trial]), labels[trial])
+    worse, better = (wrong_by_rows & ~wrong_by_columns).sum(), (wrong_by_columns & ~wrong_by_rows).sum()
+    return worse - better <= _CLEARLY_WORSE * np.sqrt(worse + better)  # McNemar's test
 
-    `auto` scales by rows if there are many columns of like range, unless the labelled rows show that
-    this clearly loses information, as it does where a row's length is the signal.
+
+def _within(x: np.ndarray, limits: bounds.Range) -> np.ndarray:
+    """`x` itself, and no copy, if it is within the limits."""
+    is_out = (x.min(0) < limits.low) | (x.max(0) > limits.high)
+    return x.clip(*limits).astype(x.dtype) if is_out.any() else x
+
+
+def _bounded(fit: Callable[[np.ndarray], Scaling], x: np.ndarray, limits: bounds.Range) -> Scaling:
+    return dataclasses.replace(fit(_within(x, limits)), low=limits.low, high=limits.high)
+
+
+def _are_alike(x: np.ndarray, sane: bounds.Range) -> bool:
+    return _shares_a_unit(x) or _shares_a_unit(_within(x, sane))
+
+
+def are_features(x: np.ndarray) -> bool:
+    """Whether these are the likes of deep features, pixels or counts of words, and no table's columns."""
+    if not _FEWEST_FEATURES <= x.shape[1] <= _MOST_TABLE_COLUMNS:
+        return x.shape[1] > _MOST_TABLE_COLUMNS
+    numbers = x[:, ~_is_indicator(x)]
+    return numbers.shape[1] >= _FEWEST_FEATURES and _are_alike(numbers, bounds.believable(numbers, []))
+
+
+def fit_scaling(
+    x: np.ndarray,
+    name: ScalingName,
+    labels: np.ndarray | None = None,
+    members: list[np.ndarray] | None = None,
+    labelled_rows: int | None = None,
+) -> Scaling:
+    """Learns a scaling from `x`. `auto` bounds each column, and scales by rows if many have like ranges.
+
+    Args:
+        labels: the classes of the first rows. Without them, `auto` scales by columns.
+        members: each task's or domain's rows.
+        labelled_rows: how many of the first rows have labels; by default all.
     """
     if name == "none":
         return _identity(x.shape[1])
     if name == "rows":
         return _by_rows(x)
-    if name == "columns" or labels is None or not _shares_a_unit(x):
+    if name == "columns":
         return _by_columns(x)
-    rows, columns = _by_rows(x), _by_columns(x)
-    trial = np.random.default_rng(0).permutation(len(labels))[:_TRIAL_ROWS]
-    wrong_by_rows = _left_out_errors(rows.transform(x[trial]), labels[trial])
-    wrong_by_columns = _left_out_errors(columns.transform(x[trial]), labels[trial])
-    worse, better = (wrong_by_rows & ~wrong_by_columns).sum(), (wrong_by_columns & ~wrong_by_rows).sum()
-    return columns if worse - better > _CLEARLY_WORSE * np.sqrt(worse + better) else rows  # McNemar's test
+    sane, seen = bounds.believable(x, members or []), bounds.extremes(x)
+    low, high = bounds.column_bounds(sane, seen)
+    is_idle = np.ptp(x[:labelled_rows], axis=0) == 0  # nothing can be learnt about such a column
+    columns = _bounded(
+        _by_columns, x, bounds.Range(np.where(is_idle, x[0], low), np.where(is_idle, x[0], high))
+    )
+    if labels is None or not _are_alike(x, sane):
+        return columns
+    rows = _bounded(_by_rows, x, bounds.shared_bounds(sane, seen))
+    return rows if _suits_rows(x, rows, columns, labels) else columns

@@ -1,5 +1,6 @@
 """What is to be predicted, classes or values: how labels are coded, learnt, answered and scored."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Self, TypeVar
 
 import numpy as np
@@ -18,7 +19,7 @@ Outputs = TypeVar("Outputs", np.ndarray, Array)
 
 
 class Target(Part):
-    """`group` is always each row's task or domain, as an index."""
+    """`group` is always each row's task or domain, as an index. One past the last is an unknown task."""
 
     kind: ClassVar[Kind]
 
@@ -35,6 +36,18 @@ class Target(Part):
     def outputs(self) -> int:
         """How many numbers a model gives for each row."""
         raise NotImplementedError
+
+    def columns(self) -> tuple["Target", ...]:
+        """The target of each label."""
+        return (self,)
+
+    def with_columns(self, columns: Sequence["Target"]) -> "Target":
+        """The same labels, with these targets."""
+        return columns[0]
+
+    def among(self, groups: np.ndarray, count: int) -> Self:
+        """For a target fitted on only these `groups`, numbered afresh: the same for all `count`."""
+        return self
 
     def strata(self, coded: np.ndarray) -> np.ndarray | None:
         """Each row's class, if there are classes."""
@@ -62,6 +75,7 @@ class Classes(Target, saved_as="classes"):
     """Labels are coded as indices into `names`, and a model's outputs are logits."""
 
     names: np.ndarray = static()
+    leaning: np.ndarray | None = None  # [classes]: the decision rule's factors on the probabilities
 
     kind: ClassVar[Kind] = "classification"
 
@@ -90,13 +104,19 @@ class Classes(Target, saved_as="classes"):
         return odds / odds.sum(1, keepdims=True)
 
     def decide(self, answers: np.ndarray) -> np.ndarray:
-        return self.names[answers.argmax(1)]
+        return self.names[self.choose(answers)]
+
+    def choose(self, answers: np.ndarray) -> np.ndarray:
+        """Each row's class, as an index."""
+        return (answers if self.leaning is None else answers * self.leaning).argmax(1)
 
     def score(self, answers: np.ndarray, y: ArrayLike, weights: ArrayLike | None = None) -> float:
         """The share of rows predicted correctly."""
         truth = labels.positions(labels.as_vector(y, len(answers), "the label"), self.names)
         return float(
-            np.average(answers.argmax(1) == truth, weights=None if weights is None else np.asarray(weights))
+            np.average(
+                self.choose(answers) == truth, weights=None if weights is None else np.asarray(weights)
+            )
         )
 
 
@@ -121,7 +141,13 @@ class Values(Target, saved_as="values"):
 
     def uncode(self, coded: Outputs, group: Outputs) -> Outputs:
         xp = coded.__array_namespace__()
-        return xp.asarray(self.centre)[group] + xp.asarray(self.spread)[group] * coded
+        centre, spread = (xp.asarray(np.append(each, each.mean())) for each in (self.centre, self.spread))
+        return centre[group] + spread[group] * coded
+
+    def among(self, groups: np.ndarray, count: int) -> Self:
+        centre, spread = np.full(count, self.centre.mean()), np.full(count, self.spread.mean())
+        centre[groups], spread[groups] = self.centre, self.spread
+        return type(self)(centre, spread)
 
     @property
     def outputs(self) -> int:

@@ -24,6 +24,9 @@ class Examples(NamedTuple):
     items: np.ndarray  # such as image paths
     keys: np.ndarray  # equal exactly where the items' contents are
 
+    def take(self, rows: np.ndarray) -> "Examples":
+        return Examples(self.items[rows], self.keys[rows])
+
 
 class Trainable(NamedTuple):
     module: nn.Module  # called with a stack of examples, and a mask if it is to use the batch's statistics

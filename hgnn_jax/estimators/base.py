@@ -1,5 +1,6 @@
 """The part of the scikit-learn face that all the estimators share: settings in, fitted attributes out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.estimators import storage
 from hgnn_jax.estimators.learnt import Learnt
 from hgnn_jax.estimators.posing import Posed
-from hgnn_jax.methods.models import outputs_of
+from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.trainer import Trainer
 from hgnn_jax.training.checkpoints import CheckpointRoot
 from hgnn_jax.training.loop import History
@@ -84,11 +85,15 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
             "encoder": None if self.encoder is None else self.encoder.saved_as,
             "weights": posed.weights_digest(),
         }
-        return Trainer(CheckpointRoot(self.checkpoint_dir, settings), posed.tuning)
+        if isinstance(weights := settings.get("class_weight"), Mapping):  # JSON's keys are text
+            settings["class_weight"] = {str(name): weight for name, weight in weights.items()}
+        # A checkpoint from a release without bounds is of other rows. Renamed, the job starts over.
+        prefix = "bounded-" if posed.was_bounded else ""
+        return Trainer(CheckpointRoot(self.checkpoint_dir, settings), posed.tuning, prefix)
 
     def _encoded(self, X: object) -> np.ndarray:
         check_is_fitted(self)
         return self.learnt_.encode(X)
 
-    def _answers(self, x: np.ndarray, group: np.ndarray) -> np.ndarray:
-        return self.learnt_.target.link(outputs_of(self.learnt_.model, x, group), group)
+    def _answers(self, x: np.ndarray, group: np.ndarray, model: Model | None = None) -> np.ndarray:
+        return self.learnt_.target.link(outputs_of(model or self.learnt_.model, x, group), group)

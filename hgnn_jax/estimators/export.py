@@ -8,6 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from hgnn_jax.estimators.adapter import DomainAdapter
 from hgnn_jax.estimators.loading import SavedEstimator
+from hgnn_jax.methods.unknown_task import for_any_task
+
+
+def _shares(estimator: SavedEstimator) -> bool:
+    return not isinstance(estimator, DomainAdapter) and estimator.shares_with_unknown_tasks()
 
 
 def export(estimator: SavedEstimator) -> jax.export.Exported:
@@ -19,10 +24,12 @@ def export(estimator: SavedEstimator) -> jax.export.Exported:
     check_is_fitted(estimator)
     learnt = estimator.learnt_
     encoder = learnt.encoder.traced(len(learnt.scaling.mean))
-    scaling = jax.tree.map(np.float32, learnt.scaling)
+    scaling, answering = jax.tree.map(np.float32, learnt.scaling), learnt.model
+    if _shares(estimator):
+        answering = for_any_task(learnt.model, len(learnt.groups))
 
     def for_groups(x: Array, group: Array) -> Array:
-        model = jax.tree.map(jnp.asarray, learnt.model)
+        model = jax.tree.map(jnp.asarray, answering)
         outputs = model.outputs(scaling.apply(encoder.apply(x)), group)
         return learnt.target.link(outputs, group).astype(jnp.float32)
 
@@ -43,8 +50,16 @@ def export(estimator: SavedEstimator) -> jax.export.Exported:
 
 def describe(estimator: SavedEstimator) -> dict[str, object]:
     """The meaning of the artefact's inputs and outputs."""
+    leanings = [getattr(part, "leaning", None) for part in estimator.learnt_.target.columns()]
+    labels = getattr(estimator, "labels_", None)
+    optional = {
+        "labels": labels,
+        "unknown_task": len(estimator.learnt_.groups) if _shares(estimator) else None,
+        "decision_factors": leanings[0] if labels is None or leanings[0] is None else leanings,
+    }
     return {
         "x": estimator.learnt_.encoder.describe(),
         "tasks": getattr(estimator, "tasks_", None),
         "classes": getattr(estimator, "classes_", None),
+        **{name: value for name, value in optional.items() if value is not None},
     }

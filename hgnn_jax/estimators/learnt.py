@@ -1,7 +1,11 @@
 """Everything that a fit leaves with an estimator, as one record. It is what gets saved."""
 
+import logging
+
 import numpy as np
 
+from hgnn_jax.core.errors import listing
+from hgnn_jax.core.notes import log
 from hgnn_jax.core.parts import Part, static
 from hgnn_jax.core.types import JsonObject, PyTree
 from hgnn_jax.encoders.base import Encoder
@@ -19,6 +23,7 @@ class FileLayout(Part, saved_as="file_layout"):
     task: str | None = static()
     ignore: tuple[str, ...] = static()
     columns: tuple[str, ...] = static()
+    labels: tuple[str, ...] = static(default=())  # if there were several
 
 
 class Learnt(Part, saved_as="learnt"):
@@ -37,4 +42,17 @@ class Learnt(Part, saved_as="learnt"):
 
     def encode(self, X: object) -> np.ndarray:
         """The model's input for these rows."""
-        return self.scaling.transform(self.encoder.checked_transform(X))
+        x = self.encoder.checked_transform(X)
+        note_bounds(self.encoder, self.scaling, x)
+        return self.scaling.transform(x)
+
+
+def note_bounds(encoder: Encoder, scaling: Scaling, x: np.ndarray) -> None:
+    """Names the columns in which `scaling` will not take the values of `x` as they are."""
+    names = encoder.feature_names() or [f"feature {i}" for i in range(x.shape[1])]
+    wild, ignored = (dict.fromkeys(names[i] for i in found) for found in scaling.bounded_columns(x))
+    if wild:
+        log.warning("bounding values far outside the usual range of column %s", listing(wild))
+    if ignored:  # among deep features there are always a few
+        level = logging.INFO if scaling.by_row else logging.WARNING
+        log.log(level, "ignoring column %s: in training it was constant or empty", listing(ignored))

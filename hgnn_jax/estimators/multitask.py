@@ -1,22 +1,32 @@
 """`MultiTaskClassifier` and `MultiTaskRegressor`."""
 
 import inspect
-from dataclasses import dataclass
-from typing import ClassVar, Self, cast
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 
 from hgnn_jax.core.errors import InputError, listing
-from hgnn_jax.core.settings import arguments_section, checked
+from hgnn_jax.core.notes import log
+from hgnn_jax.core.settings import arguments_section, checked, declared
 from hgnn_jax.data import labels
+from hgnn_jax.encoders.several import Several
 from hgnn_jax.encoders.targets import Classes, Target, Values
 from hgnn_jax.estimators.base import Estimator
-from hgnn_jax.estimators.posing import pose_multitask
+from hgnn_jax.estimators.posing import Labelled, pose_multitask
+from hgnn_jax.methods.base import abilities_of
+from hgnn_jax.methods.decisions import held_out_of, with_decision_rule
+from hgnn_jax.methods.each_label import fit_labels
 from hgnn_jax.methods.models import features_of
 from hgnn_jax.methods.registry import MULTITASK_METHODS
 from hgnn_jax.methods.settings import MultiTaskSettings
+from hgnn_jax.methods.unknown_task import for_any_task
+
+ByLabel = Any  # an array; with several labels a list of them, as in scikit-learn
 
 
 @dataclass(eq=False, repr=False)
@@ -28,12 +38,29 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
 
     target_type: ClassVar[type[Target]]
 
-    def fit(self, X: object, y: ArrayLike, task: ArrayLike | None = None) -> Self:
-        """`task` names each row's task; without it all rows form one."""
+    def fit(
+        self, X: object, y: ArrayLike, task: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """`task` names each row's task; without it all rows form one.
+
+        `y` may have a column for each of several labels, with None or NaN where one is unknown.
+        """
         inputs, settings = self._start_fit(), checked(MultiTaskSettings, self)
         method = MULTITASK_METHODS.build(settings.augment, settings, self.target_type.kind)
-        posed = pose_multitask(inputs, self.target_type, X, y, task)
-        self.learnt_ = posed.learnt(method.fit(posed.problem, self._trainer(posed)), vars(settings))
+        abilities, has_rule = abilities_of(method), settings.metric != MultiTaskSettings.metric
+        if self.target_type is not Classes and (has_rule or settings.class_weight is not None):
+            raise InputError("metric and class_weight are for classes, and these labels are numbers")
+        labelled = Labelled(y, task, sample_weight, settings.class_weight)
+        posed = pose_multitask(inputs, self.target_type, X, labelled, abilities.mixed_units)
+        problem, trainer = posed.problem, self._trainer(posed)
+        if problem.weight is not None and not abilities.weights:
+            raise InputError(f"augment={settings.augment!r} takes no weights")
+        fitted = fit_labels(method, problem, trainer)
+        learnt = posed.learnt(fitted, vars(settings))
+        if has_rule:
+            held_out = held_out_of(method, fitted, problem, trainer, settings.seed)
+            learnt = replace(learnt, target=with_decision_rule(problem, held_out, settings.metric))
+        self.learnt_ = learnt
         return self
 
     def predict(self, X: object, task: ArrayLike | None = None) -> np.ndarray:
@@ -43,12 +70,15 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
     def score(
         self, X: object, y: ArrayLike, task: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> float:
-        """For classes, the share of rows predicted correctly; for numbers, R² over all rows."""
+        """For classes, the share of rows predicted correctly; for numbers, R² over all rows.
+
+        With several labels, the share of rows with every known label right; or the labels' mean R².
+        """
         answers = self._answers_for(X, task)
         return self.learnt_.target.score(answers, y, sample_weight)
 
     def hidden_features(self, X: object) -> np.ndarray:
-        """The shared layer's output (Eq. 1) for each row."""
+        """The shared layer's output (Eq. 1) for each row. For `table`, its first network's last layer."""
         x = self._encoded(X)
         return features_of(self.learnt_.model, x, np.zeros(len(x), np.int32))
 
@@ -65,13 +95,43 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
     def task_embeddings_(self) -> np.ndarray | None:
         return self.learnt_.diagnostics.task_embeddings
 
+    @property
+    def labels_(self) -> np.ndarray | None:
+        """The labels' names, or their positions, if there are several."""
+        return self.learnt_.target.names if isinstance(self.learnt_.target, Several) else None
+
+    @property
+    def task_pairs_(self) -> list[tuple[object, object]] | None:
+        """If each pair of a label and a task became a task: those, in the order of `task_attention_`."""
+        pairs = self.learnt_.diagnostics.task_pairs
+        if pairs is None or self.labels_ is None:
+            return None
+        return [(self.labels_[label], self.tasks_[task]) for label, task in pairs]
+
+    def shares_with_unknown_tasks(self) -> bool:
+        """`unknown_task` is read when predicting, so it may be set on a fitted or loaded model."""
+        return declared(MultiTaskSettings)["unknown_task"].checked(self.unknown_task) == "shared"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
     def _answers_for(self, X: object, task: ArrayLike | None) -> np.ndarray:
-        x = self._encoded(X)
-        if task is not None:
-            return self._answers(x, labels.lookup(task, self.tasks_, len(x), "task"))
-        if len(self.tasks_) > 1:
-            raise InputError(f"say which task each row belongs to; the model knows {listing(self.tasks_)}")
-        return self._answers(x, np.zeros(len(x), np.int32))
+        x, tasks = self._encoded(X), self.tasks_
+        if task is None and len(tasks) > 1:
+            raise InputError(f"say which task each row belongs to; the model knows {listing(tasks)}")
+        if task is None:
+            return self._answers(x, np.zeros(len(x), np.int32))
+        if not self.shares_with_unknown_tasks():
+            advice = '. With unknown_task="shared", the part that they share answers for a new one'
+            return self._answers(x, labels.lookup(task, tasks, len(x), "task", advice))
+        names = labels.as_vector(task, len(x), "the task")
+        group = labels.positions(names, tasks)
+        if (is_new := group < 0).any():
+            log.info("answering from the shared part for %s", listing(pd.unique(names[is_new])))
+        model = for_any_task(self.learnt_.model, len(tasks))
+        return self._answers(x, np.where(is_new, len(tasks), group), model)
 
 
 _MANUAL = f"{inspect.getdoc(MultiTaskEstimator)}\n\n{arguments_section(MultiTaskEstimator)}"
@@ -82,13 +142,15 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskEstimator):
     target_type = Classes
     score = MultiTaskEstimator.score  # the mixin's knows nothing of tasks
 
-    def predict_proba(self, X: object, task: ArrayLike | None = None) -> np.ndarray:
+    def predict_proba(self, X: object, task: ArrayLike | None = None) -> ByLabel:
         """Probabilities in the order of `classes_`. With HGNN, Eq. 3's scores rescaled to sum to 1."""
-        return self._answers_for(X, task)
+        answers, target = self._answers_for(X, task), self.learnt_.target
+        return target.split(answers) if isinstance(target, Several) else answers
 
     @property
-    def classes_(self) -> np.ndarray:
-        return cast(Classes, self.learnt_.target).names
+    def classes_(self) -> ByLabel:
+        names = [cast(Classes, part).names for part in self.learnt_.target.columns()]
+        return names[0] if self.labels_ is None else names
 
     @property
     def class_embeddings_(self) -> np.ndarray | None:

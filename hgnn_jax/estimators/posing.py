@@ -1,19 +1,22 @@
 """From what a user passes to `fit` to a method's `Problem`, and from the method's result to a `Learnt`."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hgnn_jax.core.types import JsonObject
-from hgnn_jax.data.labels import encode_groups
+from hgnn_jax.data import labels
 from hgnn_jax.encoders.base import Encoder
 from hgnn_jax.encoders.choice import choose_encoder
-from hgnn_jax.encoders.scaling import Scaling, fit_scaling
+from hgnn_jax.encoders.scaling import Scaling, are_features, fit_scaling
 from hgnn_jax.encoders.settings import EncoderSettings
+from hgnn_jax.encoders.several import fit_target
 from hgnn_jax.encoders.targets import Target
 from hgnn_jax.encoders.tuning import Examples, Tunable, Tuning
-from hgnn_jax.estimators.learnt import Learnt
+from hgnn_jax.encoders.weights import training_weights
+from hgnn_jax.estimators.learnt import Learnt, note_bounds
 from hgnn_jax.methods.base import Fitted
 from hgnn_jax.methods.problem import Problem
 
@@ -26,6 +29,7 @@ class Posed(NamedTuple):
     scaling: Scaling
     groups: np.ndarray  # the labelled groups' names
     tuning: Tuning | None  # if the settings ask for it
+    was_bounded: bool  # whether the scaling has had to bound any training row
 
     def weights_digest(self) -> str | None:
         return self.encoder.weights_digest() if isinstance(self.encoder, Tunable) else None
@@ -47,14 +51,44 @@ class Posed(NamedTuple):
         )
 
 
+class Labelled(NamedTuple):
+    """What `fit` is told about each row, beside its inputs."""
+
+    y: ArrayLike
+    task: ArrayLike | None = None
+    sample_weight: ArrayLike | None = None
+    class_weight: object = None
+
+
 def pose_multitask(
-    settings: EncoderSettings, target_type: type[Target], X: object, y: ArrayLike, task: ArrayLike | None
+    settings: EncoderSettings,
+    target_type: type[Target],
+    X: object,
+    given: Labelled,
+    mixed_units: bool = False,
 ) -> Posed:
+    """`mixed_units` is the method's ability of that name."""
     encoder = choose_encoder(settings).fit(X)
     x = encoder.checked_transform(X)
-    tasks, group = encode_groups(task, len(x), "task")
-    target, coded = target_type.fit(y, group)
-    return _scaled(settings, encoder, tasks, Problem(x, coded, group, target), len(x), [X])
+    tasks, group = labels.encode_groups(given.task, len(x), "task")
+    target, coded = fit_target(target_type, given.y, group)
+    weight = None if given.sample_weight is None else labels.as_weights(given.sample_weight, len(x))
+    columns, examples = labels.as_columns(given.y, len(x)), _examples(encoder, [X])
+    if not (counts := labels.counted_rows(columns, weight, len(x))).all():
+        # Only now, so that the messages above have named the right rows.
+        y = labels.as_vector(given.y, len(x), "the label") if columns is None else columns
+        kept_tasks, group = np.unique(group[counts], return_inverse=True)
+        x, tasks, group = x[counts], tasks[kept_tasks], group.astype(np.int32)
+        target, coded = fit_target(target_type, y[counts], group)
+        weight = None if weight is None else weight[counts]
+        examples = examples and examples.take(counts)
+    trained_weight = training_weights(target, coded, weight, given.class_weight)
+    problem = Problem(x, coded, group, target, examples=examples, weight=trained_weight, sample_weight=weight)
+    is_table = examples is None and not are_features(x)
+    classes = None if mixed_units and is_table else target.strata(coded)
+    posed = _scaled(settings, encoder, tasks, problem, classes, len(x))
+    features = posed.scaling.by_row or not is_table
+    return posed._replace(problem=dataclasses.replace(posed.problem, are_features=features))
 
 
 def pose_adaptation(
@@ -68,7 +102,7 @@ def pose_adaptation(
     """The source's rows, then the target's as the last group. The scaling is learnt from both."""
     encoder = choose_encoder(settings).fit(X, "the source")
     source = encoder.checked_transform(X, "the source")
-    sources, group = encode_groups("source" if domain is None else domain, len(source), "domain")
+    sources, group = labels.encode_groups("source" if domain is None else domain, len(source), "domain")
     target, coded = target_type.fit(y, group)
     unlabelled = encoder.checked_transform(X_target, "the target")
     problem = Problem(
@@ -76,8 +110,16 @@ def pose_adaptation(
         np.concatenate([coded, np.zeros(len(unlabelled), coded.dtype)]),
         np.concatenate([group, np.full(len(unlabelled), len(sources), group.dtype)]),
         target,
+        examples=_examples(encoder, [X, X_target]),
     )
-    return _scaled(settings, encoder, sources, problem, len(source), [X, X_target])
+    return _scaled(settings, encoder, sources, problem, target.strata(coded), len(source))
+
+
+def _examples(encoder: Encoder, inputs: list[object]) -> Examples | None:
+    if not isinstance(encoder, Tunable):
+        return None
+    items, keys = zip(*map(encoder.examples, inputs), strict=True)
+    return Examples(np.concatenate(items), np.concatenate(keys))
 
 
 def _scaled(
@@ -85,16 +127,15 @@ def _scaled(
     encoder: Encoder,
     groups: np.ndarray,
     unscaled: Problem,
+    classes: np.ndarray | None,
     labelled_rows: int,
-    inputs: list[object],
 ) -> Posed:
     name = encoder.scaling_for(settings.scaling)
-    scaling = fit_scaling(unscaled.x, name, unscaled.target.strata(unscaled.y[:labelled_rows]))
-    examples = tuning = None
-    if isinstance(encoder, Tunable):
-        items, keys = zip(*map(encoder.examples, inputs), strict=True)
-        examples = Examples(np.concatenate(items), np.concatenate(keys))
-        tuning = Tuning(encoder, scaling, settings.batch_norm == "batch") if settings.finetune else None
-    x = scaling.transform(unscaled.x)
-    problem = Problem(x, unscaled.y, unscaled.group, unscaled.target, scaling.by_row, examples)
-    return Posed(problem, encoder, scaling, groups, tuning)
+    scaling = fit_scaling(unscaled.x, name, classes, unscaled.members(), labelled_rows)
+    note_bounds(encoder, scaling, unscaled.x)
+    tuning = None
+    if isinstance(encoder, Tunable) and settings.finetune:
+        tuning = Tuning(encoder, scaling, settings.batch_norm == "batch")
+    problem = dataclasses.replace(unscaled, x=scaling.transform(unscaled.x), scaled_by_row=scaling.by_row)
+    was_bounded = any(map(len, scaling.bounded_columns(unscaled.x)))
+    return Posed(problem, encoder, scaling, groups, tuning, was_bounded)

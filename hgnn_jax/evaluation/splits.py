@@ -30,3 +30,11 @@ def training_rows(keys: np.ndarray, strata: list[np.ndarray], fraction: float, s
             "there are too few distinct rows to hold any out; add rows or lower --train-fraction"
         )
     return side[group] == 1
+
+
+def rarest(y: np.ndarray) -> np.ndarray:
+    """A stratum for each row of several labels: the rarest of its values, so that training sees them all."""
+    codes = np.column_stack([pd.factorize(column)[0] for column in y.T])  # -1 at a gap
+    sizes = np.column_stack([np.bincount(column + 1)[column + 1] for column in codes.T])
+    label = np.where(codes < 0, len(y) + 1, sizes).argmin(1)
+    return codes[np.arange(len(y)), label] * y.shape[1] + label

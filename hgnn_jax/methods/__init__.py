@@ -8,7 +8,7 @@ from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
 
 if TYPE_CHECKING:
     from hgnn_jax.core.parts import static
-    from hgnn_jax.methods.base import Fitted, Method
+    from hgnn_jax.methods.base import Abilities, Fitted, Method
     from hgnn_jax.methods.models import Model
     from hgnn_jax.methods.problem import Problem
     from hgnn_jax.methods.trainer import Trainer
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ADAPTATION_METHODS",
     "MULTITASK_METHODS",
+    "Abilities",
     "AdaptationSettings",
     "Fitted",
     "Method",
@@ -28,6 +29,7 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
+        "Abilities": "methods.base",
         "Fitted": "methods.base",
         "Method": "methods.base",
         "Model": "methods.models",

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,6 +21,14 @@ class Diagnostics(Part, saved_as="diagnostics"):
     class_attention: np.ndarray | None = None  # [tasks * classes, tasks * classes]
     class_embeddings: np.ndarray | None = None  # [tasks, classes, size]
     off_diagonal: np.ndarray | None = None  # [tasks]: a row's mean weight to other rows in HGNN's graph
+    task_pairs: np.ndarray | None = None  # [tasks, 2]: with several labels, each task's label and group
+
+
+class HeldOut(NamedTuple):
+    """Outputs for some of the problem's rows, by models that were not trained on them."""
+
+    rows: np.ndarray
+    outputs: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Fitted:
     training: Training | None  # the job that the model came from; None if it needed no training loop
     recipe: JsonObject = dataclasses.field(default_factory=dict)  # the settings as the method resolved them
     diagnostics: Diagnostics = Diagnostics()
+    held_out: HeldOut | None = None  # if the method has them anyway; a decision rule is set from them
     # By-products of adaptation, which are not saved:
     source_only: "Fitted | None" = None  # the fit without adaptation, if the method made it anyway
     candidates: Mapping[str, np.ndarray] | None = None  # of `auto`: each one's answers for the target's rows
@@ -42,3 +51,15 @@ class Method(Protocol):
     """A frozen record of settings that turns a problem into a model."""
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted: ...
+
+
+class Abilities(NamedTuple):
+    """What a method can do beyond the least, which it says in an attribute `abilities`."""
+
+    weights: bool = False  # it heeds `Problem.weight`; one that does not is never given any
+    several_labels: bool = False  # it takes a `Several` target; others get each label as tasks of its own
+    mixed_units: bool = False  # `auto` should scale by columns for it, unless the inputs are features
+
+
+def abilities_of(method: Method) -> Abilities:
+    return getattr(method, "abilities", Abilities())

@@ -1,6 +1,7 @@
 """What a fitted model is, how models combine, and how one is run over many rows."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,9 @@ class Model(Part):
     `x` is scaled features `[rows, columns]` and `group` each row's task or domain, as in the `Problem`.
     Each row's result depends on that row alone.
     """
+
+    # Whether `group` may be one past the last task, for a task that training never saw.
+    takes_unknown_task: ClassVar[bool] = False
 
     def outputs(self, x: Array, group: Array) -> Array:
         """`[rows, outputs]`, before the target's link: logits, or a standard score."""

@@ -1,16 +1,18 @@
-"""`augment="auto"`: our best multi-task method, unless the user has named a part of the paper's."""
+"""`augment="auto"`: our best multi-task method for the data, unless the user has named a part of another."""
 
 import dataclasses
 from typing import get_args
 
 from hgnn_jax.core.choices import PaperSharing
-from hgnn_jax.encoders.targets import Classes, Target
-from hgnn_jax.methods.base import Fitted, Method
+from hgnn_jax.encoders.targets import Classes
+from hgnn_jax.methods.base import Abilities, Fitted, Method
+from hgnn_jax.methods.each_label import fit_labels
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.prototypes import WithPrototypes
 from hgnn_jax.methods.ridge import WithRidge
 from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.methods.shared_network import SharedNetwork
+from hgnn_jax.methods.tables.method import TableBlend, obstacle
 from hgnn_jax.methods.trainer import Trainer
 
 
@@ -18,10 +20,17 @@ from hgnn_jax.methods.trainer import Trainer
 class MultiTaskAuto:
     settings: MultiTaskSettings
 
-    def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
-        return self.choose(problem.target).fit(problem, trainer)
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(weights=True, several_labels=True, mixed_units=self.settings.leaves_network_open())
 
-    def choose(self, target: Target) -> Method:
+    def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
+        return fit_labels(self.choose(problem), problem, trainer)
+
+    def choose(self, problem: Problem) -> Method:
         if self.settings.sharing in get_args(PaperSharing) or self.settings.recipe == "paper":
             return SharedNetwork(self.settings, "hgnn")
-        return WithPrototypes(self.settings) if isinstance(target, Classes) else WithRidge(self.settings)
+        if self.settings.leaves_network_open() and not problem.are_features and not obstacle(problem):
+            return TableBlend(self.settings)
+        classifies = isinstance(problem.target.columns()[0], Classes)
+        return WithPrototypes(self.settings) if classifies else WithRidge(self.settings)

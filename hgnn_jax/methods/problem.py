@@ -19,6 +19,9 @@ class Problem:
     target: Target
     scaled_by_row: bool = False  # then every row of `x` has one length, and its columns share a unit
     examples: Examples | None = None  # what the rows were encoded from, if the encoder can be tuned
+    are_features: bool = False  # deep features, pixels or counts of words, as opposed to a table's columns
+    weight: np.ndarray | None = None  # in the shape of `y`: how much each counts, 1 on average; None if alike
+    sample_weight: np.ndarray | None = None  # the rows' own part in `weight`, without their classes'
 
     @property
     def columns(self) -> int:
@@ -37,13 +40,25 @@ class Problem:
         """Each group's row indices."""
         return np.split(np.argsort(self.group, kind="stable"), np.cumsum(np.bincount(self.group))[:-1])
 
+    def label_columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """`y` and `weight` as `[rows, labels]`, both with 0 at the gaps."""
+        columns = self.y.reshape(len(self.y), -1)
+        weight = ~np.isnan(columns) if self.weight is None else self.weight.reshape(columns.shape)
+        return np.nan_to_num(columns), weight.astype(np.float32)
+
     def take(self, rows: np.ndarray) -> "Problem":
         """The rows at these indices, or where this mask holds."""
-        examples = self.examples and Examples(self.examples.items[rows], self.examples.keys[rows])
         return dataclasses.replace(
-            self, x=self.x[rows], y=self.y[rows], group=self.group[rows], examples=examples
+            self,
+            x=self.x[rows],
+            y=self.y[rows],
+            group=self.group[rows],
+            examples=self.examples and self.examples.take(rows),
+            weight=None if self.weight is None else self.weight[rows],
+            sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
         )
 
     def fingerprint(self) -> str:
         # A backbone's features differ by rounding between device counts, so examples go by their contents.
-        return digest(self.x if self.examples is None else self.examples.keys, self.y, self.group)
+        rows = self.x if self.examples is None else self.examples.keys
+        return digest(rows, self.y, self.group, *([] if self.weight is None else [self.weight]))

@@ -5,7 +5,7 @@ on the same class in other tasks by attention, and a row then attends over all o
 """
 
 import dataclasses
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from hgnn_jax.core.numerics import exact_dot, unit_rows
 from hgnn_jax.core.parts import Part
-from hgnn_jax.methods.base import Diagnostics, Fitted
+from hgnn_jax.methods.base import Abilities, Diagnostics, Fitted
 from hgnn_jax.methods.exchange import exchange
 from hgnn_jax.methods.models import Blend, Model
 from hgnn_jax.methods.problem import Problem
@@ -88,9 +88,10 @@ def fit_prototypes(problem: Problem, borrowed_rows: float) -> tuple[Prototypes, 
     blocks = (x[first : first + _BLOCK_ROWS] for first in range(0, len(x), _BLOCK_ROWS))
     lengths = np.concatenate([np.linalg.norm(whitening.apply(block), axis=1) for block in blocks])
     cell = problem.group * classes + problem.y
-    sums = _weighted_sums(x, cell, tasks * classes, 1 / np.maximum(lengths, 1e-6))
+    weight = problem.label_columns()[1][:, 0]
+    sums = _weighted_sums(x, cell, tasks * classes, weight / np.maximum(lengths, 1e-6))
     sums = whitening.apply(sums).reshape(tasks, classes, -1)  # whitening is linear, so it may come last
-    counts = np.bincount(cell, minlength=tasks * classes).reshape(tasks, classes).astype(np.float32)
+    counts = np.bincount(cell, weight, tasks * classes).reshape(tasks, classes).astype(np.float32)
     drawn, attention = jax.device_get(jax.jit(exchange)(sums, counts))
     embeddings = sums + borrowed_rows * drawn
     embeddings /= np.maximum(np.linalg.norm(embeddings, axis=2, keepdims=True), 1e-12)
@@ -101,6 +102,8 @@ def fit_prototypes(problem: Problem, borrowed_rows: float) -> tuple[Prototypes, 
 @dataclasses.dataclass(frozen=True)
 class WithPrototypes:
     settings: MultiTaskSettings
+
+    abilities: ClassVar[Abilities] = Abilities(weights=True)
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         network, tasks, columns = SharedNetwork(self.settings), problem.groups, problem.columns

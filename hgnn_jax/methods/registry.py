@@ -82,6 +82,7 @@ MULTITASK_METHODS = Registry(
         "none": _BuiltIn("shared_network", "SharedNetwork", ("none",)),
         "prototype": _BuiltIn("prototypes", "WithPrototypes", kinds=("classification",)),
         "ridge": _BuiltIn("ridge", "WithRidge", kinds=("regression",)),
+        "table": _BuiltIn("tables.method", "TableBlend"),
     },
 )
 ADAPTATION_METHODS = Registry(

@@ -1,12 +1,13 @@
 """`ridge`: the network blended with shared linear weights plus an offset for each task. In neither paper."""
 
 import dataclasses
+from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hgnn_jax.methods.base import Diagnostics, Fitted
+from hgnn_jax.methods.base import Abilities, Diagnostics, Fitted
 from hgnn_jax.methods.models import Blend, Model, outputs_of
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import MultiTaskSettings
@@ -29,7 +30,7 @@ class TaskLinear(Model, saved_as="task_linear"):
         return values[:, None]
 
 
-def _ridge_path(x: np.ndarray, y: np.ndarray, leverage: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+def _ridge_path(x: np.ndarray, y: np.ndarray, leverage: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For every penalty, the weights and the summed leave-one-out error. `leverage` is the intercept's."""
     if len(x) > x.shape[1]:
         squares, axes = np.linalg.eigh((x.T @ x).astype(float))
@@ -38,7 +39,7 @@ def _ridge_path(x: np.ndarray, y: np.ndarray, leverage: np.ndarray | float) -> t
         squares, axes = values**2, rows.T
     z, gain = x @ axes.astype(x.dtype), 1 / (np.maximum(squares, 0)[:, None] + _PENALTIES)
     weights = gain * (z.T @ y)[:, None]
-    kept = 1 - np.reshape(leverage, (-1, 1)) - (z * z) @ gain.astype(x.dtype)
+    kept = 1 - leverage[:, None] - (z * z) @ gain.astype(x.dtype)
     errors = (y[:, None] - z @ weights.astype(x.dtype)) / np.maximum(kept, 1e-4)
     return (axes @ weights).T, (errors**2).sum(0)
 
@@ -49,13 +50,18 @@ def fit_linear(problem: Problem) -> TaskLinear:
     Leave-one-out error picks one penalty for the shared weights and one for all the offsets.
     """
     x, y, members = problem.x, problem.y, problem.members()
-    x_means, y_means = (np.stack([values[rows].mean(0) for rows in members]) for values in (x, y))
-    xs = [x[rows] - mean for rows, mean in zip(members, x_means, strict=True)]
-    ys = [y[rows] - mean for rows, mean in zip(members, y_means, strict=True)]
-    leverage = np.concatenate([np.full(len(rows), 1 / len(rows)) for rows in members])
-    weights, errors = _ridge_path(np.concatenate(xs), np.concatenate(ys), leverage)
+    weight = problem.label_columns()[1][:, 0]
+    x_means, y_means = (np.stack([np.average(v[rows], 0, weight[rows]) for rows in members]) for v in (x, y))
+    root = np.sqrt(weight)
+    xs = [root[rows, None] * (x[rows] - mean) for rows, mean in zip(members, x_means, strict=True)]
+    ys = [root[rows] * (y[rows] - mean) for rows, mean in zip(members, y_means, strict=True)]
+    leverages = [weight[rows] / weight[rows].sum(dtype=float) for rows in members]
+    weights, errors = _ridge_path(np.concatenate(xs), np.concatenate(ys), np.concatenate(leverages))
     shared = weights[errors.argmin()]
-    paths = [_ridge_path(a, b - a @ shared.astype(a.dtype), 1 / len(a)) for a, b in zip(xs, ys, strict=True)]
+    paths = [
+        _ridge_path(a, b - a @ shared.astype(a.dtype), leverage)
+        for a, b, leverage in zip(xs, ys, leverages, strict=True)
+    ]
     best = np.sum([errors for _, errors in paths], axis=0).argmin()
     kernel = shared + np.stack([weights[best] for weights, _ in paths])
     return TaskLinear(kernel.astype(np.float32), (y_means - (kernel * x_means).sum(1)).astype(np.float32))
@@ -70,6 +76,8 @@ def blend_weight(network: np.ndarray, linear: np.ndarray, y: np.ndarray) -> floa
 @dataclasses.dataclass(frozen=True)
 class WithRidge:
     settings: MultiTaskSettings
+
+    abilities: ClassVar[Abilities] = Abilities(weights=True)
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         if trainer.tuning is not None:  # the trial would be a second fine-tuning, so there is no blend
@@ -96,4 +104,5 @@ class WithRidge:
         kept, held = problem.take(~is_held), problem.take(is_held)
         models = network.fit(kept, trainer, "trial").model, fit_linear(kept)
         by_network, by_linear = (outputs_of(model, held.x, held.group)[:, 0] for model in models)
-        return blend_weight(by_network, by_linear, held.y)
+        root = np.sqrt(held.label_columns()[1][:, 0])
+        return blend_weight(root * by_network, root * by_linear, root * held.y)

@@ -6,7 +6,7 @@ Importing this loads no JAX.
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-from hgnn_jax.core.choices import Direction, Form, OptimiserName, Pooling, Sharing
+from hgnn_jax.core.choices import Direction, Form, MetricName, OptimiserName, Pooling, Sharing, UnknownTask
 from hgnn_jax.core.defaults import BOTTLENECK, EMBEDDING_SIZE, HIDDEN, RELATIONSHIP_WEIGHT, SHRINKAGE
 from hgnn_jax.core.settings import setting
 from hgnn_jax.methods.registry import ADAPTATION_METHODS, MULTITASK_METHODS
@@ -27,7 +27,8 @@ class MultiTaskSettings(MethodSettings):
     sharing: Literal["auto", Sharing] = setting("auto", "how the tasks' heads share; offset is ours")
     augment: str = setting(
         "auto",
-        "the method, by what joins the network: task is HGNN(T), class HGNN(C); prototype and ridge are ours",
+        "the method, by what joins the network: task is HGNN(T), class HGNN(C); prototype, ridge and "
+        "table are ours",
         choices=MULTITASK_METHODS,
     )
     _: KW_ONLY
@@ -48,6 +49,21 @@ class MultiTaskSettings(MethodSettings):
     borrowed_rows: float = setting(
         1.0, "with prototype, the weight in rows of what a class draws from other tasks"
     )
+    class_weight: object = setting(
+        None,
+        "balanced makes the classes count the same in training; or weights, as a dict or as yes=5,no=1",
+        "WEIGHTS",
+    )
+    metric: MetricName = setting(
+        "accuracy", "what the predicted classes should do well by; the probabilities stay as they are"
+    )
+    unknown_task: UnknownTask = setting(
+        "error", "for a task that training never saw; shared answers from what the tasks have in common"
+    )
+
+    def leaves_network_open(self) -> bool:
+        """Whether nothing is named that only the network with a head for each task has."""
+        return (self.sharing, self.recipe, self.optimizer, self.l2) == ("auto", "default", "adam", None)
 
 
 @dataclass(eq=False)

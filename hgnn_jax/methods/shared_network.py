@@ -1,14 +1,15 @@
 """DMTL, DMTRL, TNRMTL and our offset head, with or without HGNN: a shared layer and a head for each task."""
 
 import dataclasses
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from hgnn_jax.core.collectives import AXIS
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.objective import Weighted
 from hgnn_jax.encoders.targets import Classes
-from hgnn_jax.methods.base import Fitted
+from hgnn_jax.methods.base import Abilities, Fitted
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.recipes import Recipe, resolve
 from hgnn_jax.methods.settings import MultiTaskSettings
@@ -31,6 +32,8 @@ class SharedNetwork:
     settings: MultiTaskSettings
     embeddings: Literal["hgnn", "task", "class", "none"] = "none"  # both levels of HGNN, one, or neither
     settled: Recipe | None = None  # None: worked out from whichever problem is fitted
+
+    abilities: ClassVar[Abilities] = Abilities(weights=True)
 
     def fit(self, problem: Problem, trainer: Trainer, name: str = "training") -> Fitted:
         training = trainer.run(self.job(problem)._replace(name=name), problem)
@@ -97,4 +100,5 @@ class SharedNetwork:
             np.ones((problem.groups, 1), bool),
         )
         sampler = Sampler(problem.group, recipe.batch_size, seed, strata)
-        return Job(objective, optimiser, sampler, initial_params(network, seed, *one_row_each))
+        labels = None if problem.weight is None else Weighted(problem.y, problem.weight)
+        return Job(objective, optimiser, sampler, initial_params(network, seed, *one_row_each), labels=labels)

@@ -42,15 +42,17 @@ class Trainer:
 
     def for_candidates(self) -> "Trainer":
         """For fits that are only to be compared: the encoder stays as it is, and the names stay apart."""
-        return dataclasses.replace(self, tuning=None, prefix="candidate-")
+        return dataclasses.replace(self, tuning=None, prefix=self.prefix + "candidate-")
 
     def run(self, job: Job, problem: Problem) -> Training:
         """Trains on the problem's rows, or continues to."""
+        y = problem.y if job.labels is None else job.labels
         if self.tuning is None or problem.examples is None:
-            params, state, history = self._train(job, ArraySource(problem.x, problem.y, job.sampler), problem)
+            arrays = ArraySource(problem.x, y, job.sampler, stay=job.resident)
+            params, state, history = self._train(job, arrays, problem)
             return Training(params, state, history, problem)
         load = self.tuning.encoder.loader(problem.examples.items, job.sampler.seed)
-        source = StreamSource(load, problem.y, job.sampler)
+        source = StreamSource(load, y, job.sampler)
         params, state, history = self._train(self.tuning.around(job), source, problem)
         return Training(params["head"], state["head"], history, problem, self.tuning.after(params, state))
 
@@ -71,4 +73,5 @@ class Trainer:
             job.state,
             steps=job.optimiser.steps,
             checkpoints=checkpoints,
+            stopping=job.stopping,
         )

@@ -10,7 +10,7 @@ from jax import Array
 
 from hgnn_jax.core.collectives import masked_mean
 from hgnn_jax.core.numerics import row_dropout
-from hgnn_jax.core.objective import Batch, Loss
+from hgnn_jax.core.objective import Batch, Loss, Weighted
 from hgnn_jax.core.types import Params, PyTree
 from hgnn_jax.multitask.heads import trace_norm
 from hgnn_jax.multitask.network import MultiTaskNetwork, Outputs
@@ -33,7 +33,7 @@ def margin_losses(logits: Array, y: Array, margin: float = _MARGIN) -> Array:
 
 @dataclass(frozen=True)
 class MultiTaskObjective:
-    """The mean over tasks of each task's mean loss, plus penalties.
+    """The mean over tasks of each task's mean loss, plus penalties. The batch's `y` may be `Weighted`.
 
     Attributes:
         l2: weighs half the squared norm of the shared layer's and the head's kernels.
@@ -51,18 +51,21 @@ class MultiTaskObjective:
     axis_name: str | None = None
 
     def __call__(self, params: Params, state: PyTree, batch: Batch, key: Array, step: Array) -> Loss:
-        x, y = row_dropout(batch.x, self.dropout, key, batch.slot), jnp.where(batch.mask, batch.y, 0)
+        y, weight = batch.y if isinstance(batch.y, Weighted) else (batch.y, 1)
+        x, y = row_dropout(batch.x, self.dropout, key, batch.slot), jnp.where(batch.mask, y, 0)
         out = cast(Outputs, self.network.apply({"params": params}, x, y, batch.mask))
         head = [out.head_kernel]
         if self.network.head.sharing == "offset":  # apart, so that tasks are drawn to the common kernel
             head = [params["head"]["common"], params["head"]["offsets"]]
         squares = sum(jnp.sum(kernel**2) for kernel in (params["shared"]["kernel"], *head))
         terms = {
-            "prediction": masked_mean(row_losses(out.values, y), batch.mask, self.axis_name, 1).mean(),
+            "prediction": masked_mean(
+                weight * row_losses(out.values, y), batch.mask, self.axis_name, 1
+            ).mean(),
             "l2": jnp.asarray(self.l2 * squares / 2),
         }
         if self.margin_weight:
-            margins = masked_mean(margin_losses(out.values, y), batch.mask, self.axis_name, 1)
+            margins = masked_mean(weight * margin_losses(out.values, y), batch.mask, self.axis_name, 1)
             terms["margin"] = self.margin_weight * margins.mean()
         if self.network.head.sharing == "tnrmtl":
             terms["trace_norm"] = self.trace_weight * trace_norm(out.head_kernel, self.network.head.form)

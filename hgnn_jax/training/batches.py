@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import jax
 import numpy as np
 
 from hgnn_jax.core.objective import Batch
+from hgnn_jax.core.types import PyTree
 
 
 def bucket(rows: int) -> int:
@@ -17,6 +19,10 @@ def bucket(rows: int) -> int:
 
 def pad_rows(x: np.ndarray, rows: int) -> np.ndarray:
     return np.pad(x, [(0, rows - len(x))] + [(0, 0)] * (x.ndim - 1))
+
+
+def rows_of(arrays: PyTree, rows: np.ndarray) -> PyTree:
+    return jax.tree.map(lambda array: array[rows], arrays)
 
 
 class Sampler:
@@ -84,18 +90,22 @@ class BatchSource(Protocol):
 
 @dataclass(frozen=True)
 class ArraySource:
-    """Features that stay on the devices; only row numbers and labels travel."""
+    """Features that stay on the devices; only row numbers and labels travel.
+
+    If they are not to `stay`, they travel too, and data of any length share one compilation.
+    """
 
     x: np.ndarray
-    y: np.ndarray
+    y: PyTree  # an array by row, or several
     sampler: Sampler
     steps_per_call: int = 100
+    stay: bool = True
 
-    def resident(self) -> np.ndarray:
-        return pad_rows(self.x, bucket(len(self.x)))
+    def resident(self) -> np.ndarray | None:
+        return pad_rows(self.x, bucket(len(self.x))) if self.stay else None
 
     def fill(self, shares: Batch, steps: range) -> Batch:
-        return shares._replace(y=self.y[shares.row])
+        return shares._replace(x=None if self.stay else self.x[shares.row], y=rows_of(self.y, shares.row))
 
 
 @dataclass(frozen=True)
@@ -106,7 +116,7 @@ class StreamSource:
     """
 
     load: Callable[[np.ndarray, int, np.ndarray], np.ndarray]
-    y: np.ndarray
+    y: PyTree
     sampler: Sampler
     steps_per_call: int = 1
 
@@ -121,4 +131,5 @@ class StreamSource:
             x[mask] = loaded
             return x
 
-        return shares._replace(x=np.stack([one_step(i) for i in range(len(steps))], 1), y=self.y[shares.row])
+        x = np.stack([one_step(i) for i in range(len(steps))], 1)
+        return shares._replace(x=x, y=rows_of(self.y, shares.row))

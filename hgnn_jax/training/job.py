@@ -13,6 +13,7 @@ from hgnn_jax.core.types import Params, PyTree
 from hgnn_jax.training import optimisers
 from hgnn_jax.training.batches import Sampler
 from hgnn_jax.training.placement import local_devices
+from hgnn_jax.training.stopping import Stopping
 
 
 class Job(NamedTuple):
@@ -23,6 +24,9 @@ class Job(NamedTuple):
     state: PyTree = None
     name: str = "training"  # its folder under `checkpoint_dir`
     backbone_rate: float | None = None  # the share of the rate at which `params["backbone"]` moves
+    labels: PyTree = None  # arrays by row that become a batch's `y`, in place of the problem's
+    stopping: Stopping | None = None
+    resident: bool = True  # the rows stay on the devices; narrow ones may as well travel with each batch
 
     def transformation(self) -> optax.GradientTransformation:
         return optimisers.build(self.optimiser, self.backbone_rate)

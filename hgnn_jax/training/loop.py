@@ -24,6 +24,7 @@ from hgnn_jax.training.placement import (
     termination,
     training_devices,
 )
+from hgnn_jax.training.stopping import Best, Stopping
 
 History = dict[str, np.ndarray]
 Steps = Any  # `scan_steps` under `pmap`, for which JAX names no type
@@ -33,6 +34,15 @@ class Carry(NamedTuple):
     params: PyTree
     state: PyTree
     optimiser: PyTree
+
+
+class Progress(NamedTuple):
+    """What a checkpoint holds."""
+
+    params: PyTree
+    state: PyTree
+    optimiser: PyTree
+    best: Best | None
 
 
 class Trained(NamedTuple):
@@ -135,8 +145,11 @@ def train(
     *,
     steps: int,
     checkpoints: Checkpoints | None = None,
+    stopping: Stopping | None = None,
 ) -> Trained:
     """Minimises `objective` for `steps` steps, continuing from `checkpoints` if they hold any.
+
+    With `stopping` it may end sooner, and the state that it returns is each member's best.
 
     Raises:
         NonFiniteLoss: naming the first step and the term at fault.
@@ -145,8 +158,13 @@ def train(
     devices = training_devices()
     mine = [i for i, device in enumerate(devices) if device.process_index == jax.process_index()]
     start, carry, pieces = 0, Carry(params, state, jax.jit(optimiser.init)(params)), []
-    if checkpoints and (restored := checkpoints.restore(carry)):
-        start, carry, pieces = restored.step, restored.carry, [restored.history]
+    best = stopping.start(state) if stopping else None
+    if checkpoints and (restored := checkpoints.restore(Progress(*carry, best))):
+        start, pieces = restored.step, [restored.history]
+        *carried, best = restored.carry
+        carry = Carry(*carried)
+    is_over = bool(stopping and best and stopping.is_over(best, start))
+    calls = [] if is_over else _calls(start, steps, stopping.every if stopping else source.steps_per_call)
     run = mapped_steps(objective, optimiser, devices)
     carry, resident = replicated((carry, source.resident()), devices)
 
@@ -154,18 +172,23 @@ def train(
         return source.fill(source.sampler.deal(call, len(devices), mine), call)
 
     with deferring_termination(checkpoints is not None), progress(steps, "training", "step", start) as bar:
-        for call, shares in _prefetched(load, _calls(start, steps, source.steps_per_call)):
+        for call, shares in _prefetched(load, calls):
             scalars = np.array(call, np.int32), np.uint32(source.sampler.seed), np.int32(termination.is_set())
             carry, *outcome = run(carry, resident, shares, *copies(scalars, len(mine)))
             metrics, stop = _first_copy(outcome)
             _check_finite(metrics, call)
             pieces.append(metrics)
             bar.update(len(call))
-            if checkpoints and (stop or checkpoints.due(last=call.stop == steps)):
-                checkpoints.save(call.stop, _first_copy(carry), _joined(pieces))
+            if stopping and best:
+                best = stopping.review(best, _first_copy(carry.state), call.stop)
+                is_over = stopping.is_over(best, call.stop)
+            if checkpoints and (stop or checkpoints.due(last=is_over or call.stop == steps)):
+                checkpoints.save(call.stop, Progress._make((*_first_copy(carry), best)), _joined(pieces))
             if stop:
                 raise Terminated
+            if is_over:
+                break
     params, state = _first_copy((carry.params, carry.state))
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
         raise NonFiniteLoss("the last training step left weights that are not finite; try a lower rate")
-    return Trained(params, state, _joined(pieces))
+    return Trained(params, best.state if best else state, _joined(pieces))

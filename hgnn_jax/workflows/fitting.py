@@ -14,6 +14,7 @@ from hgnn_jax.data import labels
 from hgnn_jax.data.paths import like
 from hgnn_jax.data.reading import read, read_together
 from hgnn_jax.data.record import Dataset, Options
+from hgnn_jax.encoders.several import fit_target
 from hgnn_jax.encoders.targets import Classes, Target
 from hgnn_jax.estimators.adapter import DomainAdapter
 from hgnn_jax.estimators.base import Estimator
@@ -58,30 +59,46 @@ def _saved(study: Study, name: str, data: Dataset, fit: Callable[[epath.Path], E
 
 def _check_labels(data: Dataset, target_type: type[Target]) -> None:
     """Before any long work, and with the file's name."""
-    y = data.labels()
+    y = data.named_labels()
     try:
-        target_type.fit(y, labels.encode_groups(data.domain, len(data), "task")[1])
+        fit_target(target_type, y, labels.encode_groups(data.domain, len(data), "task")[1])
     except InputError as error:
         raise InputError(f"{data.origin}: {error}") from error
+
+
+def _size(data: Dataset) -> str:
+    rows, tasks = f"{len(data):,} rows", f" in {len(data.names):,} tasks"
+    if not data.options.labels:
+        return rows + tasks
+    return f"{rows}{tasks if len(data.names) > 1 else ''}, with {len(data.options.labels)} labels"
+
+
+def _counted(data: Dataset) -> Dataset:
+    """Without the rows that would neither teach nor test."""
+    y = data.named_labels()
+    try:
+        counts = labels.counted_rows(labels.as_columns(y, len(data)), data.weight, len(data))
+    except InputError as error:
+        raise InputError(f"{data.origin}: {error}") from error
+    return data if counts.all() else data.take(counts)
 
 
 def train_multitask(request: Request, name: str, kind: Kind | None, seeds: int, fraction: float) -> None:
     """Saves a model trained on all rows, and scores its recipe on held-out splits."""
     data = inputs.with_kind(read(name, request.reading), kind)
-    if len(data.names) == 1:
+    if len(data.names) == 1 and not data.options.labels:
         log.warning("%s holds a single task; if a column names the tasks, give it with --task", data.origin)
     _check_labels(data, judging(data).estimator.target_type)
+    data = _counted(data)
     multitask.split(data, fraction, 0)  # refuses data too small to split
     given = inputs.as_read(data, request.given).given
     report = Report(f"Multi-task {data.kind}: {data.origin}", request.say)
     identity = {**request.identity, "command": "multitask", "data": data.fingerprint()}
     with open_study(request.out, identity) as study:
         model = _saved(study, "model", data, lambda checkpoints: multitask.fitted(data, given, checkpoints))
-        size = f"{len(data):,} rows in {len(data.names):,} tasks"
-        recipe = f"{model.recipe_['sharing']} + {model.recipe_['augment']}"
-        report.text(f"{str(data.kind).capitalize()}: {size}. Model: {recipe}.")
+        report.text(f"{str(data.kind).capitalize()}: {_size(data)}. Model: {multitask.model_summary(model)}.")
         results = multitask.compare(study, data, {"multi-task": {}}, request.given, seeds, fraction)
-        table = multitask.describe(report, data, results, fraction)
+        table = multitask.describe(report, data, results, fraction, given.get("metric"))
         multitask.describe_attention(report, model)
         study.finish(table, report)
 

@@ -29,10 +29,25 @@ class Prepared(NamedTuple):
         return checked(EncoderSettings, EncoderSettings(**given))  # type: ignore[arg-type]
 
 
+def _kind_of_several(data: Dataset) -> tuple[Kind, str]:
+    found: dict[Kind, tuple[str, str]] = {}
+    for i, name in enumerate(data.options.labels):
+        if not len(own := data.one_label(i)[1]):
+            raise InputError(f"{data.origin}: label {name!r} is empty in every row")
+        kind, reason = infer_kind(own.labels())
+        found.setdefault(kind, (name, reason))
+    if len(found) > 1:
+        raise InputError(
+            f"{data.origin}: label {found['classification'][0]!r} looks like classes and "
+            f"{found['regression'][0]!r} like numbers; give --kind for both, or train a model for each"
+        )
+    return kind, "in {!r} {}".format(*found[kind])
+
+
 def with_kind(data: Dataset, kind: Kind | None = None) -> Dataset:
     """Settles whether the labels are classes or numbers, and says so if it had to be inferred."""
     if not (kind or data.kind):
-        kind, reason = infer_kind(data.labels())
+        kind, reason = infer_kind(data.labels()) if data.labels().ndim == 1 else _kind_of_several(data)
         log.info("treating this as %s, because %s; --kind overrides that", kind, reason)
     return dataclasses.replace(data, kind=kind or data.kind)
 

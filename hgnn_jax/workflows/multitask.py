@@ -2,18 +2,19 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import NotRequired, get_args
+from typing import NotRequired, cast, get_args
 
 import numpy as np
 import pandas as pd
 from etils import epath
 
-from hgnn_jax.core.choices import Form, PaperSharing
+from hgnn_jax.core.choices import Form, MetricName, PaperSharing
 from hgnn_jax.data.record import Dataset
 from hgnn_jax.estimators.multitask import MultiTaskEstimator
 from hgnn_jax.evaluation import plots, tables
+from hgnn_jax.evaluation.baselines import Terms
 from hgnn_jax.evaluation.kinds import judging
-from hgnn_jax.evaluation.metrics import METRICS, Score
+from hgnn_jax.evaluation.metrics import METRICS, Score, measured, overall
 from hgnn_jax.evaluation.splits import training_rows
 from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.workflows import inputs
@@ -48,7 +49,7 @@ def paper_models(forms: Sequence[Form] = (MultiTaskSettings.form,)) -> dict[str,
 
 def fitted(data: Dataset, given: Given, checkpoints: epath.Path) -> MultiTaskEstimator:
     model = judging(data).estimator(checkpoint_dir=checkpoints).set_params(**given)
-    return model.fit(data.x, data.labels(), data.domain)
+    return model.fit(data.x, data.named_labels(), data.domain, data.weight)
 
 
 def split(data: Dataset, fraction: float, seed: int) -> np.ndarray:
@@ -70,17 +71,22 @@ def compare(
     tunes = prepared.encoding.finetune
     frozen = inputs.frozen(data, given) if baselines and tunes else prepared
 
+    rule = cast(MetricName, given.get("metric", MultiTaskSettings.metric))
+    terms = Terms(frozen.encoding.scaling, given.get("class_weight"), rule)
+    measures = [judge.measure] if rule == MultiTaskSettings.metric else [judge.measure, overall]
+
     def scored(name: str, seed: int, predicted: np.ndarray) -> MultiTaskResult:
         rows = [
             Score(method=name, task=task, seed=seed, metric=metric, value=value)
-            for metric, values in judge.measure(data, ~masks[seed], predicted).items()
-            for task, value in values.reindex(data.names).dropna().items()
+            for measure in measures
+            for metric, values in measured(measure, data, ~masks[seed], predicted).items()
+            for task, value in values.items()
         ]
         return MultiTaskResult(method=name, seed=seed, scores=rows)
 
     def fit_baseline(name: str, seed: int, checkpoints: epath.Path) -> MultiTaskResult:
         train, test = frozen.data.take(masks[seed]), frozen.data.take(~masks[seed])
-        return scored(name, seed, judge.baselines[name].predict(train, test, frozen.encoding.scaling))
+        return scored(name, seed, judge.baselines[name].predict(train, test, terms))
 
     def fit_model(name: str, seed: int, checkpoints: epath.Path) -> MultiTaskResult:
         train, test = prepared.data.take(masks[seed]), prepared.data.take(~masks[seed])
@@ -102,10 +108,11 @@ def compare(
 
 
 def describe(
-    report: Report, data: Dataset, results: Sequence[MultiTaskResult], fraction: float
+    report: Report, data: Dataset, results: Sequence[MultiTaskResult], fraction: float, rule: object = None
 ) -> pd.DataFrame:
-    """Adds the comparison to a report, and returns its scores."""
-    table, metric = scores(results), judging(data).metric
+    """Adds the comparison to a report, and returns its scores. `rule` is the setting `metric`, if given."""
+    table = scores(results)
+    metric = judging(data).metric if rule in (None, MultiTaskSettings.metric) else f"overall_{rule}"
     means, title = tables.by_seed(table, metric), METRICS[metric].title
     report.heading(f"Multi-task on {data.origin}: {title}")
     report.text(f"{tables.spread_note(len(means))}, training on {fraction:.0%} of every task.")
@@ -115,7 +122,7 @@ def describe(
     if rivals := [name for name in judging(data).baselines if name in means]:
         report.text(tables.verdict(table, metric, means.columns[-1], rivals))
     report.figure(plots.dots(means, title), "The mean over tasks; a grey dot is one seed.")
-    if len(data.names) > _MOST_TASK_COLUMNS:
+    if table[table.metric == metric].task.nunique() > _MOST_TASK_COLUMNS:
         report.heading("Each task", printed=False)
         report.table(tables.summary(table, metric).T, printed=False)
     for other in (name for name in table.metric.unique() if name != metric):
@@ -126,8 +133,17 @@ def describe(
     return table
 
 
+def model_summary(model: MultiTaskEstimator) -> str:
+    if shares := model.recipe_.get("shares"):
+        return "a blend of " + ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
+    return f"{model.recipe_['sharing']} + {model.recipe_['augment']}"
+
+
 def describe_attention(report: Report, model: MultiTaskEstimator) -> None:
-    if model.task_attention_ is not None and len(model.tasks_) > 1:
+    names = list(model.tasks_)
+    if model.task_pairs_ is not None:
+        names = [f"{label}: {task}" if len(names) > 1 else label for label, task in model.task_pairs_]
+    if model.task_attention_ is not None and len(names) > 1:
         report.heading("Task attention", printed=False)
-        figure = plots.heat_maps({"task attention": model.task_attention_}, list(model.tasks_))
+        figure = plots.heat_maps({"task attention": model.task_attention_}, names)
         report.figure(figure, "How much each task (row) draws on each task (column). Rows sum to 1.")

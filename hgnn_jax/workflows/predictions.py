@@ -10,13 +10,20 @@ from hgnn_jax.data import labels
 from hgnn_jax.data.reading import read
 from hgnn_jax.data.record import Dataset, Options, repeated
 from hgnn_jax.data.tables import UnknownColumn
+from hgnn_jax.encoders.several import Several
+from hgnn_jax.encoders.targets import Classes, Target
+from hgnn_jax.estimators.adapter import DomainAdapter
 from hgnn_jax.estimators.learnt import FileLayout, Learnt
 from hgnn_jax.estimators.loading import SavedEstimator
+
+_ADVICE = ". With --unknown-task shared, the part that they share answers for a new one"
 
 
 def file_layout(data: Dataset) -> FileLayout:
     """What a model remembers of its training file, so as to read others like it."""
-    return FileLayout(data.options.label, data.options.task, data.options.ignore, data.options.layout)
+    options = data.options
+    unused = options.ignore if options.weight is None else (*options.ignore, options.weight)
+    return FileLayout(options.label, options.task, unused, options.layout, options.labels)
 
 
 def _options(learnt: Learnt, given: Options) -> Options:
@@ -24,7 +31,12 @@ def _options(learnt: Learnt, given: Options) -> Options:
     options = dataclasses.replace(given, labelled=False)
     if file := learnt.file_layout:
         options = dataclasses.replace(
-            options, label=file.label, task=file.task, ignore=file.ignore, layout=file.columns
+            options,
+            label=file.label,
+            labels=file.labels,
+            task=file.task,
+            ignore=file.ignore,
+            layout=file.columns,
         )
     if table := learnt.encoder.layout():
         options = dataclasses.replace(
@@ -35,55 +47,70 @@ def _options(learnt: Learnt, given: Options) -> Options:
 
 def read_for(model: SavedEstimator, name: str, given: Options) -> Dataset:
     """Reads input for a model. `given.task` is one task for all rows, or the column that names them."""
-    options, tasks = _options(model.learnt_, given), getattr(model, "tasks_", None)
-    if tasks is None:
+    options = _options(model.learnt_, given)
+    if isinstance(model, DomainAdapter):
         return read(name, options)
+    tasks = model.tasks_
+    shares, known = model.shares_with_unknown_tasks(), f"the model knows {listing(tasks)}"
+
+    def all_of(task: str, data: Dataset) -> Dataset:
+        return dataclasses.replace(data, domain=repeated(task, len(data)))
+
     if given.task is not None and labels.positions(np.array([given.task]), tasks)[0] >= 0:
-        data = read(name, options)
-        return dataclasses.replace(data, domain=repeated(given.task, len(data)))
+        return all_of(given.task, read(name, options))
     try:
         data = read(name, dataclasses.replace(options, task=given.task or options.task))
     except UnknownColumn as error:
-        if given.task and error.role == "task":
-            raise InputError(
-                f"unknown task {given.task!r}: the model knows {listing(tasks)}, and {error}"
-            ) from error
-        raise
+        if not (given.task and error.role == "task"):
+            raise
+        if shares:
+            return all_of(given.task, read(name, options))
+        raise InputError(f"unknown task {given.task!r}: {error}; {known}{_ADVICE}") from error
     if given.task and data.options.task is None:
-        raise InputError(f"unknown task {given.task!r}; the model knows {listing(tasks)}")
+        if shares:
+            return all_of(given.task, data)
+        raise InputError(f"unknown task {given.task!r}; {known}{_ADVICE}")
     if len(tasks) == 1 and data.options.task is None:
-        return dataclasses.replace(data, domain=repeated(str(tasks[0]), len(data)))
+        return all_of(str(tasks[0]), data)
     tops = data.top_folders()  # unlabelled images lie at task/image
     if tops is not None and (labels.positions(data.domain, tasks) < 0).all():
         data = dataclasses.replace(data, domain=tops) if (labels.positions(tops, tasks) >= 0).any() else data
-    if (unknown := labels.positions(data.domain, tasks) < 0).any():
+    if not shares and (unknown := labels.positions(data.domain, tasks) < 0).any():
         row = int(unknown.argmax())
         where = (
             f"row {row + 1}" if data.options.task else "which does not name its task (give it with --task)"
         )
-        raise InputError(
-            f"unknown task {data.domain[row]!r} in {name}, {where}; the model knows {listing(tasks)}"
-        )
+        raise InputError(f"unknown task {data.domain[row]!r} in {name}, {where}; {known}{_ADVICE}")
     return data
+
+
+def _answer_columns(
+    target: Target, answers: np.ndarray, label: object, probabilities: bool
+) -> dict[str, np.ndarray]:
+    """For one label, which is None if there is no other."""
+    suffix, prefix = ("", "") if label is None else (f"({label})", f"{label}=")
+    columns = {f"prediction{suffix}": target.decide(answers)}
+    if isinstance(target, Classes):
+        columns[f"confidence{suffix}"] = answers[np.arange(len(answers)), target.choose(answers)]
+        if probabilities:
+            columns |= {f"p({prefix}{name})": p for name, p in zip(target.names, answers.T, strict=True)}
+    return columns
 
 
 def prediction_table(model: SavedEstimator, data: Dataset, probabilities: bool = False) -> pd.DataFrame:
     """A table's rows in their order, and images by path."""
-    data = data.by_path()
-    table = pd.DataFrame({} if data.path is None else {"path": data.path})
+    data, target = data.by_path(), model.learnt_.target
+    columns = {} if data.path is None else {"path": data.path}
     tasks = (data.domain,) if hasattr(model, "tasks_") else ()
     if tasks:
-        table["task"] = data.domain
+        columns["task"] = data.domain
     try:
-        if not hasattr(model, "predict_proba"):
-            return table.assign(prediction=model.predict(data.x, *tasks))
-        p = model.predict_proba(data.x, *tasks)
+        answers = getattr(model, "predict_proba", model.predict)(data.x, *tasks)
     except InputError as error:
         raise InputError(f"{data.origin}: {error}") from error
-    classes = model.classes_  # type: ignore[union-attr]
-    table = table.assign(prediction=classes[p.argmax(1)], confidence=p.max(1))
-    return (
-        pd.concat([table, pd.DataFrame(p, columns=[f"p({c})" for c in classes])], axis=1)
-        if probabilities
-        else table
-    )
+    if not isinstance(target, Several):
+        return pd.DataFrame(columns | _answer_columns(target, answers, None, probabilities))
+    by_label = answers if isinstance(answers, list) else target.split(answers)
+    for label, part, own in zip(target.names, target.parts, by_label, strict=True):
+        columns |= _answer_columns(part, own, label, probabilities)
+    return pd.DataFrame(columns)

@@ -11,7 +11,8 @@ from hgnn_jax.data.matrices import features_file
 from hgnn_jax.data.reading import read
 from hgnn_jax.data.record import Options
 from hgnn_jax.estimators import export as exporting
-from hgnn_jax.estimators.loading import load
+from hgnn_jax.estimators.adapter import DomainAdapter
+from hgnn_jax.estimators.loading import SavedEstimator, load
 from hgnn_jax.evaluation.tables import to_csv
 from hgnn_jax.workflows import inputs
 from hgnn_jax.workflows.predictions import prediction_table, read_for
@@ -36,13 +37,29 @@ class OutputFile(NamedTuple):
         write_atomically(output_path(self.path), content)
 
 
+class SavedModel(NamedTuple):
+    """A model's folder, and what the user has said about it since."""
+
+    folder: str
+    weights: str | None
+    unknown_task: str | None
+
+    def load(self) -> SavedEstimator:
+        model = load(self.folder, weights=self.weights)
+        if self.unknown_task is None:
+            return model
+        if isinstance(model, DomainAdapter):
+            raise InputError(f"{self.folder} holds an adapted model, so --unknown-task does not apply")
+        return model.set_params(unknown_task=self.unknown_task)
+
+
 def predict(
-    folder: str, weights: str | None, name: str, reading: Options, probabilities: bool, out: OutputFile | None
+    saved: SavedModel, name: str, reading: Options, probabilities: bool, out: OutputFile | None
 ) -> str:
     """Returns what to print: the predictions themselves, unless they went to `out`."""
     if out is not None:
         out.check()
-    model = load(folder, weights=weights)
+    model = saved.load()
     data = read_for(model, name, reading)
     text = to_csv(prediction_table(model, data, probabilities))
     if out is None:
@@ -51,12 +68,12 @@ def predict(
     return f"{len(data):,} predictions are in {out.path}"
 
 
-def export(folder: str, weights: str | None, out: OutputFile) -> str:
+def export(saved: SavedModel, out: OutputFile) -> str:
     """Returns what to print."""
     description = out._replace(path=f"{out.path}.json")
     out.check()
     description.check()
-    model = load(folder, weights=weights)
+    model = saved.load()
     out.write(bytes(exporting.export(model).serialize()))
     description.write(to_json(exporting.describe(model)))
     return f"The artefact is {out.path}; {description.path} describes its inputs and outputs"

@@ -1,0 +1,89 @@
+"""The range in which a column's values are believable, so that a few wild ones cost other rows nothing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_TAIL = 0.1  # the share of rows at each end that may be wild; those between are the bulk
+_REACH = 4  # in spans of the values believed so far: a wider gap than that leads to wild ones
+_FEWEST_GROUP_ROWS = 10  # for a group's own bulk to count, as that of a site with other units must
+_SAMPLE_ROWS = 2000  # about as many give a group's quantiles
+# How far past the believable values the bounds lie, in spans. A sentinel stays apart, but only just.
+_MARGIN, _MARGIN_IF_WILD = 1.0, 0.1
+
+
+class Range(NamedTuple):
+    """For each column."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    def widened(self, spans: float) -> "Range":
+        margin = spans * (self.high - self.low)
+        return Range(self.low - margin, self.high + margin)
+
+
+def extremes(x: np.ndarray) -> Range:
+    return Range(x.min(0).astype(float), x.max(0).astype(float))
+
+
+def _quantiles(x: np.ndarray) -> Range:
+    """Values that occur, taken towards the middle so that one wild row among a few does not count."""
+    sample = np.sort(x[:: 1 + len(x) // _SAMPLE_ROWS], axis=0).astype(float)
+    first = min(int(np.ceil(_TAIL * (len(sample) - 1))), max(len(sample) // 2 - 1, 0))
+    return Range(sample[first], sample[-1 - first])
+
+
+def _bulk(x: np.ndarray, members: list[np.ndarray]) -> Range:
+    low, high = _quantiles(x)
+    for rows in members:
+        if len(x) > len(rows) >= _FEWEST_GROUP_ROWS:
+            own = _quantiles(x[rows])
+            varies = own.low < own.high  # a site that sends only a sentinel is not believed
+            low, high = (
+                np.where(varies, np.minimum(low, own.low), low),
+                np.where(varies, np.maximum(high, own.high), high),
+            )
+    return Range(low, high)
+
+
+def _grown(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
+    """One column's bulk, with all the values that it can reach step by step."""
+    if low == high:  # mostly one value, such as zero: the others say what is usual
+        others = np.unique(values[values != low])
+        typical = others[np.argsort(np.abs(others - low))[(len(others) - 1) // 2]]
+        low, high = min(low, typical), max(high, typical)
+    while True:
+        reach = _REACH * (high - low)
+        near = values[(low - reach <= values) & (values <= high + reach)]
+        if (near.min(), near.max()) == (low, high):
+            return low, high
+        low, high = near.min(), near.max()
+
+
+def believable(x: np.ndarray, members: list[np.ndarray]) -> Range:
+    """Each column's extremes, less any wild values. `members` are each task's or domain's rows."""
+    bulk, (low, high) = _bulk(x, members), extremes(x)
+    with np.errstate(over="ignore"):
+        reach = bulk.widened(_REACH)
+        for i in np.flatnonzero((low < reach.low) | (high > reach.high)):
+            low[i], high[i] = _grown(x[:, i].astype(float), bulk.low[i], bulk.high[i])
+    return Range(low, high)
+
+
+def column_bounds(sane: Range, seen: Range) -> Range:
+    """For columns in their own units. A constant column's bounds are its value, so it is ignored."""
+    loose, tight = sane.widened(_MARGIN), sane.widened(_MARGIN_IF_WILD)
+    return Range(
+        np.where(seen.low < sane.low, tight.low, loose.low),
+        np.where(seen.high > sane.high, tight.high, loose.high),
+    )
+
+
+def shared_bounds(sane: Range, seen: Range) -> Range:
+    """For columns that share a unit, which any of them may fill. Counts stay counts."""
+    whole = Range(sane.low.min(), sane.high.max())
+    loose, is_constant = whole.widened(_MARGIN), seen.low == seen.high
+    low = whole.low if seen.low.min() < loose.low else loose.low
+    high = whole.high if seen.high.max() > loose.high else loose.high
+    return Range(np.where(is_constant, seen.low, low), np.where(is_constant, seen.high, high))
