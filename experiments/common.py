@@ -40,10 +40,10 @@ class Run(NamedTuple):
         return options.estimator_settings(self.args, AdaptationSettings)
 
 
-def base_parser(name: str, description: str | None) -> argparse.ArgumentParser:
+def base_parser(name: str, description: str | None, seeds: int = 5) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"python -m experiments.{name}", description=description)
     parser.set_defaults(experiment=name)
-    parser.add_argument("--seeds", type=options.count, default=5, help="default: 5")
+    parser.add_argument("--seeds", type=options.count, default=seeds, help=f"default: {seeds}")
     parser.add_argument("--out", metavar="DIR", help="default: a folder in results/ named after the settings")
     options.add_running(parser)
     return parser

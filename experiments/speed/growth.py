@@ -18,6 +18,8 @@ CASES: dict[str, tuple[str, int, list[int]]] = {
     "auto, a task of 100,000 rows": ("auto", 256, [100_000]),
     "HGNN, a task of 10,000 rows and 100 of 30": ("hgnn", 32, [10_000] + [30] * 100),
     "HGNN, 11 tasks of 10,000 rows": ("hgnn", 32, [10_000] * 11),
+    "table, 1,000,000 rows of 30 columns": ("table", 30, [50_000] * 20),
+    "table, 2,000 tasks of 50 rows": ("table", 30, [50] * 2000),
 }
 
 
@@ -28,6 +30,12 @@ def _run_here(name: str) -> dict[str, float]:
     if method == "rada":
         adapter = DomainAdapter("rada", steps=200)
         taken = seconds(lambda: adapter.fit(x[: sizes[0]], y[: sizes[0]], x[sizes[0] :]).predict(x))
+    elif method == "table":  # it stops by itself, and soon if there is nothing to learn
+        signal = (
+            np.sin(2 * x[:, :10] * x[:, 10:20]).sum(1) + x[:, 20] + rng.standard_normal(len(sizes))[group]
+        )
+        y = np.digitize(signal + rng.standard_normal(len(group)), [-1, 1])
+        taken = seconds(lambda: MultiTaskClassifier().fit(x, y, group).predict(x[:10_000], group[:10_000]))
     else:
         model = MultiTaskClassifier(augment=method, steps=50)
         taken = seconds(lambda: model.fit(x, y, group).predict(x, group))

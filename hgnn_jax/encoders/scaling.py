@@ -32,6 +32,8 @@ _CLEARLY_WORSE = 2.5
 # Deep features, pixels and counts of words are so many columns in one unit, or more than any table has.
 _FEWEST_FEATURES = 100
 _MOST_TABLE_COLUMNS = 2000
+_LEAST_ZERO_SHARE, _MOST_RATINGS = 0.25, 11  # fewer such columns will do, if they are intensities
+_SAMPLE_ROWS = 5000
 
 _BLOCK_CELLS = 200_000  # converted to float64 at a time
 _LARGEST = 1e15  # whose square still fits float32, with room for sums
@@ -170,10 +172,20 @@ def _are_alike(x: np.ndarray, sane: bounds.Range) -> bool:
 
 def are_features(x: np.ndarray) -> bool:
     """Whether these are the likes of deep features, pixels or counts of words, and no table's columns."""
-    if not _FEWEST_FEATURES <= x.shape[1] <= _MOST_TABLE_COLUMNS:
+    if not _FEWEST_LIKE_COLUMNS <= x.shape[1] <= _MOST_TABLE_COLUMNS:
         return x.shape[1] > _MOST_TABLE_COLUMNS
-    numbers = x[:, ~_is_indicator(x)]
-    return numbers.shape[1] >= _FEWEST_FEATURES and _are_alike(numbers, bounds.believable(numbers, []))
+    sample = x[:: 1 + len(x) // _SAMPLE_ROWS]
+    numbers = sample[:, ~_is_indicator(sample)]
+    if numbers.shape[1] < _FEWEST_FEATURES and not _are_intensities(numbers):
+        return False
+    return _are_alike(numbers, bounds.believable(numbers, []))
+
+
+def _are_intensities(x: np.ndarray) -> bool:
+    """Never negative and often zero, as pixels are; and on a finer scale than a questionnaire's."""
+    if x.shape[1] < _FEWEST_LIKE_COLUMNS:
+        return False
+    return bool(x.min() == 0 and (x == 0).mean() >= _LEAST_ZERO_SHARE and len(np.unique(x)) > _MOST_RATINGS)
 
 
 def fit_scaling(

@@ -1,7 +1,7 @@
 """A linear mixed model: shared weights, and for each task an intercept and slopes that are drawn to zero.
 
 Each of the three has a Gaussian prior, so a task's own effects shrink the more, the fewer rows it has.
-The priors' strengths are chosen by the held-out folds.
+The held-out folds choose the priors' strengths, and whether to cut the columns' long tails.
 """
 
 from typing import NamedTuple
@@ -15,10 +15,13 @@ from jax import Array
 from hgnn_jax.methods.models import Model
 from hgnn_jax.methods.tables.folds import Folded, Member, answers_of, losses_of
 
+_START = 10.0  # a prior worth about ten rows
 _STRIDE = 4.0  # the factor between the penalties that are tried
 _MOST_STRIDES = 6
 _LEAST_GAIN = 2e-4  # of the held-out loss, for a stride to be taken
 _ITERATIONS = 30  # of L-BFGS, which starts from the last solution and is preconditioned
+_TAIL = 4.0  # in deviations from the mean
+_INDICATOR_SCALE = 0.5  # an indicator's step then counts as one deviation of a number
 # Bounds on the cost.
 _MOST_ROWS, _MOST_CELLS, _MOST_ANSWERS = 100_000, 20_000_000, 2_000_000
 _MOST_SLOPES = 1_000_000
@@ -27,11 +30,14 @@ _MOST_SLOPES = 1_000_000
 class MixedModel(Model, saved_as="mixed_model"):
     """The last task is the unknown one, whose own effects are zero."""
 
+    low: np.ndarray  # [columns]: each is first kept within these
+    high: np.ndarray
     kernel: np.ndarray  # [columns, outputs]
     intercepts: np.ndarray  # [tasks + 1, outputs], the shared one included
     slopes: np.ndarray | None  # [tasks + 1, columns, outputs]
 
     def outputs(self, x: Array, group: Array) -> Array:
+        x = jnp.clip(x, self.low[None], self.high[None])
         shared = x @ self.kernel + jnp.asarray(self.intercepts)[group]
         if self.slopes is None:
             return shared
@@ -64,7 +70,7 @@ class Solution(NamedTuple):
 class Design:
     """The rows, sorted by task and turned to their principal axes, which leaves the priors as they are."""
 
-    def __init__(self, data: Folded):
+    def __init__(self, data: Folded, cuts_tails: bool):
         most = min(_MOST_ROWS, _MOST_CELLS // data.x.shape[1], _MOST_ANSWERS // (data.labels * data.width))
         rows = np.union1d(data.some_of(np.arange(len(data.x)), most), data.judged)
         self.rows = rows[np.argsort(data.group[rows], kind="stable")]
@@ -74,10 +80,18 @@ class Design:
         self.membership = scipy.sparse.csr_array(
             (np.ones(len(rows), np.float32), np.arange(len(rows)), np.append(0, ends))
         )
-        self.centre = data.x[self.rows].mean(0)
-        centred = data.x[self.rows] - self.centre
-        spread = np.maximum(centred.std(0), 1)  # which matters only if the user has turned scaling off
-        centred /= spread
+        x = data.x[self.rows]
+        is_indicator = ((x == x.min(0)) | (x == x.max(0))).all(0)
+        reach = np.where(~is_indicator & cuts_tails, _TAIL * x.std(0), np.inf)
+        self.low, self.high = x.mean(0) - reach, x.mean(0) + reach
+        self.is_cut = bool(((x < self.low) | (x > self.high)).any())
+        x = x.clip(self.low, self.high)
+        # The deviation matters only if the user has turned scaling off.
+        self.centre, spread = (
+            x.mean(0),
+            np.where(is_indicator, 1 / _INDICATOR_SCALE, 1) * np.maximum(x.std(0), 1),
+        )
+        centred = ((x - self.centre) / spread).astype(np.float32)
         squares, axes = np.linalg.eigh((centred.T @ centred).astype(float))
         self.squares, self.x = np.maximum(squares, 0), centred @ axes.astype(np.float32)
         self.axes = axes / spread[:, None]
@@ -162,25 +176,32 @@ def _tuned(design: Design, best: Solution, name: str) -> Solution:
     return best
 
 
-def _search(design: Design, data: Folded) -> Solution:
+def _shared_first(design: Design, data: Folded) -> Solution:
     columns, outputs = data.x.shape[1], data.rounds * data.labels * data.width
     shapes = (1,), (columns,), (data.tasks,), (0, columns)
     zeros = Effects(*(np.zeros((*shape, outputs), np.float32) for shape in shapes))
-    # To start with, the priors are worth about ten rows.
-    best = _tuned(design, design.solve(Penalties(10.0, 10.0, np.inf), zeros), "kernel")
+    return _tuned(design, design.solve(Penalties(_START, _START, np.inf), zeros), "kernel")
+
+
+def _with_tasks(design: Design, data: Folded, best: Solution) -> Solution:
+    columns, outputs = best.effects.kernel.shape
     if data.tasks == 1:
         return best
     best = _tuned(design, best, "intercepts")
     if data.tasks * columns * outputs > _MOST_SLOPES:
         return best
     sloped = best.effects._replace(slopes=np.zeros((data.tasks, columns, outputs), np.float32))
-    tried = design.solve(best.penalties._replace(slopes=_STRIDE * max(best.penalties.kernel, 10.0)), sloped)
+    tried = design.solve(best.penalties._replace(slopes=_STRIDE * max(best.penalties.kernel, _START)), sloped)
     return min(best, _tuned(design, tried, "slopes"), key=lambda solution: solution.loss)
 
 
 def fit_mixed(data: Folded) -> Member:
-    design = Design(data)
-    effects = _search(design, data).effects
+    cut = Design(data, cuts_tails=True)
+    designs = [Design(data, cuts_tails=False), *([cut] if cut.is_cut else [])]
+    design, shared = min(
+        ((each, _shared_first(each, data)) for each in designs), key=lambda pair: pair[1].loss
+    )
+    effects = _with_tasks(design, data, shared).effects
     by_row = np.argsort(design.rows)
     places = by_row[np.searchsorted(design.rows[by_row], data.judged)]
     held_out = design.outputs(effects)[places, data.fold[data.judged]]
@@ -196,4 +217,7 @@ def fit_mixed(data: Folded) -> Member:
     if mean.slopes.size:
         slopes = np.pad(design.axes @ mean.slopes, [(0, 1), (0, 0), (0, 0)]).astype(np.float32)
         intercepts -= design.centre @ slopes
-    return Member(MixedModel(kernel.astype(np.float32), intercepts.astype(np.float32), slopes), held_out)
+    low, high, kernel, intercepts = (
+        a.astype(np.float32) for a in (design.low, design.high, kernel, intercepts)
+    )
+    return Member(MixedModel(low, high, kernel, intercepts, slopes), held_out)

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 from flax.linen.initializers import constant, zeros
 from jax import Array
 
+from hgnn_jax.methods.tables.folds import Numbers
+
 # Saved models depend on these. They were chosen on the development tables of docs/defaults.md.
 _CLIP = 3.0  # in interquartile ranges
 _WAVES = 4  # for each number
@@ -26,9 +28,9 @@ _MOST_FREQUENCY = 0.5  # at the start, in turns to the interquartile range
 Drop = Callable[[Array, int], Array]  # dropout on a layer's values, given the layer's number
 
 
-def smooth_clip(z: Array) -> Array:
+def smooth_clip(z: Numbers) -> Numbers:
     """`z / sqrt(1 + (z / 3)²)`: nearly `z` around 0, and never past ±3."""
-    return z / jnp.sqrt(1 + (z / _CLIP) ** 2)
+    return z / z.__array_namespace__().sqrt(1 + (z / _CLIP) ** 2)
 
 
 def wave(turns: Array) -> Array:
