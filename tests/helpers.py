@@ -17,6 +17,7 @@ from PIL import Image
 from hgnn_jax.training import Sampler, checkpoints, runtime
 
 ROOT = Path(__file__).parent.parent
+SMALL = {"steps": 100, "hidden": 16, "learning_rate": 0.02}  # the same everywhere, to share compilations
 
 
 def blobs(rows=120, columns=6, classes=3, groups=2, seed=0, shift=0.5):

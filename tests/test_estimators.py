@@ -12,11 +12,10 @@ from hgnn_jax import multitask as mt
 from hgnn_jax.data import labels
 from hgnn_jax.encoders.columns import Columns
 from hgnn_jax.encoders.scaling import fit_scaling
-from tests.helpers import assert_trees_close, blobs, slow, table
+from tests.helpers import SMALL, assert_trees_close, blobs, slow, table
 
 X, Y, TASK = blobs()
 NEW = blobs(seed=1)[0]
-SMALL = {"steps": 100, "hidden": 16, "learning_rate": 0.02}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Every experiment runs, on tiny data in the real layouts. Also the TFDS builders and reader."""
 
+import importlib.util
 import os
 import runpy
 import struct
@@ -14,15 +15,16 @@ from pyarrow import parquet
 
 from hgnn_jax.data.reading import read
 from hgnn_jax.evaluation import plots
-from tests.helpers import blobs, write_images
+from tests.conftest import unavailable
+from tests.helpers import blobs, table, write_images
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def experiment(tmp_path, monkeypatch):
-    def run(name, *arguments):
-        arguments = [name, "--steps", 20, "--seeds", 1, "--out", tmp_path / "out", *arguments]
+    def run(name, *arguments, steps=("--steps", 20)):
+        arguments = [name, *steps, "--seeds", 1, "--out", tmp_path / "out", *arguments]
         monkeypatch.setattr(sys, "argv", list(map(str, arguments)))
         with pytest.raises(SystemExit) as stopped:
             runpy.run_module(f"experiments.{name}", run_name="__main__")
@@ -178,3 +180,32 @@ def test_tfrecord_shards_need_no_tensorflow(tmp_path):
         b"".join(struct.pack("<Q", len(r)) + b"crc1" + r + b"crc2" for r in (b"one", b"second"))
     )
     assert list(_records(shard)) == [b"one", b"second"]
+
+
+@pytest.fixture
+def grouped(tmp_path, monkeypatch):
+    monkeypatch.setattr("hgnn_jax.methods.tables.bagging._STEPS", 100)
+    frame = table().rename(columns={"site": "group"})
+    (tmp_path / "tables").mkdir()
+    frame.rename(columns={"outcome": "label"}).to_csv(tmp_path / "tables" / "classes.csv.gz", index=False)
+    several = frame.assign(label_a=2 * frame.a, label_c=frame.c.where(frame.index % 5 > 0)).drop(
+        columns="group"
+    )
+    several.to_csv(tmp_path / "tables" / "several.csv", index=False)
+    frame.to_csv(tmp_path / "tables" / "unlabelled.csv", index=False)
+    return tmp_path / "tables"
+
+
+def test_tables_against_catboost(experiment, grouped):
+    if importlib.util.find_spec("catboost") is None:
+        unavailable("CatBoost, from the bench extra, is not installed")
+    results, report = experiment("tables", "--data", grouped, "--sizes", 60, "--new-task", steps=())
+    errors = results[results.metric == "error"].pivot(index="task", columns="method", values="value")
+    assert list(errors.index) == ["classes, 60 rows", "classes, new task", "several, several labels"]
+    assert list(errors) == ["CatBoost", "auto", "linear"] and errors.max(axis=None) < 0.5
+    assert f"{errors.auto.iloc[0] / errors.CatBoost.iloc[0]:.3f}" in report
+
+
+def test_the_table_ablation(experiment, grouped):
+    results, report = experiment("table_ablation", "--data", grouped, "--sizes", 60, steps=())
+    assert results.method.nunique() == 10 and results.value.max() < 0.5 and "pooled, with attention" in report

@@ -60,7 +60,7 @@ class Equations(chex.TestCase):
 
 def test_prototypes_join_the_network_with_less_weight_as_rows_grow():
     x, y, task = blobs(60)
-    model = MultiTaskClassifier(steps=100, hidden=16).fit(x, y, task)
+    model = MultiTaskClassifier(augment="prototype", steps=100, hidden=16).fit(x, y, task)
     (network, embeddings), scaled = model.learnt_.model.members, model.learnt_.encode(x)
     logits = network.outputs(scaled, task) + 10 * 6 / 66 * embeddings.outputs(scaled, task)
     np.testing.assert_allclose(model.predict_proba(x, task), softmax(logits, axis=1), atol=1e-5)

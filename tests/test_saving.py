@@ -46,13 +46,20 @@ def test_models_of_every_format_version_open_and_save_again(folder, tmp_path):
         assert (again.recipe_, again.get_params()) == (model.recipe_, model.get_params())
 
 
+def test_a_version_3_model_keeps_its_labels_its_rule_and_its_unknown_task():
+    expected = json.loads((FIXTURES / "v3" / "decisions.json").read_text())
+    for name, decisions in expected.items():
+        assert load(FIXTURES / "v3" / name).predict(make.WILD, "new").tolist() == decisions
+
+
 def test_a_version_1_model_opens_whole():
     folder = FIXTURES / "v1" / "hgnn"
     index, model = json.loads((folder / "model.json").read_text()), load(folder)
     stored = load_arrays(folder / "arrays", index["arrays"])
     kept = [leaf.tobytes() for leaf in jax.tree.leaves(model.learnt_)]
     assert len(stored) == 25 and all(array.tobytes() in kept for array in stored.values())
-    assert model.recipe_ == index["recipe"] and model.get_params() == index["settings"] | {"encoder": None}
+    since = {"encoder": None, "class_weight": None, "metric": "accuracy", "unknown_task": "error"}
+    assert model.recipe_ == index["recipe"] and model.get_params() == index["settings"] | since
     for name in ("task_attention", "task_embeddings", "class_attention", "class_embeddings"):
         np.testing.assert_array_equal(getattr(model, f"{name}_"), stored[f"predictor/{name}"])
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.parts import static
 from hgnn_jax.data import labels
-from hgnn_jax.encoders.targets import Classes, Outputs, Target
+from hgnn_jax.encoders.targets import Classes, Outputs, Target, Values
 
 
 class Several(Target, saved_as="several"):
@@ -33,11 +33,11 @@ class Several(Target, saved_as="several"):
                 raise InputError(f"label {name!r} is empty in every row")
             groups, own_group = np.unique(group[known], return_inverse=True)
             try:
-                # With the gaps filled, a message names the right row.
-                part.fit(column.astype(object).where(known, column[known].iloc[0]), np.zeros_like(group))
+                if issubclass(part, Values):  # on the whole column, so that a message names the right row
+                    labels.as_values(column.astype(object).where(known, 0), len(column))
+                target, coded[known, i] = part.fit(column[known], own_group)
             except InputError as error:
                 raise InputError(f"label {name!r}: {error}") from error
-            target, coded[known, i] = part.fit(column[known], own_group)
             parts.append(target.among(groups, int(group.max()) + 1))
         return cls(np.array(list(y.columns.to_flat_index().map(_plain)), object), tuple(parts)), coded
 

@@ -11,8 +11,6 @@ from jax import Array
 from hgnn_jax.core.parts import static
 from hgnn_jax.methods.models import Model
 
-# An exported model scales its input in float32. A value on a threshold must go the same way there.
-_ROUNDING = 1e-5
 LEAST_SHARE = 1e-3  # of a class, in a forest's answer
 
 
@@ -76,7 +74,7 @@ def plant(sums: Sequence[Sequence[Tree]], codes: np.ndarray, are_shares: bool = 
         codes.astype(np.float32),
         roots,
         np.where(is_leaf, 0, feature).astype(np.int32),
-        (threshold + _ROUNDING * (1 + np.abs(threshold))).astype(np.float32),
+        threshold.astype(np.float32),
         children.astype(np.int32),
         value.astype(np.float32),
         max(tree.depth for tree in trees),

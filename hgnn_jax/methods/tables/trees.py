@@ -31,6 +31,9 @@ _BOOSTED_TREES, _RATE, _MOST_RATE = 400, 0.1, 0.3  # in a fold; classes divide t
 _LEAVES, _LEAVES_FOR_MANY_ROWS = 16, 63
 _RANDOMISED_TREES = 24  # in a fold
 _ABSENT_LOGIT = -8.0  # of a class that a fold's training rows lack
+# A boosted tree's threshold may be a value that occurs, which must go the same way in an exported model,
+# whose scaling is in float32.
+_ROUNDING = 1e-5
 # Bounds on the cost, and on a saved model's size.
 MOST_BOOSTED_CLASSES = 20
 _MANY_ROWS = 20_000  # with fewer, threads cost more than they save
@@ -103,6 +106,7 @@ def _boosted(train: Rows, held: Rows, data: Folded, seed: int) -> Grown | None:
 def _from_nodes(nodes: np.ndarray) -> Tree:
     children = np.column_stack([nodes["left"], nodes["right"]])
     feature, threshold, value = nodes["feature_idx"], nodes["num_threshold"], nodes["value"][:, None]
+    threshold = threshold + _ROUNDING * (1 + np.abs(threshold))
     return Tree(feature, threshold, children, nodes["is_leaf"] > 0, value, int(nodes["depth"].max()))
 
 
