@@ -14,6 +14,7 @@ from hgnn_jax.data.labels import positions
 from hgnn_jax.encoders import Classes, Values
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.estimators.posing import Labelled, pose_multitask
+from hgnn_jax.evaluation.tables import spread_note
 from hgnn_jax.methods import MultiTaskSettings, Trainer
 from hgnn_jax.methods.models import outputs_of
 from hgnn_jax.methods.tables.bagging import Bagging, resolve
@@ -74,7 +75,7 @@ def command(args: argparse.Namespace) -> None:
     with common.output(args, table_cases.fingerprint(tables)) as (study, report, results):
         results.append(scores(study.run(fits, spread=False)))
         report.heading(f"Error over that of {WHOLE}, geometric mean over the tables")
-        report.text(f"± is the deviation over {args.seeds} splits. Above 1 is worse.")
+        report.text(f"{spread_note(args.seeds)}. Above 1 is worse.")
         report.table(table_cases.mean_ratios(results[0], WHOLE))
 
 

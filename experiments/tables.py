@@ -22,6 +22,7 @@ from experiments.table_cases import Case, Table
 from hgnn_jax import MultiTaskClassifier, MultiTaskRegressor
 from hgnn_jax.cli import running
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.evaluation.tables import spread_note
 from hgnn_jax.workflows.report import Report
 from hgnn_jax.workflows.study import Fit, Result, scores
 
@@ -98,7 +99,7 @@ def _cases(tables: list[Table], args: argparse.Namespace, seed: int) -> Iterator
 
 def describe(report: Report, table: pd.DataFrame, seeds: int) -> None:
     report.heading("Error over CatBoost's, geometric mean over the tables")
-    report.text(f"Root Brier score or RMSE; ± is the deviation over {seeds} splits. Below 1 is better.")
+    report.text(f"{spread_note(seeds)}. The error is the root Brier score, or the RMSE.")
     report.table(table_cases.mean_ratios(table, CATBOOST))
     errors = table[table.metric == "error"].pivot_table("value", ["task", "seed"], "method", sort=False)
     ratios = errors.div(errors[CATBOOST], axis=0).assign(**{CATBOOST: errors[CATBOOST]})

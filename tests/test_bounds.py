@@ -57,6 +57,12 @@ def test_a_small_site_in_other_units_is_not_wild():
     assert len(np.unique(scaling.transform(x[:15]))) == 15
 
 
+def test_sentinels_that_gather_in_one_small_task_are_still_wild():
+    x = np.random.default_rng(0).normal(size=(500, 1))
+    x[:3] = -9999
+    assert fit_scaling(x, "auto", members=np.split(np.arange(500), 50)).low[0] > -5
+
+
 def test_later_values_are_bounded_or_ignored_with_a_note(caplog):
     frame = pd.DataFrame(
         {"clock": 1.7e9 + np.arange(100), "fixed": 0, "remark": np.nan, "fine": np.arange(100)}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _TAIL = 0.1  # the share of rows at each end that may be wild; those between are the bulk
+_GROUP_TAIL = 0.4  # only the middle of a group counts: among many small ones, some have several wild rows
 _REACH = 4  # in spans of the values believed so far: a wider gap than that leads to wild ones
 _FEWEST_GROUP_ROWS = 10  # for a group's own bulk to count, as that of a site with other units must
 _SAMPLE_ROWS = 2000  # about as many give a group's quantiles
@@ -27,23 +28,21 @@ def extremes(x: np.ndarray) -> Range:
     return Range(x.min(0).astype(float), x.max(0).astype(float))
 
 
-def _quantiles(x: np.ndarray) -> Range:
-    """Values that occur, taken towards the middle so that one wild row among a few does not count."""
+def _middle(x: np.ndarray, tail: float) -> Range:
+    """The extremes without that share of the rows at each end, rounded up."""
     sample = np.sort(x[:: 1 + len(x) // _SAMPLE_ROWS], axis=0).astype(float)
-    first = min(int(np.ceil(_TAIL * (len(sample) - 1))), max(len(sample) // 2 - 1, 0))
+    first = min(int(np.ceil(tail * (len(sample) - 1))), max(len(sample) // 2 - 1, 0))
     return Range(sample[first], sample[-1 - first])
 
 
 def _bulk(x: np.ndarray, members: list[np.ndarray]) -> Range:
-    low, high = _quantiles(x)
+    low, high = _middle(x, _TAIL)
     for rows in members:
         if len(x) > len(rows) >= _FEWEST_GROUP_ROWS:
-            own = _quantiles(x[rows])
+            own = _middle(x[rows], _GROUP_TAIL)
             varies = own.low < own.high  # a site that sends only a sentinel is not believed
-            low, high = (
-                np.where(varies, np.minimum(low, own.low), low),
-                np.where(varies, np.maximum(high, own.high), high),
-            )
+            low = np.where(varies, np.minimum(low, own.low), low)
+            high = np.where(varies, np.maximum(high, own.high), high)
     return Range(low, high)
 
 

@@ -8,6 +8,7 @@ from hgnn_jax.training.job import Job
 from hgnn_jax.training.loop import Trained, train
 from hgnn_jax.training.optimisers import Optimiser
 from hgnn_jax.training.placement import runtime
+from hgnn_jax.training.stopping import Stopping
 
 __all__ = [
     "AXIS",
@@ -18,6 +19,7 @@ __all__ = [
     "Objective",
     "Optimiser",
     "Sampler",
+    "Stopping",
     "StreamSource",
     "Trained",
     "masked_mean",

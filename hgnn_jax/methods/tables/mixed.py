@@ -87,10 +87,8 @@ class Design:
         self.is_cut = bool(((x < self.low) | (x > self.high)).any())
         x = x.clip(self.low, self.high)
         # The deviation matters only if the user has turned scaling off.
-        self.centre, spread = (
-            x.mean(0),
-            np.where(is_indicator, 1 / _INDICATOR_SCALE, 1) * np.maximum(x.std(0), 1),
-        )
+        spread = np.where(is_indicator, 1 / _INDICATOR_SCALE, 1) * np.maximum(x.std(0), 1)
+        self.centre = x.mean(0)
         centred = ((x - self.centre) / spread).astype(np.float32)
         squares, axes = np.linalg.eigh((centred.T @ centred).astype(float))
         self.squares, self.x = np.maximum(squares, 0), centred @ axes.astype(np.float32)

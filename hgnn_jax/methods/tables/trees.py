@@ -163,10 +163,8 @@ def _fit(data: Folded, grow: Grow, most_rows: int, in_one_sum: bool) -> Member:
     all_codes: list[np.ndarray] = []
     all_sums: list[list[Tree]] = []
     for label in range(data.labels):
-        known, sums = (
-            data.weight[:, label] > 0,
-            [list[Tree]() for _ in range(1 if in_one_sum else data.width)],
-        )
+        known = data.weight[:, label] > 0
+        sums = [list[Tree]() for _ in range(1 if in_one_sum else data.width)]
         for fold in range(data.rounds):
             train = data.some_of(np.flatnonzero(known & (data.fold != fold)), most_rows)
             places = np.flatnonzero(known[data.judged] & (data.fold[data.judged] == fold))
