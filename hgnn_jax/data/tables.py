@@ -117,6 +117,13 @@ def _weights(column: pd.Series, place: Callable[[int], str]) -> np.ndarray:
     return values
 
 
+def _ends_in_totals(x: pd.DataFrame) -> bool:
+    """Whether, in at least half the columns of numbers, the last cell is the sum of three or more above it."""
+    columns = (cells.to_numpy(float, na_value=0) for _, cells in x.select_dtypes("number").items())
+    are_sums = [(v[:-1] > 0).sum() >= 3 and np.isclose(v[-1], v[:-1].sum()) for v in columns]
+    return any(are_sums) and 2 * sum(are_sums) >= len(are_sums)
+
+
 def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarray | None = None) -> Dataset:
     """Takes a table apart by the `roles` that `assign_roles` returned."""
 
@@ -138,6 +145,8 @@ def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarra
     for name in frame.select_dtypes("floating").columns.difference(roles.ignore):
         if (infinite := np.isinf(frame[name].to_numpy(float, na_value=np.nan))).any():
             raise InputError(f"{place(int(infinite.argmax()), name)}: the value is infinite")
+    if _ends_in_totals(x):
+        log.warning("%s: the last row is read as data, but looks like totals; if so, remove it", path)
     y = None if roles.label is None else identifiers(roles.label, roles.labelled)
     if roles.labels and roles.labelled:
         y = np.stack([identifiers(name, required=False) for name in roles.labels], axis=1)
