@@ -35,7 +35,7 @@ def _result(case: Case, seed: int, checkpoints: epath.Path) -> Result:
         EncoderSettings(), target_type, case.inputs(case.train), labelled, mixed_units=True
     )
     problem, (data, recoding) = posed.problem, folded(posed.problem, seed)
-    recipe = resolve(MultiTaskSettings(), len(data.x))
+    recipe = resolve(MultiTaskSettings(), data)
     networks = {
         "free embedding": Bagging(data, recipe),
         "pooled": Pooling(with_labels(data), recipe),

@@ -32,7 +32,7 @@ def data_of(width, rows=150, labels=1, tasks=3, seed=0):
 
 
 def bagging_of(data):
-    return Bagging(data, resolve(MultiTaskClassifier(hidden=5, dropout=0), len(data.x)))
+    return Bagging(data, resolve(MultiTaskClassifier(hidden=5, dropout=0), data))
 
 
 def network_by_loops(p, table, row, task):

@@ -118,7 +118,7 @@ def _weights(column: pd.Series, place: Callable[[int], str]) -> np.ndarray:
 
 
 def _ends_in_totals(x: pd.DataFrame) -> bool:
-    """Whether, in at least half the columns of numbers, the last cell is the sum of three or more above it."""
+    """Whether in half the columns of numbers, or more, the last cell is the sum of three or more others."""
     columns = (cells.to_numpy(float, na_value=0) for _, cells in x.select_dtypes("number").items())
     are_sums = [(v[:-1] > 0).sum() >= 3 and np.isclose(v[-1], v[:-1].sum()) for v in columns]
     return any(are_sums) and 2 * sum(are_sums) >= len(are_sums)

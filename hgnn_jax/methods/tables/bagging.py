@@ -28,16 +28,19 @@ from hgnn_jax.training.optimisers import Optimiser
 from hgnn_jax.training.placement import local_devices
 from hgnn_jax.training.stopping import Stopping
 
-# Chosen on the development tables of docs/defaults.md.
+# Chosen on the development tables of docs/defaults.md, and on SARCOS.
 _MOST_WIDTH = 128
 _RATE, _WEIGHT_DECAY, _SECOND_DECAY, _WARM_UP_STEPS = 0.005, 0.05, 0.95, 50
 _DROPOUT = 0.1
-_ROWS_FOR_HALF_TRUST = 10
+_MOST_ROWS_OF_VALUES_WITH_DROPOUT = 2000  # with more, its noise is what limits a close fit
+_ROWS_FOR_HALF_TRUST, _ROWS_FOR_HALF_GAINS = 10, 500
 _SPARSITY = 0.5  # against the loss summed over the rows, so it fades as they grow
 _STEPS, _REVIEW_STEPS, _PATIENCE_REVIEWS, _FOLD_ROWS = 2000, 25, 8, 32
-_DOUBLINGS_AT_ROWS = (20_000, 200_000)  # each doubles the steps, those between reviews, and the batch
+_MORE_STEPS_AT_ROWS = (5000, 200_000)  # each doubles the most steps
+_LARGER_BATCH_AT_ROWS = (20_000, 200_000)  # each doubles the batch, and the steps between reviews
 # Bounds on the cost.
 _MOST_NUMBERS = 128  # that get embeddings
+_TASKS_WITH_GAINS = 31
 _SAMPLE_ROWS = 20_000  # give the quartiles
 _MOST_REVIEWED_ROWS = 4096  # of a fold
 # Shapes are rounded up to these, so that tables of like size share a compilation.
@@ -57,14 +60,16 @@ class Recipe:
     patience: int | None  # None if the user has said how many steps to take
 
 
-def resolve(settings: MultiTaskSettings, rows: int) -> Recipe:
-    factor = 2 ** sum(rows > many for many in _DOUBLINGS_AT_ROWS)
+def resolve(settings: MultiTaskSettings, data: Folded) -> Recipe:
+    rows = len(data.x)
+    factor = 2 ** sum(rows > many for many in _LARGER_BATCH_AT_ROWS)
+    dropout = 0.0 if data.width == 1 and rows > _MOST_ROWS_OF_VALUES_WITH_DROPOUT else _DROPOUT
     return Recipe(
         hidden=min(settings.hidden, _MOST_WIDTH),
-        steps=settings.steps or factor * _STEPS,
+        steps=settings.steps or _STEPS * 2 ** sum(rows > many for many in _MORE_STEPS_AT_ROWS),
         batch_size=settings.batch_size or factor * _FOLD_ROWS,
         learning_rate=_RATE if settings.learning_rate is None else settings.learning_rate,
-        dropout=_DROPOUT if settings.dropout is None else settings.dropout,
+        dropout=dropout if settings.dropout is None else settings.dropout,
         review_steps=factor * _REVIEW_STEPS,
         patience=None if settings.steps else factor * _REVIEW_STEPS * _PATIENCE_REVIEWS,
     )
@@ -130,16 +135,19 @@ class Bagging:
         numbers = np.flatnonzero(distinct > 2)[:_MOST_NUMBERS]
         slots = _NUMBER_BLOCK * max(1, math.ceil(len(numbers) / _NUMBER_BLOCK))
         counts = pad_rows(np.bincount(self.data.group), bucket(max(self.data.tasks + 1, _FEWEST_TASKS)))
+        rank = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _TASKS_WITH_GAINS)
+        largest = np.append(-np.sort(-counts)[:_TASKS_WITH_GAINS], 0)
         facts = {
             "centre": centre,
             "inverse_spread": 1 / np.where(spread > 0, spread, np.inf),
             "is_number": np.arange(slots) < len(numbers),
             "trust": counts / (counts + _ROWS_FOR_HALF_TRUST),
+            "rank_trust": largest / (largest + _ROWS_FOR_HALF_GAINS),
             "base": self.data.base_outputs().ravel(),
             "sparsity": np.array(_SPARSITY / len(self.x)),
         }
         table = {name: values.astype(np.float32) for name, values in facts.items()}
-        table["numbers"] = pad_rows(numbers, slots).astype(np.int32)
+        table |= {"numbers": pad_rows(numbers, slots).astype(np.int32), "rank": rank.astype(np.int32)}
         return {name: np.stack([values] * FOLDS) for name, values in table.items()}
 
     def job(self) -> tuple[Job, Packing]:

@@ -74,7 +74,7 @@ class TableBlend:
         if needed := obstacle(problem):
             raise InputError(f"augment='table' needs {needed}")
         data, recoding = folded(problem, self.settings.seed)
-        recipe = resolve(self.settings, len(problem.x))
+        recipe = resolve(self.settings, data)
         bagged = Bagging(data, recipe).fit(problem, trainer)
         fitted = blended(data, {"networks": bagged.member, **other_members(data)}, recoding)
         return dataclasses.replace(

@@ -40,7 +40,7 @@ def wave(turns: Array) -> Array:
 
 
 def gains(parameters: Array) -> Array:
-    """The factor on each column and on its waves. It starts at 1."""
+    """The factor on a column and its waves, or on a hidden unit. It starts at 1."""
     return 1 + _GAIN_SPEED * parameters
 
 
@@ -74,9 +74,12 @@ class TaskEffect(nn.Module):
 class TableNetwork(nn.Module):
     """Two layers on the columns, the numbers' embeddings and the task's; and a linear path beside them.
 
-    A category is a column of indicators, so its row of the first kernel is its embedding. `table` holds:
-    each column's `centre` and `inverse_spread`; the columns that are `numbers`, and `is_number` to mark the
-    padding among those; each task's `trust`, 0 for an unknown one; and the `base` outputs.
+    A category is a column of indicators, so its row of the first kernel is its embedding. The largest tasks
+    also have their own gain on every hidden unit, with which they can follow functions of their own.
+
+    `table` holds: each column's `centre` and `inverse_spread`; the columns that are `numbers`, and
+    `is_number` to mark the padding among those; each task's `trust`, 0 for an unknown one; its `rank` by
+    size, and the `rank_trust` in its gains, 0 for the last rank, which the rest share; the `base` outputs.
     """
 
     width: int
@@ -93,6 +96,8 @@ class TableNetwork(nn.Module):
         hidden = jnp.concatenate([z * gain[None], embedded, task], axis=1)
         for layer in range(LAYERS):
             hidden = nn.silu(dense(hidden.shape[1], self.width, f"layer_{layer}")(hidden))
+            own = TaskEffect(self.width, name=f"task_gain_{layer}")(table["rank"][group], table["rank_trust"])
+            hidden = hidden * gains(own)
             hidden = drop(hidden, layer) if drop else hidden
         last = nn.Dense(outputs, kernel_init=zeros, name="last")(hidden)
         # Unclipped, for labels in proportion to a column with a long tail.
