@@ -46,9 +46,11 @@ def network_by_loops(p, table, row, task):
         part = (frequency * z[column] + phase + 0.5) % 1 - 0.5
         waves.append(0.3 * gain[column] * table["is_number"][slot] * 8 * part * (1 - 2 * abs(part)))
     hidden = np.r_[z * gain, waves, table["trust"][task] * p["task_embedding"]["values"][task]]
-    for name in ("layer_0", "layer_1"):
-        hidden = hidden @ p[name]["kernel"] + p[name]["bias"]
-        hidden = hidden / (1 + np.exp(-hidden))
+    rank = table["rank"][task]
+    for layer in range(2):
+        hidden = hidden @ p[f"layer_{layer}"]["kernel"] + p[f"layer_{layer}"]["bias"]
+        own = table["rank_trust"][rank] * p[f"task_gain_{layer}"]["values"][rank]
+        hidden = hidden / (1 + np.exp(-hidden)) * (1 + 5 * own)
     last = hidden @ p["last"]["kernel"] + p["last"]["bias"] + 0.1 * scaled @ p["linear"]["kernel"]
     return table["base"] + last + table["trust"][task] * p["task_bias"]["values"][task]
 
@@ -91,6 +93,16 @@ def test_the_network_and_a_small_tasks_trust():
     expected = [network_by_loops(params, table, bagging.x[i], i) for i in range(3)]
     np.testing.assert_allclose(found, expected, atol=1e-4)
     np.testing.assert_allclose(table["trust"][:3], [20 / 30, 20 / 30, 0])
+
+
+def test_only_the_largest_tasks_have_gains():
+    sizes = np.random.default_rng(0).permutation(40) + 1
+    data = data_of(1, rows=sizes.sum())
+    data.group[:] = np.repeat(np.arange(40), sizes)
+    table = rows_of(bagging_of(data).table(), 0)
+    trust = table["rank_trust"][table["rank"]]
+    np.testing.assert_allclose(trust[:40], np.where(sizes > 9, sizes / (sizes + 500), 0), rtol=1e-6)
+    assert not trust[40:].any() and len(set(table["rank"][:40][sizes > 9])) == 31
 
 
 @pytest.mark.slow
