@@ -7,15 +7,23 @@ from hgnn_jax.core.lazy import lazy_exports
 from hgnn_jax.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from hgnn_jax.estimators.adapter import DomainAdapter
+    from hgnn_jax.estimators.adapter import DomainAdapter, DomainRegressor
     from hgnn_jax.estimators.loading import load
     from hgnn_jax.estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
 
-__all__ = ["DomainAdapter", "InputError", "MultiTaskClassifier", "MultiTaskRegressor", "load"]
+__all__ = [
+    "DomainAdapter",
+    "DomainRegressor",
+    "InputError",
+    "MultiTaskClassifier",
+    "MultiTaskRegressor",
+    "load",
+]
 __getattr__ = lazy_exports(
     __name__,
     {
         "DomainAdapter": "estimators.adapter",
+        "DomainRegressor": "estimators.adapter",
         "MultiTaskClassifier": "estimators.multitask",
         "MultiTaskRegressor": "estimators.multitask",
         "load": "estimators.loading",

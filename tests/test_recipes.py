@@ -10,11 +10,11 @@ from hgnn_jax import DomainAdapter, MultiTaskClassifier
 from hgnn_jax.encoders import Classes, Values
 from hgnn_jax.methods import Problem, prototypes, ridge
 from hgnn_jax.methods.exchange import exchange
-from hgnn_jax.methods.neighbours import agreement, neighbour_graph
-from hgnn_jax.methods.projection import principal_components
-from hgnn_jax.methods.pseudo_labels import pseudo_labels
 from hgnn_jax.methods.rada_pseudo import guidance
-from hgnn_jax.methods.selection import Trust, choose
+from hgnn_jax.methods.shift.neighbours import agreement, neighbour_graph
+from hgnn_jax.methods.shift.projection import principal_components
+from hgnn_jax.methods.shift.pseudo_labels import pseudo_labels
+from hgnn_jax.methods.shift.selection import Trust, choose
 from hgnn_jax.multitask.objective import margin_losses
 from tests.helpers import blobs
 

@@ -19,6 +19,7 @@ _MOST_WHOLE_CLASSES = 20
 _MOST_FRACTIONAL_CLASSES = 5
 _MOST_UNEVEN = 20  # the largest of many numbered classes over the smallest
 _FEWEST_REPEATS = 10  # of a fractional label, on average, for it to be a class
+_MOST_SINGLES = 0.1  # the share of whole-numbered classes that may have one row
 
 
 def plain_text(value: object) -> str:
@@ -26,16 +27,17 @@ def plain_text(value: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
 
 
-def as_vector(values: ArrayLike, rows: int, what: str) -> np.ndarray:
-    """One value for each row. A single value stands for all rows."""
-    vector = np.asarray(values)
+def as_vector(values: ArrayLike, rows: int, what: str, gaps: bool = False) -> np.ndarray:
+    """One value for each row, or with `gaps` None or NaN in some. A single value stands for all rows."""
+    # A NaN among a list's words would itself become a word.
+    vector = np.array(values, object) if gaps and isinstance(values, list | tuple) else np.asarray(values)
     if vector.ndim == 0:
         vector = np.full(rows, vector)
     elif vector.shape[1:] == (1,):
         vector = vector[:, 0]
     if vector.shape != (rows,):
         raise InputError(f"{what} must have one value for each of the {rows} rows, not shape {vector.shape}")
-    if (missing := pd.isna(vector)).any():
+    if not gaps and (missing := pd.isna(vector)).any():
         raise InputError(f"{what} is missing in row {int(missing.argmax()) + 1}")
     return vector
 
@@ -99,12 +101,12 @@ def lookup(values: ArrayLike, names: np.ndarray, rows: int, what: str, advice: s
     return codes
 
 
-def as_values(y: ArrayLike, rows: int) -> np.ndarray:
-    vector = as_vector(y, rows, "the target")
+def as_values(y: ArrayLike, rows: int, what: str = "the target", gaps: bool = False) -> np.ndarray:
+    vector = as_vector(y, rows, what, gaps)
     values = pd.to_numeric(pd.Series(vector), errors="coerce").to_numpy(float)
-    if (bad := ~np.isfinite(values)).any():
+    if (bad := ~np.isfinite(values) & pd.notna(vector)).any():
         raise InputError(
-            f"the target in row {bad.argmax() + 1}, {str(vector[bad.argmax()])!r}, is not a finite number"
+            f"{what} in row {bad.argmax() + 1}, {str(vector[bad.argmax()])!r}, is not a finite number"
         )
     return values
 
@@ -169,8 +171,13 @@ def infer_kind(y: np.ndarray) -> tuple[Kind, str]:
     return "regression", f"the labels are {len(counts):,} different numbers"
 
 
-def is_continuous(y: np.ndarray) -> bool:
-    """Whether the labels are fractional numbers that rarely repeat."""
-    values = pd.to_numeric(pd.Series(pd.unique(y)), errors="coerce")
-    rarely_repeat = len(values) > max(_MOST_WHOLE_CLASSES, len(y) / _FEWEST_REPEATS)
-    return bool(values.notna().all() and (values % 1 != 0).any() and rarely_repeat)
+def are_measurements(y: np.ndarray) -> bool:
+    """Whether the labels are numbers that can hardly be classes: many, and with values that seldom repeat."""
+    counts = pd.Series(y).infer_objects().value_counts()
+    if counts.index.dtype.kind not in "iuf" or infer_kind(y)[0] == "classification":
+        return False
+    values = counts.index.to_numpy(float)
+    if (values % 1 != 0).any():
+        return len(counts) > max(_MOST_WHOLE_CLASSES, len(y) / _FEWEST_REPEATS)
+    is_numbered = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
+    return len(counts) > _MOST_WHOLE_CLASSES and (counts == 1).mean() > _MOST_SINGLES and not is_numbered

@@ -23,6 +23,9 @@ class Range(NamedTuple):
         margin = spans * (self.high - self.low)
         return Range(self.low - margin, self.high + margin)
 
+    def is_left_by(self, x: np.ndarray) -> np.ndarray:
+        return (x.min(0) < self.low) | (x.max(0) > self.high)
+
 
 def extremes(x: np.ndarray) -> Range:
     return Range(x.min(0).astype(float), x.max(0).astype(float))

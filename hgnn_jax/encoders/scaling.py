@@ -66,10 +66,8 @@ class Scaling(Part, saved_as="scaling"):
         """The columns in which `x` has values out of bounds: those that vary, and those that are ignored."""
         if self.low is None or self.high is None:
             return np.zeros(0, int), np.zeros(0, int)
-        is_out = (x.min(0) < self.low) | (x.max(0) > self.high)
-        return np.flatnonzero(is_out & (self.low < self.high)), np.flatnonzero(
-            is_out & (self.low == self.high)
-        )
+        is_out, varies = bounds.Range(self.low, self.high).is_left_by(x), self.low < self.high
+        return np.flatnonzero(is_out & varies), np.flatnonzero(is_out & ~varies)
 
     def uncentred(self, x: Rows) -> Rows:
         """The steps before the mean is taken off."""
@@ -158,8 +156,7 @@ def _suits_rows(x: np.ndarray, rows: Scaling, columns: Scaling, labels: np.ndarr
 
 def _within(x: np.ndarray, limits: bounds.Range) -> np.ndarray:
     """`x` itself, and no copy, if it is within the limits."""
-    is_out = (x.min(0) < limits.low) | (x.max(0) > limits.high)
-    return x.clip(*limits).astype(x.dtype) if is_out.any() else x
+    return x.clip(*limits).astype(x.dtype) if limits.is_left_by(x).any() else x
 
 
 def _bounded(fit: Callable[[np.ndarray], Scaling], x: np.ndarray, limits: bounds.Range) -> Scaling:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import r2_score
 
 from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.parts import Part, static
 from hgnn_jax.data import labels
 
@@ -76,6 +77,7 @@ class Classes(Target, saved_as="classes"):
 
     names: np.ndarray = static()
     leaning: np.ndarray | None = None  # [classes]: the decision rule's factors on the probabilities
+    last_is_unknown: bool = static(default=False)  # the last name stands for every label but the others
 
     kind: ClassVar[Kind] = "classification"
 
@@ -112,12 +114,19 @@ class Classes(Target, saved_as="classes"):
 
     def score(self, answers: np.ndarray, y: ArrayLike, weights: ArrayLike | None = None) -> float:
         """The share of rows predicted correctly."""
-        truth = labels.positions(labels.as_vector(y, len(answers), "the label"), self.names)
-        return float(
-            np.average(
-                self.choose(answers) == truth, weights=None if weights is None else np.asarray(weights)
-            )
-        )
+        weights = None if weights is None else labels.as_weights(weights, len(answers))
+        return float(np.average(self.choose(answers) == self.codes(y, len(answers)), weights=weights))
+
+    def codes(self, y: ArrayLike, rows: int) -> np.ndarray:
+        """Each label's index in `names`; -1 if it has none."""
+        found = labels.positions(labels.as_vector(y, rows, "the label"), self.names)
+        return np.where(found < 0, self.outputs - 1, found) if self.last_is_unknown else found
+
+    def with_unknown(self, name: object) -> "Classes":
+        if labels.positions(np.array([name], object), self.names)[0] >= 0:
+            raise InputError(f"unknown={name!r} is a class of the source; choose another label")
+        is_alike = np.asarray(name).dtype.kind == self.names.dtype.kind
+        return Classes(np.append(self.names, np.array([name], None if is_alike else object)), None, True)
 
 
 class Values(Target, saved_as="values"):

@@ -1,88 +1,107 @@
-"""`DomainAdapter`."""
+"""`DomainAdapter` and `DomainRegressor`."""
 
 import copy
 import inspect
-from dataclasses import dataclass
-from typing import Self, cast
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from hgnn_jax.core.choices import check_literal
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.settings import arguments_section, checked
 from hgnn_jax.data import labels
-from hgnn_jax.encoders.targets import Classes
+from hgnn_jax.encoders.sides import SideLabels
+from hgnn_jax.encoders.targets import Classes, Target, Values
 from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.estimators.posing import pose_adaptation
 from hgnn_jax.methods import adversarial
-from hgnn_jax.methods.models import features_of
+from hgnn_jax.methods.adapting import adapt
+from hgnn_jax.methods.base import Estimates, abilities_of
+from hgnn_jax.methods.models import features_of, outputs_of
 from hgnn_jax.methods.registry import ADAPTATION_METHODS
 from hgnn_jax.methods.settings import AdaptationSettings
 
 
 @dataclass(eq=False, repr=False)
-class DomainAdapter(ClassifierMixin, Estimator, AdaptationSettings):
-    """A classifier for an unlabelled target, learnt from a labelled source.
+class Adapter(Estimator, AdaptationSettings):
+    """A model for a target with few labels or none, learnt from a labelled source.
 
     `auto` says what it chose in `recipe_["choice"]`, and may improve between releases.
     """
 
-    def fit(self, X: object, y: ArrayLike, X_target: object = None, domain: ArrayLike | None = None) -> Self:
-        """`X` and `y` are the source; `domain` names each row's source, if there are several."""
+    target_type: ClassVar[type[Target]]
+
+    def fit(
+        self,
+        X: object,
+        y: ArrayLike,
+        X_target: object = None,
+        domain: ArrayLike | None = None,
+        y_target: ArrayLike | None = None,
+    ) -> Self:
+        """`X` and `y` are the source; `domain` names each row's source, if there are several.
+
+        `y_target` hands over labels for some of the target's rows, with None or NaN in the others.
+        """
         if X_target is None:
             raise InputError("fit needs the unlabelled target rows as X_target")
         inputs, settings = self._start_fit(), checked(AdaptationSettings, self)
-        method = ADAPTATION_METHODS.build(settings.method, settings, Classes.kind)
-        posed = pose_adaptation(inputs, Classes, X, y, X_target, domain)
-        fitted = method.fit(posed.problem, self._trainer(posed))
-        self.learnt_ = posed.learnt(fitted, {"method": settings.method})
+        method = ADAPTATION_METHODS.build(settings.method, settings, self.target_type.kind)
+        if settings.unknown is not None and self.target_type is not Classes:
+            raise InputError("unknown is for classes, and these labels are numbers")
+        if not (settings.unknown is None or isinstance(settings.unknown, str | Real)):
+            raise InputError(f"unknown must be one label, such as 'other' or -1, not {settings.unknown!r}")
+        given, mixed_units = (
+            SideLabels(y, domain, y_target, settings.unknown),
+            abilities_of(method).mixed_units,
+        )
+        posed, strangers = pose_adaptation(inputs, self.target_type, X, X_target, given, mixed_units)
+        target, is_open = posed.problem.target, settings.unknown is not None
+        if is_open:
+            target = cast(Classes, target).with_unknown(settings.unknown)
+        fitted, novelty = adapt(method, posed.problem, self._trainer(posed), strangers if is_open else None)
+        self.learnt_ = replace(
+            posed.learnt(fitted, {"method": settings.method}), target=target, novelty=novelty
+        )
         # What the method made on the way, for comparisons. It is not saved.
         if fitted.source_only is not None:
-            self.source_only_: DomainAdapter = copy.copy(self).set_params(method="source_only")
-            self.source_only_.learnt_ = posed.learnt(fitted.source_only, {})
+            self.source_only_: Self = copy.copy(self).set_params(method=self.baseline())
+            self.source_only_.learnt_ = replace(
+                posed.learnt(fitted.source_only, {}), target=target, novelty=novelty
+            )
         if fitted.candidates is not None:
-            decide = posed.problem.target.decide
-            self.candidate_predictions_ = {name: decide(p) for name, p in fitted.candidates.items()}
+            self.candidate_predictions_ = {name: target.decide(p) for name, p in fitted.candidates.items()}
         return self
 
-    def predict_proba(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
-        """Probabilities in the order of `classes_`. Rows are the target's unless `domain` names a source."""
-        x = self._encoded(X)
-        return self._answers(x, self._groups(domain, len(x)))
-
     def predict(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
-        probabilities = self.predict_proba(X, domain)
-        return self.learnt_.target.decide(probabilities)
+        """Rows are the target's unless `domain` names a source."""
+        answers = self._answers_for(X, domain)
+        return self.learnt_.target.decide(answers)
 
     def score(
         self, X: object, y: ArrayLike, domain: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> float:
-        """The share of rows predicted correctly."""
-        probabilities = self.predict_proba(X, domain)
-        return self.learnt_.target.score(probabilities, y, sample_weight)
+        """For classes, the share of rows predicted correctly; for numbers, R².
+
+        With `unknown`, that is the right answer for every label that the source lacks.
+        """
+        answers = self._answers_for(X, domain)
+        return self.learnt_.target.score(answers, y, sample_weight)
 
     def transform(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
-        """The adapted features, `[rows, bottleneck]`; `domain` is as in `predict_proba`."""
+        """The adapted features; `domain` is as in `predict`."""
         x = self._encoded(X)
         return features_of(self.learnt_.model, x, self._groups(domain, len(x)))
 
-    def class_relationships(self, of: adversarial.ClassLayer = "classifier") -> pd.DataFrame:
-        """Partial correlations between the classes, as the `classifier` or the `discriminator` has them."""
-        check_is_fitted(self)
-        check_literal("of", of, adversarial.ClassLayer)
-        shrinkage = checked(AdaptationSettings, self).shrinkage
-        correlations = adversarial.class_correlations(self.params_, of, len(self.classes_), shrinkage)
-        if correlations is None:
-            raise InputError(f"method {self.recipe_['method']!r} has no {of} with an output for each class")
-        return pd.DataFrame(correlations, self.classes_, self.classes_)
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return cast(Classes, self.learnt_.target).names
+    def baseline(self) -> str:
+        """The method that gives this fit without its adaptation."""
+        return str(self.recipe_.get("baseline", "source_only"))
 
     @property
     def domains_(self) -> np.ndarray:
@@ -94,6 +113,10 @@ class DomainAdapter(ClassifierMixin, Estimator, AdaptationSettings):
         """The number of parameters in the discriminator."""
         return adversarial.discriminator_size(self.params_)
 
+    def _answers_for(self, X: object, domain: ArrayLike | None) -> np.ndarray:
+        x = self._encoded(X)
+        return self._answers(x, self._groups(domain, len(x)))
+
     def _groups(self, domain: ArrayLike | None, rows: int) -> np.ndarray:
         """Each row's source's index; the target's group comes after them all."""
         target_group = np.full(rows, len(self.domains_), np.int32)
@@ -103,4 +126,51 @@ class DomainAdapter(ClassifierMixin, Estimator, AdaptationSettings):
         return np.where(found >= 0, found, target_group)
 
 
-DomainAdapter.__doc__ = f"{inspect.getdoc(DomainAdapter)}\n\n{arguments_section(DomainAdapter)}"
+_MANUAL = f"{inspect.getdoc(Adapter)}\n\n{arguments_section(Adapter)}"
+
+
+class DomainAdapter(ClassifierMixin, Adapter):
+    __doc__ = _MANUAL
+    target_type = Classes
+    score = Adapter.score  # the mixin's knows nothing of domains
+
+    def predict_proba(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
+        """Probabilities in the order of `classes_`. Rows are the target's unless `domain` names a source."""
+        return self._answers_for(X, domain)
+
+    def novelty(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
+        """A number for each row, higher the less it is like any class of the source."""
+        x = self._encoded(X)
+        if self.learnt_.novelty is None:
+            raise InputError("this model was saved before novelty was learnt; fit it again")
+        return outputs_of(self.learnt_.novelty, x, self._groups(domain, len(x)))[:, 0]
+
+    def class_relationships(self, of: adversarial.ClassLayer = "classifier") -> pd.DataFrame:
+        """Partial correlations between the classes, as the `classifier` or the `discriminator` has them."""
+        check_is_fitted(self)
+        check_literal("of", of, adversarial.ClassLayer)
+        shrinkage = checked(AdaptationSettings, self).shrinkage
+        classes = self.classes_[:-1] if self._classes().last_is_unknown else self.classes_
+        correlations = adversarial.class_correlations(self.params_, of, len(classes), shrinkage)
+        if correlations is None:
+            raise InputError(f"method {self.recipe_['method']!r} has no {of} with an output for each class")
+        return pd.DataFrame(correlations, classes, classes)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """With `unknown`, that label comes last."""
+        return self._classes().names
+
+    @property
+    def estimates_(self) -> Estimates | None:
+        """The target's accuracy and class shares, as `auto` and `rada_pseudo` expect them; else None."""
+        return self.learnt_.diagnostics.estimates
+
+    def _classes(self) -> Classes:
+        return cast(Classes, self.learnt_.target)
+
+
+class DomainRegressor(RegressorMixin, Adapter):
+    __doc__ = _MANUAL
+    target_type = Values
+    score = Adapter.score

@@ -6,13 +6,13 @@ import numpy as np
 from jax import Array
 from sklearn.utils.validation import check_is_fitted
 
-from hgnn_jax.estimators.adapter import DomainAdapter
+from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.estimators.loading import SavedEstimator
 from hgnn_jax.methods.unknown_task import for_any_task
 
 
 def _shares(estimator: SavedEstimator) -> bool:
-    return not isinstance(estimator, DomainAdapter) and estimator.shares_with_unknown_tasks()
+    return not isinstance(estimator, Adapter) and estimator.shares_with_unknown_tasks()
 
 
 def export(estimator: SavedEstimator) -> jax.export.Exported:
@@ -43,7 +43,7 @@ def export(estimator: SavedEstimator) -> jax.export.Exported:
     )
     platforms = ["cpu", "cuda", "tpu"]
     with jax.default_matmul_precision("highest"):
-        if isinstance(estimator, DomainAdapter):
+        if isinstance(estimator, Adapter):
             return jax.export.export(jax.jit(for_target), platforms=platforms)(x)
         return jax.export.export(jax.jit(for_groups), platforms=platforms)(x, task)
 

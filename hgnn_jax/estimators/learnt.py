@@ -13,6 +13,7 @@ from hgnn_jax.encoders.scaling import Scaling
 from hgnn_jax.encoders.targets import Target
 from hgnn_jax.methods.base import Diagnostics
 from hgnn_jax.methods.models import Model
+from hgnn_jax.methods.shift.novelty import Novelty
 from hgnn_jax.training.loop import History
 
 
@@ -39,6 +40,7 @@ class Learnt(Part, saved_as="learnt"):
     history: History
     recipe: JsonObject = static()
     file_layout: FileLayout | None = None
+    novelty: Novelty | None = None  # of an adapter for classes
 
     def encode(self, X: object) -> np.ndarray:
         """The model's input for these rows."""
@@ -47,8 +49,8 @@ class Learnt(Part, saved_as="learnt"):
         return self.scaling.transform(x)
 
 
-def note_bounds(encoder: Encoder, scaling: Scaling, x: np.ndarray) -> None:
-    """Names the columns in which `scaling` will not take the values of `x` as they are."""
+def note_bounds(encoder: Encoder, scaling: Scaling, x: np.ndarray) -> bool:
+    """Names the columns in which `scaling` will not take the values of `x` as they are. True if any."""
     names = encoder.feature_names() or [f"feature {i}" for i in range(x.shape[1])]
     wild, ignored = (dict.fromkeys(names[i] for i in found) for found in scaling.bounded_columns(x))
     if wild:
@@ -56,3 +58,4 @@ def note_bounds(encoder: Encoder, scaling: Scaling, x: np.ndarray) -> None:
     if ignored:  # among deep features there are always a few
         level = logging.INFO if scaling.by_row else logging.WARNING
         log.log(level, "ignoring column %s: in training it was constant or empty", listing(ignored))
+    return bool(wild or ignored)

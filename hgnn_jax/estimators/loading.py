@@ -5,10 +5,10 @@ from typing import get_args
 
 from hgnn_jax.core.types import PathLike
 from hgnn_jax.estimators import storage
-from hgnn_jax.estimators.adapter import DomainAdapter
+from hgnn_jax.estimators.adapter import DomainAdapter, DomainRegressor
 from hgnn_jax.estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
 
-SavedEstimator = DomainAdapter | MultiTaskClassifier | MultiTaskRegressor
+SavedEstimator = DomainAdapter | DomainRegressor | MultiTaskClassifier | MultiTaskRegressor
 _ESTIMATORS: dict[str, type[SavedEstimator]] = {cls.__name__: cls for cls in get_args(SavedEstimator)}
 
 

@@ -21,9 +21,10 @@ from hgnn_jax.estimators.learnt import FileLayout, Learnt
 from hgnn_jax.methods.adversarial import Bottleneck
 from hgnn_jax.methods.base import Diagnostics
 from hgnn_jax.methods.models import Blend, Model
-from hgnn_jax.methods.prototypes import Prototypes, Whitening
+from hgnn_jax.methods.prototypes import Prototypes
 from hgnn_jax.methods.ridge import TaskLinear
 from hgnn_jax.methods.task_heads import TaskHeads
+from hgnn_jax.methods.whitening import Whitening
 
 
 class TwoSided(Model, saved_as="two_sided"):

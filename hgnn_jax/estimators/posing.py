@@ -13,6 +13,7 @@ from hgnn_jax.encoders.choice import choose_encoder
 from hgnn_jax.encoders.scaling import Scaling, are_features, fit_scaling
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.several import fit_target
+from hgnn_jax.encoders.sides import SideLabels, code_sides
 from hgnn_jax.encoders.targets import Target
 from hgnn_jax.encoders.tuning import Examples, Tunable, Tuning
 from hgnn_jax.encoders.weights import training_weights
@@ -84,35 +85,36 @@ def pose_multitask(
         examples = examples and examples.take(counts)
     trained_weight = training_weights(target, coded, weight, given.class_weight)
     problem = Problem(x, coded, group, target, examples=examples, weight=trained_weight, sample_weight=weight)
-    is_table = examples is None and not are_features(x)
-    classes = None if mixed_units and is_table else target.strata(coded)
-    posed = _scaled(settings, encoder, tasks, problem, classes, len(x))
-    features = posed.scaling.by_row or not is_table
-    return posed._replace(problem=dataclasses.replace(posed.problem, are_features=features))
+    return _scaled(settings, encoder, tasks, problem, target.strata(coded), mixed_units, len(x))
 
 
 def pose_adaptation(
     settings: EncoderSettings,
     target_type: type[Target],
     X: object,
-    y: ArrayLike,
     X_target: object,
-    domain: ArrayLike | None,
-) -> Posed:
-    """The source's rows, then the target's as the last group. The scaling is learnt from both."""
+    given: SideLabels,
+    mixed_units: bool = False,
+) -> tuple[Posed, np.ndarray]:
+    """The source's rows, then the target's as the last group. The scaling is learnt from both.
+
+    Also a mask of the rows that are labelled as of no known class.
+    """
     encoder = choose_encoder(settings).fit(X, "the source")
     source = encoder.checked_transform(X, "the source")
-    sources, group = labels.encode_groups("source" if domain is None else domain, len(source), "domain")
-    target, coded = target_type.fit(y, group)
-    unlabelled = encoder.checked_transform(X_target, "the target")
-    problem = Problem(
-        np.concatenate([source, unlabelled]),
-        np.concatenate([coded, np.zeros(len(unlabelled), coded.dtype)]),
-        np.concatenate([group, np.full(len(unlabelled), len(sources), group.dtype)]),
-        target,
-        examples=_examples(encoder, [X, X_target]),
+    sources, group = labels.encode_groups(
+        "source" if given.domain is None else given.domain, len(source), "domain"
     )
-    return _scaled(settings, encoder, sources, problem, target.strata(coded), len(source))
+    x = np.concatenate([source, encoder.checked_transform(X_target, "the target")])
+    group = np.concatenate([group, np.full(len(x) - len(source), len(sources), group.dtype)])
+    coded = code_sides(target_type, given, group)
+    anchored = coded.is_given & ~coded.is_stranger
+    examples = _examples(encoder, [X, X_target])
+    problem = Problem(
+        x, coded.y, group, coded.target, examples=examples, anchored=anchored if anchored.any() else None
+    )
+    classes = coded.target.strata(coded.y[: len(source)])
+    return _scaled(settings, encoder, sources, problem, classes, mixed_units, len(source)), coded.is_stranger
 
 
 def _examples(encoder: Encoder, inputs: list[object]) -> Examples | None:
@@ -128,14 +130,21 @@ def _scaled(
     groups: np.ndarray,
     unscaled: Problem,
     classes: np.ndarray | None,
+    mixed_units: bool,
     labelled_rows: int,
 ) -> Posed:
+    is_table = unscaled.examples is None and not are_features(unscaled.x)
+    classes = None if mixed_units and is_table else classes
     name = encoder.scaling_for(settings.scaling)
     scaling = fit_scaling(unscaled.x, name, classes, unscaled.members(), labelled_rows)
-    note_bounds(encoder, scaling, unscaled.x)
+    was_bounded = note_bounds(encoder, scaling, unscaled.x)
     tuning = None
     if isinstance(encoder, Tunable) and settings.finetune:
         tuning = Tuning(encoder, scaling, settings.batch_norm == "batch")
-    problem = dataclasses.replace(unscaled, x=scaling.transform(unscaled.x), scaled_by_row=scaling.by_row)
-    was_bounded = any(map(len, scaling.bounded_columns(unscaled.x)))
+    problem = dataclasses.replace(
+        unscaled,
+        x=scaling.transform(unscaled.x),
+        scaled_by_row=scaling.by_row,
+        are_features=scaling.by_row or not is_table,
+    )
     return Posed(problem, encoder, scaling, groups, tuning, was_bounded)

@@ -1,19 +1,23 @@
-"""`method="auto"`: fits three candidates, and picks one without target labels. In neither paper."""
+"""`method="auto"`: for classes of features, one of three candidates; otherwise a mixture. In neither paper."""
 
 import dataclasses
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
-from hgnn_jax.methods import selection
+from hgnn_jax.encoders.targets import Classes
+from hgnn_jax.methods.adaptation_mixture import AdaptationMixture
 from hgnn_jax.methods.adversarial import Adversarial
-from hgnn_jax.methods.base import Fitted, Method
+from hgnn_jax.methods.base import Abilities, Fitted
 from hgnn_jax.methods.centred import Centring, centre
 from hgnn_jax.methods.models import outputs_of
 from hgnn_jax.methods.problem import Problem
-from hgnn_jax.methods.projection import Projection
-from hgnn_jax.methods.rada_pseudo import RadaPseudo
+from hgnn_jax.methods.rada_pseudo import RadaPseudo, calibrated
 from hgnn_jax.methods.settings import AdaptationSettings
+from hgnn_jax.methods.shift import selection
+from hgnn_jax.methods.shift.anchors import joined
+from hgnn_jax.methods.shift.projection import Projection
 from hgnn_jax.methods.trainer import Trainer
 
 
@@ -21,34 +25,51 @@ from hgnn_jax.methods.trainer import Trainer
 class AdaptationAuto:
     settings: AdaptationSettings
 
+    abilities: ClassVar[Abilities] = Abilities(mixed_units=True, anchors=True)
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
+        if problem.are_features and isinstance(problem.target, Classes):
+            return self._chosen(problem, trainer)
+        return AdaptationMixture(self.settings).fit(problem, trainer)
+
+    def _chosen(self, problem: Problem, trainer: Trainer) -> Fitted:
         projection = RadaPseudo(self.settings).project(problem)
-        methods: dict[str, Method] = {
-            "source_only": Adversarial(self.settings, "source_only"),  # first: the one to fall back on
-            "rada_pseudo": RadaPseudo(self.settings, projection),
-            "centred": Centring(self.settings),
+        ways = {
+            "source_only": self._source_only,  # first: the one to fall back on
+            "rada_pseudo": RadaPseudo(self.settings, projection).uncalibrated,
+            "centred": Centring(self.settings).fit,
         }
         frozen = trainer.for_candidates()
-        fits = {name: methods[name].fit(problem, frozen) for name in ("source_only", "rada_pseudo")}
-        fits["centred"] = centre(fits["source_only"], problem)  # the same network, so no third training
+        fits = {name: ways[name](problem, frozen) for name in ("source_only", "rada_pseudo")}
+        if problem.anchored is None:  # the same network, so no third training
+            fits["centred"] = centre(fits["source_only"], problem)
+        else:
+            fits["centred"] = ways["centred"](problem, frozen)
 
         target = problem.take(problem.in_target)
         answers = {
             name: problem.target.link(outputs_of(fit.model, target.x, target.group), target.group)
             for name, fit in fits.items()
         }
-        choice = _choose({name: values.argmax(1) for name, values in answers.items()}, projection)
+        right = selection.held_out_right(projection)
+        choice = _choose({name: values.argmax(1) for name, values in answers.items()}, right, projection)
         if trainer.tuning is None:
             chosen = dataclasses.replace(fits[choice.method], source_only=fits["source_only"])
         else:  # only the winner is worth fine-tuning
-            chosen = methods[choice.method].fit(problem, trainer)
+            chosen = ways[choice.method](problem, trainer)
+        chosen = calibrated(chosen, problem, projection, right[choice.method])
         recipe = {"choice": choice._asdict()} | chosen.recipe
         return dataclasses.replace(chosen, recipe=recipe, candidates=answers)
 
+    def _source_only(self, problem: Problem, trainer: Trainer) -> Fitted:
+        return Adversarial(self.settings, "source_only").fit(joined(problem), trainer)
 
-def _choose(predicted: Mapping[str, np.ndarray], projection: Projection) -> selection.Choice:
+
+def _choose(
+    predicted: Mapping[str, np.ndarray], right: Mapping[str, np.ndarray], projection: Projection
+) -> selection.Choice:
     """`predicted` holds each candidate's classes for all of the target's rows."""
     trust = selection.pseudo_label_trust(projection.source, projection.source_labels)
     trusts = {"rada_pseudo": trust, "centred": trust._replace(loss=0.0)}  # centring uses no pseudo-labels
     sampled = {name: classes[projection.target_sample] for name, classes in predicted.items()}
-    return selection.choose(sampled, projection.target, trusts)
+    return selection.choose(sampled, projection.target.graph, trusts, right)

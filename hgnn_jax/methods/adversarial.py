@@ -8,15 +8,18 @@ from typing import Literal
 import flax.linen as nn
 import jax
 import numpy as np
+import optax
 from jax import Array
 
 from hgnn_jax.adaptation import relationships
 from hgnn_jax.adaptation.networks import MADA_WIDTH, AdaptationNetwork
 from hgnn_jax.adaptation.objective import AdaptationObjective
 from hgnn_jax.core.choices import Adversary
-from hgnn_jax.core.collectives import AXIS
+from hgnn_jax.core.collectives import AXIS, masked_mean
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.objective import Batch, Loss
 from hgnn_jax.core.types import Params, PyTree
+from hgnn_jax.encoders.targets import Classes
 from hgnn_jax.methods.base import Fitted
 from hgnn_jax.methods.models import Model
 from hgnn_jax.methods.problem import Problem
@@ -28,6 +31,7 @@ from hgnn_jax.training.optimisers import Optimiser
 
 MAX_MADA_WEIGHTS = 500_000_000  # 6 GB with their gradients and momentum
 _WEIGHT_DECAY = 5e-4  # the field's usual
+_SQUARED_WITHIN = 2.0  # deviations of the label; beyond, the loss is linear, which keeps SGD stable
 # 2,000 steps suit the benchmarks; larger data get about five passes.
 _FEWEST_STEPS, _MOST_STEPS, _PASSES = 2000, 20_000, 5
 _STEPS_ROUNDED_TO = 1000  # so that data of similar sizes share a compilation
@@ -54,6 +58,20 @@ class Bottleneck(Model, saved_as="bottleneck"):
 
     def outputs(self, x: Array, group: Array) -> Array:
         return self.features(x, group) @ self.classifier_kernel + self.classifier_bias[None]
+
+
+@dataclasses.dataclass(frozen=True)
+class ValuesObjective:
+    """`base`, source only or DANN, for numbers: Huber's loss takes the cross-entropy's place."""
+
+    base: AdaptationObjective
+
+    def __call__(self, params: Params, state: PyTree, batch: Batch, key: Array, step: Array) -> Loss:
+        rows = self.base.forward(params, batch)
+        losses = optax.huber_loss(rows.logits[:, 0], rows.labels, delta=_SQUARED_WITHIN)
+        regression = masked_mean(losses, rows.mask & ~rows.is_target, self.base.axis_name)
+        alignment, metrics = self.base.alignment(params, rows, step)
+        return regression + alignment, (state, {"regression": regression, **metrics})
 
 
 def default_steps(rows: int, batch_size: int) -> int:
@@ -96,7 +114,7 @@ class Adversarial:
         """All sources count as one side."""
         settings, objective = self.settings, self.objective(problem)
         return Job(
-            objective,
+            objective if isinstance(problem.target, Classes) else ValuesObjective(objective),
             Optimiser("sgd", settings.learning_rate, "annealed", objective.steps, _WEIGHT_DECAY),
             Sampler(problem.in_target.astype(np.int32), settings.batch_size, settings.seed),
             initial_params(objective.network, settings.seed, problem.x[:1]),

@@ -6,11 +6,20 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hgnn_jax.core.parts import Part
+from hgnn_jax.core.parts import Part, static
 from hgnn_jax.core.types import JsonObject
 from hgnn_jax.methods.models import Model
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.trainer import Trainer, Training
+
+
+class Estimates(Part, saved_as="estimates"):
+    """What an adapter expects of the target, from 0 to 1, and how far off that was on development data."""
+
+    accuracy: float = static()
+    accuracy_error: float = static()  # the mean absolute error
+    class_shares: np.ndarray = static()  # [classes]
+    shares_error: float = static()  # the mean of half the summed absolute errors
 
 
 class Diagnostics(Part, saved_as="diagnostics"):
@@ -22,6 +31,7 @@ class Diagnostics(Part, saved_as="diagnostics"):
     class_embeddings: np.ndarray | None = None  # [tasks, classes, size]
     off_diagonal: np.ndarray | None = None  # [tasks]: a row's mean weight to other rows in HGNN's graph
     task_pairs: np.ndarray | None = None  # [tasks, 2]: with several labels, each task's label and group
+    estimates: Estimates | None = None
 
 
 class HeldOut(NamedTuple):
@@ -43,8 +53,8 @@ class Fitted:
     candidates: Mapping[str, np.ndarray] | None = None  # of `auto`: each one's answers for the target's rows
 
     def reencoded(self, problem: Problem) -> Problem:
-        """The `problem` that was fitted, with the features that the model takes: tuning changes them."""
-        return problem if self.training is None else self.training.problem
+        """`problem`, with the features that the model takes: tuning changes them."""
+        return problem if self.training is None else self.training.reencoded(problem)
 
 
 class Method(Protocol):
@@ -59,6 +69,7 @@ class Abilities(NamedTuple):
     weights: bool = False  # it heeds `Problem.weight`; one that does not is never given any
     several_labels: bool = False  # it takes a `Several` target; others get each label as tasks of its own
     mixed_units: bool = False  # `auto` should scale by columns for it, unless the inputs are features
+    anchors: bool = False  # it heeds `Problem.anchored`; for others, those rows are copied into the source
 
 
 def abilities_of(method: Method) -> Abilities:

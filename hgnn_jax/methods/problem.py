@@ -11,7 +11,10 @@ from hgnn_jax.encoders.tuning import Examples
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
-    """Flat rows, each in a group. In adaptation the last group is the target, and its `y` means nothing."""
+    """Flat rows, each in a group.
+
+    In adaptation the last group is the target. Its `y` means nothing, except in any `anchored` rows.
+    """
 
     x: np.ndarray  # scaled features [rows, columns]
     y: np.ndarray  # labels, as `target` codes them
@@ -22,6 +25,7 @@ class Problem:
     are_features: bool = False  # deep features, pixels or counts of words, as opposed to a table's columns
     weight: np.ndarray | None = None  # in the shape of `y`: how much each counts, 1 on average; None if alike
     sample_weight: np.ndarray | None = None  # the rows' own part in `weight`, without their classes'
+    anchored: np.ndarray | None = None  # a mask of the target's rows whose labels were handed over, if any
 
     @property
     def columns(self) -> int:
@@ -33,8 +37,13 @@ class Problem:
 
     @property
     def in_target(self) -> np.ndarray:
-        """In adaptation, a mask of the unlabelled rows."""
+        """In adaptation, a mask of the target's rows."""
         return self.group == self.groups - 1
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """In adaptation, a mask of the rows whose `y` is real."""
+        return ~self.in_target if self.anchored is None else ~self.in_target | self.anchored
 
     def members(self) -> list[np.ndarray]:
         """Each group's row indices."""
@@ -56,9 +65,11 @@ class Problem:
             examples=self.examples and self.examples.take(rows),
             weight=None if self.weight is None else self.weight[rows],
             sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
+            anchored=None if self.anchored is None else self.anchored[rows],
         )
 
     def fingerprint(self) -> str:
         # A backbone's features differ by rounding between device counts, so examples go by their contents.
         rows = self.x if self.examples is None else self.examples.keys
-        return digest(rows, self.y, self.group, *([] if self.weight is None else [self.weight]))
+        optional = [each for each in (self.weight, self.anchored) if each is not None]
+        return digest(rows, self.y, self.group, *optional)

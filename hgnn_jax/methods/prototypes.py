@@ -5,17 +5,14 @@ on the same class in other tasks by attention, and a row then attends over all o
 """
 
 import dataclasses
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 from jax import Array
-from sklearn.utils.extmath import randomized_svd
 
 from hgnn_jax.core.numerics import exact_dot, unit_rows
-from hgnn_jax.core.parts import Part
 from hgnn_jax.methods.base import Abilities, Diagnostics, Fitted
 from hgnn_jax.methods.exchange import exchange
 from hgnn_jax.methods.models import Blend, Model
@@ -23,6 +20,7 @@ from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.methods.shared_network import SharedNetwork
 from hgnn_jax.methods.trainer import Trainer
+from hgnn_jax.methods.whitening import Whitening, weighted_sums, within_classes
 
 # Chosen on the development sets of docs/defaults.md. Saved models depend on the first two.
 _TEMPERATURE = 0.1  # of a row's attention over the embeddings
@@ -30,20 +28,8 @@ _OWN_TASK_BONUS = 0.5  # added to that attention's logit for the row's own task
 _MOST_WEIGHT = 10  # of the prototypes' logits beside the network's
 _DAMPED_ABOVE = 3  # an axis is damped once its variance is about this many times the typical one
 # Bounds on the cost.
-_WHITENING_AXES, _WHITENING_ROWS = 256, 4000
+_WHITENING_AXES = 256
 _BLOCK_ROWS = 4096
-
-Rows = TypeVar("Rows", np.ndarray, Array)
-
-
-class Whitening(Part, saved_as="whitening"):
-    """Damps the directions in which rows vary within their class, which include the tasks' styles."""
-
-    axes: np.ndarray  # [axes, columns]
-    damping: np.ndarray  # [axes]: the share that is taken away
-
-    def apply(self, x: Rows) -> Rows:
-        return x - (x @ self.axes.T * self.damping[None]) @ self.axes
 
 
 class Prototypes(Model, saved_as="prototypes"):
@@ -63,33 +49,18 @@ class Prototypes(Model, saved_as="prototypes"):
         return _TEMPERATURE * jax.nn.logsumexp(scores, axis=1)
 
 
-def _weighted_sums(x: np.ndarray, index: np.ndarray, size: int, weights: np.ndarray) -> np.ndarray:
-    """For each of `size` values of `index`, the weighted sum of the rows that have it."""
-    return np.asarray(scipy.sparse.csr_array((weights, (index, np.arange(len(x)))), (size, len(x))) @ x)
-
-
-def _fit_whitening(x: np.ndarray, y: np.ndarray, classes: int) -> Whitening:
-    means = _weighted_sums(x, y, classes, (1 / np.bincount(y)[y]).astype(x.dtype))
-    rows = np.random.default_rng(0).permutation(len(x))[:_WHITENING_ROWS]
-    residuals = x[rows] - means[y[rows]]
-    count = min(_WHITENING_AXES, *residuals.shape)
-    _, singular_values, axes = randomized_svd(residuals, count, n_iter=2, random_state=0)
-    typical = (residuals**2).sum() / min(residuals.shape) + 1e-12
-    return Whitening(axes, 1 - (1 + singular_values**2 / (_DAMPED_ABOVE * typical)) ** -0.5)
-
-
 def fit_prototypes(problem: Problem, borrowed_rows: float) -> tuple[Prototypes, np.ndarray]:
     """The prototypes, and the attention between the tasks.
 
     What a class draws from other tasks counts as `borrowed_rows` of its own rows.
     """
     x, tasks, classes = problem.x, problem.groups, problem.target.outputs
-    whitening = _fit_whitening(x, problem.y, classes)
+    whitening = within_classes(x, problem.y, _WHITENING_AXES, _DAMPED_ABOVE)
     blocks = (x[first : first + _BLOCK_ROWS] for first in range(0, len(x), _BLOCK_ROWS))
     lengths = np.concatenate([np.linalg.norm(whitening.apply(block), axis=1) for block in blocks])
     cell = problem.group * classes + problem.y
     weight = problem.label_columns()[1][:, 0]
-    sums = _weighted_sums(x, cell, tasks * classes, weight / np.maximum(lengths, 1e-6))
+    sums = weighted_sums(x, cell, tasks * classes, weight / np.maximum(lengths, 1e-6))
     sums = whitening.apply(sums).reshape(tasks, classes, -1)  # whitening is linear, so it may come last
     counts = np.bincount(cell, weight, tasks * classes).reshape(tasks, classes).astype(np.float32)
     drawn, attention = jax.device_get(jax.jit(exchange)(sums, counts))

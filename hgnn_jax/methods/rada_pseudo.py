@@ -1,7 +1,7 @@
 """`rada_pseudo`: RADA's objective, with the target's pseudo-labels and class shares. In neither paper."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +15,13 @@ from hgnn_jax.core.objective import Batch, Loss
 from hgnn_jax.core.types import Params
 from hgnn_jax.encoders.targets import Classes
 from hgnn_jax.methods.adversarial import Adversarial, default_steps, fit_bottleneck
-from hgnn_jax.methods.base import Fitted
+from hgnn_jax.methods.base import Abilities, Fitted
 from hgnn_jax.methods.exchange import exchange
+from hgnn_jax.methods.models import outputs_of
 from hgnn_jax.methods.problem import Problem
-from hgnn_jax.methods.projection import Projection
 from hgnn_jax.methods.settings import AdaptationSettings
+from hgnn_jax.methods.shift import calibration
+from hgnn_jax.methods.shift.projection import Projection
 from hgnn_jax.methods.trainer import Trainer
 from hgnn_jax.training.batches import Sampler, bucket, pad_rows
 from hgnn_jax.training.job import Job
@@ -41,7 +43,7 @@ class Guidance(NamedTuple):
 def guidance(labels: np.ndarray, guessed: np.ndarray, classes: int) -> Guidance:
     """From the source's `labels` and the target's pseudo-labels, whose rows follow the source's."""
     source, target = (np.bincount(y, minlength=classes) / len(y) for y in (labels, guessed[guessed >= 0]))
-    weights = np.clip(target / _FULL_WEIGHT_SHARE / source, _LEAST_WEIGHT, 1)
+    weights = np.clip(target / _FULL_WEIGHT_SHARE / np.maximum(source, 1e-9), _LEAST_WEIGHT, 1)
     every = np.concatenate([labels, guessed]).astype(np.int32)
     return Guidance(pad_rows(every, bucket(len(every))), (weights / (weights @ source)).astype(np.float32))
 
@@ -83,12 +85,32 @@ class PseudoLabelObjective:
         return Classes.loss(logits.reshape(len(labels), -1), labels)
 
 
+def calibrated(
+    fitted: Fitted, problem: Problem, projection: Projection, held_out_right: np.ndarray
+) -> Fitted:
+    """A network is sure of any label that it was trained on. This one is as sure as it can expect to be right."""
+    rows = fitted.reencoded(problem).take(np.flatnonzero(problem.in_target)[projection.target_sample])
+    logits, accord = outputs_of(fitted.model, rows.x, rows.group), projection.guess.accord
+    accuracy = calibration.expected_accuracy(
+        accord, projection.target.graph, logits.argmax(1), held_out_right
+    )
+    return calibration.as_sure_as(fitted, logits, accuracy)
+
+
 @dataclasses.dataclass(frozen=True)
 class RadaPseudo:
     settings: AdaptationSettings
     projection: Projection | None = None  # of the problem, if the caller has made it already
 
+    abilities: ClassVar[Abilities] = Abilities(anchors=True)
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
+        projection = self.project(problem)
+        fitted = RadaPseudo(self.settings, projection).uncalibrated(problem, trainer)
+        right = projection.held_out_guesses == projection.anchor_labels
+        return calibrated(fitted, problem, projection, right)
+
+    def uncalibrated(self, problem: Problem, trainer: Trainer) -> Fitted:
         return fit_bottleneck(self.job(problem), problem, trainer, "rada_pseudo")
 
     def exchanges(self, problem: Problem) -> bool:
@@ -103,7 +125,7 @@ class RadaPseudo:
         # With labels on both sides, half the usual steps are enough.
         steps = settings.steps or default_steps(len(problem.x), settings.batch_size) // 2
         rada = Adversarial(dataclasses.replace(settings, steps=steps), "rada")
-        guessed = self.project(problem).pseudo_labels
+        guessed = self.project(problem).pseudo_labels()
         job = rada.job(problem)._replace(
             objective=PseudoLabelObjective(rada.objective(problem), exchanges),
             state=guidance(problem.y[~problem.in_target], guessed, problem.target.outputs),

@@ -8,12 +8,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from hgnn_jax.core.choices import Kind
-from hgnn_jax.core.errors import InputError, check_choice
+from hgnn_jax.core.errors import InputError, check_choice, listing
 
 if TYPE_CHECKING:
     from hgnn_jax.methods.base import Method
 
 _EVERY_KIND: tuple[Kind, ...] = get_args(Kind)
+_FOR_CLASSES: tuple[Kind, ...] = ("classification",)
 
 
 class _BuiltIn(NamedTuple):
@@ -54,7 +55,10 @@ class Registry(Collection[str]):
     def build(self, name: str, settings: object, kind: Kind) -> "Method":
         check_choice(self._setting, name, self)
         if kind not in self._entries[name].kinds:
-            raise InputError(f"{self._setting}={name!r} is not for {kind}")
+            suited = listing(
+                [other for other, entry in self._entries.items() if kind in entry.kinds], len(self)
+            )
+            raise InputError(f"{self._setting}={name!r} is not for {kind}; these are: {suited}")
         return self._entries[name].build(settings)
 
     def load_all(self) -> None:
@@ -78,9 +82,9 @@ MULTITASK_METHODS = Registry(
         "auto": _BuiltIn("multitask_auto", "MultiTaskAuto"),
         "hgnn": _BuiltIn("shared_network", "SharedNetwork", ("hgnn",)),
         "task": _BuiltIn("shared_network", "SharedNetwork", ("task",)),
-        "class": _BuiltIn("shared_network", "SharedNetwork", ("class",), kinds=("classification",)),
+        "class": _BuiltIn("shared_network", "SharedNetwork", ("class",), _FOR_CLASSES),
         "none": _BuiltIn("shared_network", "SharedNetwork", ("none",)),
-        "prototype": _BuiltIn("prototypes", "WithPrototypes", kinds=("classification",)),
+        "prototype": _BuiltIn("prototypes", "WithPrototypes", kinds=_FOR_CLASSES),
         "ridge": _BuiltIn("ridge", "WithRidge", kinds=("regression",)),
         "table": _BuiltIn("tables.method", "TableBlend"),
     },
@@ -91,10 +95,13 @@ ADAPTATION_METHODS = Registry(
         "auto": _BuiltIn("adaptation_auto", "AdaptationAuto"),
         "source_only": _BuiltIn("adversarial", "Adversarial", ("source_only",)),
         "dann": _BuiltIn("adversarial", "Adversarial", ("dann",)),
-        "mada": _BuiltIn("adversarial", "Adversarial", ("mada",)),
-        "multiclass": _BuiltIn("adversarial", "Adversarial", ("multiclass",)),
-        "rada": _BuiltIn("adversarial", "Adversarial", ("rada",)),
+        "mada": _BuiltIn("adversarial", "Adversarial", ("mada",), _FOR_CLASSES),
+        "multiclass": _BuiltIn("adversarial", "Adversarial", ("multiclass",), _FOR_CLASSES),
+        "rada": _BuiltIn("adversarial", "Adversarial", ("rada",), _FOR_CLASSES),
         "centred": _BuiltIn("centred", "Centring"),
-        "rada_pseudo": _BuiltIn("rada_pseudo", "RadaPseudo"),
+        "rada_pseudo": _BuiltIn("rada_pseudo", "RadaPseudo", kinds=_FOR_CLASSES),
+        "unadapted": _BuiltIn("unadapted", "Unadapted"),
+        "standardised": _BuiltIn("unadapted", "Standardised"),
+        "weighted": _BuiltIn("unadapted", "Reweighted"),
     },
 )

@@ -70,13 +70,18 @@ class MultiTaskSettings(MethodSettings):
 class AdaptationSettings(MethodSettings):
     method: str = setting(
         "auto",
-        "multiclass is RADA without its regulariser; centred and rada_pseudo are ours, and auto picks among "
-        "those two and source_only without target labels",
+        "multiclass is RADA without its regulariser; it, mada, rada and rada_pseudo need classes. centred, "
+        "rada_pseudo, unadapted, standardised and weighted are ours; auto chooses without target labels",
         choices=ADAPTATION_METHODS,
     )
     _: KW_ONLY
     sources: Literal["auto", "pool", "exchange"] = setting(
         "auto", "how rada_pseudo treats several sources; auto pools them, as all other methods do"
+    )
+    unknown: object = setting(
+        None,
+        "the class to predict for rows that are like no class of the source; they are not aligned",
+        "LABEL",
     )
     # The batch and the rate are the field's usual.
     batch_size: int = setting(36, "rows from each side", "ROWS")

@@ -26,9 +26,16 @@ class Training:
     @functools.cached_property
     def problem(self) -> Problem:
         """What was trained on, with the features that `params` have learnt to expect."""
-        if self.tuning is None or self.posed.examples is None:
-            return self.posed
-        return dataclasses.replace(self.posed, x=self.tuning.features(self.posed.examples))
+        return self._encoded(self.posed)
+
+    def reencoded(self, problem: Problem) -> Problem:
+        """The same for any problem."""
+        return self.problem if problem is self.posed else self._encoded(problem)
+
+    def _encoded(self, problem: Problem) -> Problem:
+        if self.tuning is None or problem.examples is None:
+            return problem
+        return dataclasses.replace(problem, x=self.tuning.features(problem.examples))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +49,11 @@ class Trainer:
 
     def for_candidates(self) -> "Trainer":
         """For fits that are only to be compared: the encoder stays as it is, and the names stay apart."""
-        return dataclasses.replace(self, tuning=None, prefix=self.prefix + "candidate-")
+        return dataclasses.replace(self.under("candidate"), tuning=None)
+
+    def under(self, name: str) -> "Trainer":
+        """For a method within another, so that their jobs' names stay apart."""
+        return dataclasses.replace(self, prefix=f"{self.prefix}{name}-")
 
     def run(self, job: Job, problem: Problem) -> Training:
         """Trains on the problem's rows, or continues to."""

@@ -12,7 +12,7 @@ from hgnn_jax.data.record import Dataset, Options, repeated
 from hgnn_jax.data.tables import UnknownColumn
 from hgnn_jax.encoders.several import Several
 from hgnn_jax.encoders.targets import Classes, Target
-from hgnn_jax.estimators.adapter import DomainAdapter
+from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.estimators.learnt import FileLayout, Learnt
 from hgnn_jax.estimators.loading import SavedEstimator
 
@@ -48,7 +48,7 @@ def _options(learnt: Learnt, given: Options) -> Options:
 def read_for(model: SavedEstimator, name: str, given: Options) -> Dataset:
     """Reads input for a model. `given.task` is one task for all rows, or the column that names them."""
     options = _options(model.learnt_, given)
-    if isinstance(model, DomainAdapter):
+    if isinstance(model, Adapter):
         return read(name, options)
     tasks = model.tasks_
     shares, known = model.shares_with_unknown_tasks(), f"the model knows {listing(tasks)}"

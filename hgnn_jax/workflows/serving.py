@@ -11,7 +11,7 @@ from hgnn_jax.data.matrices import features_file
 from hgnn_jax.data.reading import read
 from hgnn_jax.data.record import Options
 from hgnn_jax.estimators import export as exporting
-from hgnn_jax.estimators.adapter import DomainAdapter
+from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.estimators.loading import SavedEstimator, load
 from hgnn_jax.evaluation.tables import to_csv
 from hgnn_jax.workflows import inputs
@@ -48,7 +48,7 @@ class SavedModel(NamedTuple):
         model = load(self.folder, weights=self.weights)
         if self.unknown_task is None:
             return model
-        if isinstance(model, DomainAdapter):
+        if isinstance(model, Adapter):
             raise InputError(f"{self.folder} holds an adapted model, so --unknown-task does not apply")
         return model.set_params(unknown_task=self.unknown_task)
 

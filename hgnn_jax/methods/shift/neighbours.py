@@ -1,9 +1,11 @@
-"""The graph of nearest rows: smoothing over it, and how well classes follow it. In neither paper."""
+"""The graph of nearest rows: smoothing over it, and how well classes follow it."""
 
 from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
+
+from hgnn_jax.methods.shift.algebra import nearest_others
 
 Graph: TypeAlias = scipy.sparse.csr_array
 
@@ -12,21 +14,15 @@ _NEIGHBOURS = 5
 _ONE_WAY_WEIGHT = 0.05  # of an edge that only one of its ends has, beside a mutual one's 1
 _SMOOTHING_TURNS = 8
 _LEAST_VARIETY_KEPT = 0.4  # below this share of the variety, the classes have collapsed
-_BLOCK_ROWS = 1000  # of the distances at a time, so that memory is linear in the rows
+_SEARCHED = 10  # neighbours, however few are used: all graphs then share a compilation
 
 
 def neighbour_graph(x: np.ndarray, neighbours: int = _NEIGHBOURS) -> Graph:
     """A random walk over each row's nearest others, in which mutual neighbours count most."""
-    x = x - x.mean(0)
-    count, squares = min(neighbours, len(x) - 1), (x * x).sum(1)
-    if count < 1:
+    if len(x) < 2:
         return Graph(np.ones((1, 1)))
-    nearest = []
-    for rows in np.array_split(np.arange(len(x)), 1 + len(x) // _BLOCK_ROWS):
-        distances = squares[None] - 2 * x[rows] @ x.T
-        distances[np.arange(len(rows)), rows] = np.inf
-        nearest.append(np.argpartition(distances, count - 1, axis=1)[:, :count].copy())
-    columns = np.concatenate(nearest).ravel()
+    count = min(neighbours, len(x) - 1)
+    columns = nearest_others(x, max(neighbours, _SEARCHED))[:, :count].ravel()
     edges = Graph(
         (np.ones(len(columns), np.float32), columns, np.arange(0, len(columns) + 1, count)), (len(x), len(x))
     )
@@ -47,14 +43,19 @@ def variety(classes: np.ndarray) -> float:
     return float(1 - np.sum((np.bincount(classes) / len(classes)) ** 2))
 
 
+def alike_share(graph: Graph, classes: np.ndarray) -> np.ndarray:
+    """The share of each row's neighbours that have its class."""
+    edges = graph.tocoo()
+    return np.bincount(edges.row, edges.data * (classes[edges.row] == classes[edges.col]), len(classes))
+
+
 def agreement(graph: Graph, classes: np.ndarray) -> np.ndarray:
     """How far each row's neighbours share its class: 0 is chance and 100 always, as in Cohen's kappa.
 
     Without that correction, predicting one class more often would pass for agreement.
     """
-    edges, differ = graph.tocoo(), variety(classes)
-    same = np.bincount(edges.row, edges.data * (classes[edges.row] == classes[edges.col]), len(classes))
-    return 100 * (same - (1 - differ)) / (differ or np.inf)
+    differ = variety(classes)
+    return 100 * (alike_share(graph, classes) - (1 - differ)) / (differ or np.inf)
 
 
 def sure_gain(graph: Graph, before: np.ndarray, after: np.ndarray, errors: float = 1.0) -> float:

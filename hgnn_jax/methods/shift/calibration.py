@@ -1,0 +1,89 @@
+"""Confidence that means what it says on the target, and what can then be estimated without its labels.
+
+A temperature changes no prediction. The constants are from the development sets of docs/adaptation.md.
+"""
+
+import dataclasses
+
+import numpy as np
+import scipy.optimize
+from scipy.special import log_softmax, softmax
+
+from hgnn_jax.methods.base import Diagnostics, Estimates, Fitted
+from hgnn_jax.methods.models import Blend
+from hgnn_jax.methods.shift.neighbours import Graph, alike_share
+
+_LOG_TEMPERATURES = (-3.0, 8.0)  # the range that is searched
+_SUREST = 0.995
+
+# Features.
+_NEIGHBOURS_POWER = 0.8
+_GUESS_ROWS = 50  # the estimate without labels counts as so many cross-validated anchors
+# The measured errors of the estimates, which are smaller where the estimated accuracy is higher.
+_LEVELS, _ACCURACY_ERRORS, _SHARES_ERRORS = (0.6, 0.9), (0.07, 0.02), (0.12, 0.04)
+
+# Tables.
+_TEMPERATURE_PER_LOG_REMOTENESS = 0.4
+_LOG_TEMPERATURE_DEVIATION = 0.3  # of that rule, when anchors correct it
+_TABLE_ACCURACY_ERROR, _TABLE_SHARES_ERROR = 0.09, 0.12
+
+
+def expected_accuracy(
+    accord: float, graph: Graph, predicted: np.ndarray, held_out_right: np.ndarray
+) -> float:
+    """From how far the pseudo-labels' two opinions agree, and neighbours get the same class.
+
+    `held_out_right` says of each anchor whether it was predicted correctly without its label.
+    """
+    guess = accord * alike_share(graph, predicted).mean() ** _NEIGHBOURS_POWER
+    return float((_GUESS_ROWS * guess + held_out_right.sum()) / (_GUESS_ROWS + len(held_out_right)))
+
+
+def temperature_for(logits: np.ndarray, confidence: float) -> float:
+    """The one that gives these rows that mean confidence, or comes closest."""
+
+    def gap(log_temperature: float) -> float:
+        return abs(softmax(logits / np.exp(log_temperature), axis=1).max(1).mean() - confidence)
+
+    return float(np.exp(scipy.optimize.minimize_scalar(gap, bounds=_LOG_TEMPERATURES, method="bounded").x))
+
+
+def temperature_at(remoteness: float, held_out: np.ndarray, classes: np.ndarray) -> float:
+    """For a model that is calibrated on the source: warmer the further away the target is.
+
+    Any anchors correct that, by their `held_out` logits and their `classes`.
+    """
+    prior = np.log(1 + _TEMPERATURE_PER_LOG_REMOTENESS * np.log(remoteness))
+
+    def loss(log_temperature: float) -> float:
+        fit = log_softmax(held_out / np.exp(log_temperature), axis=1)[np.arange(len(classes)), classes].sum()
+        return ((log_temperature - prior) / _LOG_TEMPERATURE_DEVIATION) ** 2 / 2 - fit
+
+    if not len(classes):
+        return float(np.exp(prior))
+    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=_LOG_TEMPERATURES, method="bounded").x))
+
+
+def _tempered(fitted: Fitted, logits: np.ndarray, temperature: float, errors: tuple[float, float]) -> Fitted:
+    probabilities = softmax(logits.astype(float) / temperature, axis=1)
+    estimates = Estimates(float(probabilities.max(1).mean()), errors[0], probabilities.mean(0), errors[1])
+    return dataclasses.replace(
+        fitted,
+        model=Blend((fitted.model,), np.array([1 / temperature], np.float32)),
+        recipe=fitted.recipe | {"temperature": temperature},
+        diagnostics=Diagnostics(estimates=estimates),
+    )
+
+
+def as_sure_as(fitted: Fitted, logits: np.ndarray, accuracy: float) -> Fitted:
+    """For features: `fitted`, whose `logits` for the target these are, with that mean confidence there."""
+    accuracy_error, shares_error = (
+        np.interp(accuracy, _LEVELS, e) for e in (_ACCURACY_ERRORS, _SHARES_ERRORS)
+    )
+    temperature = temperature_for(logits, min(accuracy, _SUREST))
+    return _tempered(fitted, logits, temperature, (float(accuracy_error), float(shares_error)))
+
+
+def warmed(fitted: Fitted, logits: np.ndarray, temperature: float) -> Fitted:
+    """For tables: `fitted`, whose `logits` for the target these are, at that temperature."""
+    return _tempered(fitted, logits, temperature, (_TABLE_ACCURACY_ERROR, _TABLE_SHARES_ERROR))

@@ -1,0 +1,45 @@
+"""Damping the directions in which rows vary most, so that the others count in a distance too."""
+
+from typing import TypeVar
+
+import numpy as np
+import scipy.sparse
+from jax import Array
+from sklearn.utils.extmath import randomized_svd
+
+from hgnn_jax.core.parts import Part
+
+_MOST_ROWS = 4000  # which bounds the cost
+
+Rows = TypeVar("Rows", np.ndarray, Array)
+
+
+class Whitening(Part, saved_as="whitening"):
+    axes: np.ndarray  # [axes, columns]
+    damping: np.ndarray  # [axes]: the share that is taken away
+
+    def apply(self, x: Rows) -> Rows:
+        return x - (x @ self.axes.T * self.damping[None]) @ self.axes
+
+
+def weighted_sums(x: np.ndarray, index: np.ndarray, size: int, weights: np.ndarray) -> np.ndarray:
+    """For each of `size` values of `index`, the weighted sum of the rows that have it."""
+    return np.asarray(scipy.sparse.csr_array((weights, (index, np.arange(len(x)))), (size, len(x))) @ x)
+
+
+def class_means(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return weighted_sums(x, y, y.max() + 1, (1 / np.bincount(y)[y]).astype(x.dtype))
+
+
+def fit_whitening(residuals: np.ndarray, axes: int, damped_above: float) -> Whitening:
+    """Of the leading `axes`, damps those whose variance is about `damped_above` times the typical, or more."""
+    count = min(axes, *residuals.shape)
+    _, singular_values, found = randomized_svd(residuals, count, n_iter=2, random_state=0)
+    typical = (residuals**2).sum() / min(residuals.shape) + 1e-12
+    return Whitening(found, 1 - (1 + singular_values**2 / (damped_above * typical)) ** -0.5)
+
+
+def within_classes(x: np.ndarray, y: np.ndarray, axes: int, damped_above: float) -> Whitening:
+    """Damps the directions in which rows vary within their class, which include the tasks' styles."""
+    rows = np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS]
+    return fit_whitening(x[rows] - class_means(x, y)[y[rows]], axes, damped_above)
