@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from experiments import common
+from hgnn_jax.cli import options
 from hgnn_jax.data.benchmarks import PARTIAL_CLASSES
 from hgnn_jax.evaluation import tables
+from hgnn_jax.methods.settings import AdaptationSettings
 from hgnn_jax.workflows import adaptation
 from hgnn_jax.workflows.inputs import Given
 from hgnn_jax.workflows.study import scores
@@ -19,6 +21,12 @@ _ABLATION: dict[str, Given] = {
     },
 }
 
+_ERRORS = {
+    "confidence_gap": "mean confidence from accuracy",
+    "accuracy_error": "error of the estimated accuracy",
+    "shares_error": "error of the estimated class shares",
+}
+
 
 def _target_rows(run: common.Run) -> np.ndarray:
     labels, rng = run.data.labels(), np.random.default_rng(0)
@@ -30,11 +38,10 @@ def _target_rows(run: common.Run) -> np.ndarray:
 
 
 def experiment(run: common.Run) -> None:
-    pairs = adaptation.ordered_pairs(run.data, run.args.pairs, _target_rows(run))
+    pairs = adaptation.ordered_pairs(run.data, run.args.pairs, adaptation.Kept(target=_target_rows(run)))
     methods: dict[str, Given] = {"auto": {}} | (_ABLATION if run.args.ablation else {})
-    table = scores(
-        adaptation.compare(run.study, run.data, pairs, methods, run.for_adaptation, run.args.seeds)
-    )
+    given, seeds, handed = run.for_adaptation, run.args.seeds, run.args.target_labels or 0
+    table = scores(adaptation.compare(run.study, run.data, pairs, methods, given, seeds, handed))
     is_candidate = table.metric.str.startswith(adaptation.CANDIDATE)
     table.loc[is_candidate, "method"] = table.metric.str.removeprefix(adaptation.CANDIDATE)
     table.loc[is_candidate, "metric"] = "accuracy"
@@ -43,6 +50,10 @@ def experiment(run: common.Run) -> None:
     run.report.heading(f"Adaptation on {run.data.origin}: target accuracy, %")
     run.report.table(tables.summary(pd.concat(run.tables), "accuracy", most_tasks=6))
     run.report.text(tables.verdict(table, "accuracy", "auto", ["source_only"]))
+    errors = table[(table.method == "auto") & table.metric.isin(_ERRORS)]
+    errors = errors.groupby("metric", sort=False).value.agg(["mean", "max"]).rename(index=_ERRORS)
+    run.report.heading("How well auto knows itself, in points, over pairs and seeds")
+    run.report.table(errors.rename_axis(None).round(1))
 
 
 if __name__ == "__main__":
@@ -57,4 +68,8 @@ if __name__ == "__main__":
     parser.add_argument(
         "--ablation", action="store_true", help="also without the regulariser and the discriminator"
     )
+    parser.add_argument(
+        "--target-labels", type=options.count, metavar="N", help="hand over N labels of each target class"
+    )
+    options.add_settings(parser, AdaptationSettings, "unknown")
     raise SystemExit(common.main(parser, experiment))

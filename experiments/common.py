@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
-import numpy as np
 import pandas as pd
 
 from hgnn_jax.cli import options, running
@@ -149,11 +148,11 @@ def multitask_table(run: Run, defaults: Given | None = None) -> None:
 
 
 def adaptation_table(
-    run: Run, domains: str = "", target_rows: np.ndarray | bool = True, defaults: Given | None = None
+    run: Run, domains: str = "", rows: adaptation.Kept = adaptation.ALL_ROWS, defaults: Given | None = None
 ) -> None:
     """RADA's main comparison. `domains` limits it to those with these one-letter names."""
     wanted = run.args.pairs or [f"{s}:{t}" for s in domains for t in domains if s != t]
-    pairs = adaptation.ordered_pairs(run.data, wanted, target_rows)
+    pairs = adaptation.ordered_pairs(run.data, wanted, rows)
     methods = _chosen("--methods", adaptation.table_rows(), options.names(",".join(run.args.methods)))
     settings = {**(defaults or {}), **run.for_adaptation}
     results = adaptation.compare(run.study, run.data, pairs, methods, settings, run.args.seeds)

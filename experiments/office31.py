@@ -5,19 +5,48 @@ import numpy as np
 from experiments import common
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.benchmarks import PARTIAL_CLASSES
+from hgnn_jax.workflows.adaptation import Kept
+
+_SOURCE_ONLY_CLASSES = 10  # in universal adaptation: the first of the others, alphabetically
+
+
+def _kept(labels: np.ndarray, setting: str) -> Kept:
+    is_shared = np.isin(labels, PARTIAL_CLASSES)
+    if not is_shared.any():
+        raise InputError(f"--{setting} needs Office-31's class names, such as {PARTIAL_CLASSES[0]}")
+    is_sources = np.isin(labels, np.unique(labels[~is_shared])[:_SOURCE_ONLY_CLASSES])
+    return {
+        "partial": Kept(target=is_shared),
+        "open": Kept(source=is_shared),
+        "universal": Kept(is_shared | is_sources, ~is_sources),
+    }[setting]
 
 
 def experiment(run: common.Run) -> None:
-    kept = np.isin(run.data.labels(), PARTIAL_CLASSES) | (not run.args.partial)
-    if not kept.any():
-        raise InputError(f"--partial needs Office-31's class names, such as {PARTIAL_CLASSES[0]}")
-    if run.args.partial:
-        run.report.text("Partial adaptation: 31 classes in the source, 10 in the target.")
-    common.adaptation_table(run, target_rows=kept)
+    setting = next((name for name in ("partial", "open", "universal") if getattr(run.args, name)), None)
+    if setting is None:
+        return common.adaptation_table(run)
+    labels = run.data.labels()
+    kept = _kept(labels, setting)
+    source, target = (set(labels[np.broadcast_to(side, len(labels))]) for side in kept)
+    run.report.text(
+        f"{setting.capitalize()} adaptation: {len(source)} classes in the source, "
+        f"{len(target)} in the target, {len(source & target)} in both."
+    )
+    return common.adaptation_table(run, rows=kept, defaults={"unknown": "unknown"} if target - source else {})
 
 
 if __name__ == "__main__":
     parser = common.parser("office31", __doc__)
-    parser.add_argument("--partial", action="store_true", help="keep only 10 of the 31 classes in the target")
+    one = parser.add_mutually_exclusive_group()
+    one.add_argument("--partial", action="store_true", help="keep only 10 of the 31 classes in the target")
+    one.add_argument(
+        "--open", action="store_true", help="keep only those 10 in the source; the rest are unknown"
+    )
+    one.add_argument(
+        "--universal",
+        action="store_true",
+        help="share those 10; 10 more are the source's, and 11 the target's",
+    )
     common.add_adaptation(parser)
     raise SystemExit(common.main(parser, experiment))

@@ -6,7 +6,7 @@ from hgnn_jax.cli import options
 from hgnn_jax.cli.running import say
 from hgnn_jax.encoders.settings import ImageSettings
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
-from hgnn_jax.workflows import fitting, serving
+from hgnn_jax.workflows import adapt_command, fitting, multitask_command, serving
 
 
 def _request(args: argparse.Namespace, settings: type) -> fitting.Request:
@@ -20,12 +20,13 @@ def _say_where(out: str) -> None:
 
 def multitask(args: argparse.Namespace) -> None:
     request = _request(args, MultiTaskSettings)
-    fitting.train_multitask(request, args.data, args.kind, args.seeds, args.train_fraction)
+    multitask_command.train_multitask(request, args.data, args.kind, args.seeds, args.train_fraction)
     _say_where(args.out)
 
 
 def adapt(args: argparse.Namespace) -> None:
-    fitting.train_adapter(_request(args, AdaptationSettings), args.source, args.target)
+    request = _request(args, AdaptationSettings)
+    adapt_command.train_adapter(request, args.source, args.target, args.kind, args.use_target_labels)
     _say_where(args.out)
 
 

@@ -48,11 +48,20 @@ def _add_multitask(commands: Commands) -> None:
 
 
 def _add_adapt(commands: Commands) -> None:
-    summary = "train a classifier for an unlabelled target from one or more labelled sources"
+    summary = "train a model for a target with few labels or none, from one or more labelled sources"
     parser = _command(commands, "adapt", summary, "lab.csv field.csv --label species --out run")
     parser.add_argument("source", metavar="SOURCE", nargs="+")
-    parser.add_argument("target", metavar="TARGET", help="any labels it has are used only to score")
+    parser.add_argument(
+        "target", metavar="TARGET", help="any labels it has only score, unless you hand them over"
+    )
     parser.add_argument("--out", metavar="DIR", required=True, help=_OUT)
+    options.add_kind(parser)
+    parser.add_argument(
+        "--use-target-labels",
+        action="store_true",
+        help="also learn from the target's labels, which may have gaps; the score is then cross-validated",
+    )
+    options.add_settings(parser, AdaptationSettings, "unknown")
     options.add_reading(parser)
     options.add_images(parser)
     group = options.add_training(parser, AdaptationSettings)

@@ -34,7 +34,7 @@ def _classes(y: np.ndarray, handed: np.ndarray, unknown: object) -> tuple[Classe
     """The codes are of `y` and then of the labels `handed` over, -1 for a stranger."""
     if labels.are_measurements(y):
         raise InputError(
-            f"the labels are {len(pd.unique(y)):,} different numbers, so they are measurements and no classes: "
+            f"the labels are {len(pd.unique(y)):,} different numbers, so they look like measurements: "
             "use DomainRegressor, or pass them as text if they are classes"
         )
     target, coded = Classes.fit(y, np.zeros(len(y), int))

@@ -26,6 +26,7 @@ from hgnn_jax.methods.base import Estimates, abilities_of
 from hgnn_jax.methods.models import features_of, outputs_of
 from hgnn_jax.methods.registry import ADAPTATION_METHODS
 from hgnn_jax.methods.settings import AdaptationSettings
+from hgnn_jax.methods.shift.novelty import Novelty
 
 
 @dataclass(eq=False, repr=False)
@@ -57,10 +58,8 @@ class Adapter(Estimator, AdaptationSettings):
             raise InputError("unknown is for classes, and these labels are numbers")
         if not (settings.unknown is None or isinstance(settings.unknown, str | Real)):
             raise InputError(f"unknown must be one label, such as 'other' or -1, not {settings.unknown!r}")
-        given, mixed_units = (
-            SideLabels(y, domain, y_target, settings.unknown),
-            abilities_of(method).mixed_units,
-        )
+        given = SideLabels(y, domain, y_target, settings.unknown)
+        mixed_units = abilities_of(method).mixed_units
         posed, strangers = pose_adaptation(inputs, self.target_type, X, X_target, given, mixed_units)
         target, is_open = posed.problem.target, settings.unknown is not None
         if is_open:
@@ -141,9 +140,13 @@ class DomainAdapter(ClassifierMixin, Adapter):
     def novelty(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
         """A number for each row, higher the less it is like any class of the source."""
         x = self._encoded(X)
-        if self.learnt_.novelty is None:
-            raise InputError("this model was saved before novelty was learnt; fit it again")
-        return outputs_of(self.learnt_.novelty, x, self._groups(domain, len(x)))[:, 0]
+        return outputs_of(self._novelty(), x, self._groups(domain, len(x)))[:, 0]
+
+    def novel_share(self, X: object) -> float:
+        """The share of a target with these rows that `unknown` would take for no class of the source."""
+        x = self._encoded(X)
+        novelty, cut = self._novelty().settled(x)
+        return float(np.mean(novelty.of_target(x) > cut))
 
     def class_relationships(self, of: adversarial.ClassLayer = "classifier") -> pd.DataFrame:
         """Partial correlations between the classes, as the `classifier` or the `discriminator` has them."""
@@ -165,6 +168,11 @@ class DomainAdapter(ClassifierMixin, Adapter):
     def estimates_(self) -> Estimates | None:
         """The target's accuracy and class shares, as `auto` and `rada_pseudo` expect them; else None."""
         return self.learnt_.diagnostics.estimates
+
+    def _novelty(self) -> Novelty:
+        if self.learnt_.novelty is None:
+            raise InputError("this model was saved by a release that learnt no novelty; fit it again")
+        return self.learnt_.novelty
 
     def _classes(self) -> Classes:
         return cast(Classes, self.learnt_.target)

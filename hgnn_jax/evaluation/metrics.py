@@ -35,6 +35,7 @@ class Metric(NamedTuple):
 METRICS = {
     "accuracy": Metric("test accuracy, %", 1, "points", 2),
     "balanced_accuracy": Metric("Balanced accuracy (every class counts equally), %", 1, "points", 2),
+    "h_score": Metric("H-score, %", 1, "points", 2),
     "nmse": Metric("test MSE over target variance", 4, "nMSE", 4, higher_is_better=False),
     "overall_balanced_accuracy": Metric("balanced accuracy over all test rows, %", 1, "points", 2),
     "overall_f1": Metric("F1 over all test rows, %", 1, "points", 2),

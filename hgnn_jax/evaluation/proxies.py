@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.data.record import Dataset
-from hgnn_jax.estimators.adapter import DomainAdapter
+from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.evaluation.baselines import logistic_regression
 from hgnn_jax.evaluation.splits import training_rows
 
@@ -16,12 +16,12 @@ def class_shares(codes: np.ndarray, classes: int) -> np.ndarray:
     return np.bincount(codes, minlength=classes) / len(codes)
 
 
-def features_of_both(model: DomainAdapter, source: Dataset, target: Dataset) -> np.ndarray:
+def features_of_both(model: Adapter, source: Dataset, target: Dataset) -> np.ndarray:
     """The source's rows, then the target's, each as the model treats that side."""
     return np.concatenate([model.transform(source.x, domain=source.domain), model.transform(target.x)])
 
 
-def separability(model: DomainAdapter, source: Dataset, target: Dataset) -> float:
+def separability(model: Adapter, source: Dataset, target: Dataset) -> float:
     """The held-out balanced accuracy of telling the two sides apart from the model's features."""
     rows = min(_MOST_ROWS, len(source), len(target))
     source, target = source.sample(rows), target.sample(rows)

@@ -1,4 +1,4 @@
-"""`method="auto"`: for classes of features, one of three candidates; otherwise a mixture. In neither paper."""
+"""`method="auto"`: for classes of features, one of three candidates; else a mixture. In neither paper."""
 
 import dataclasses
 from collections.abc import Mapping

@@ -158,7 +158,7 @@ class AdaptationMixture:
 
 
 def _judged(members: _Members, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    """The members' held-out answers `[members, rows, width]` and the labels, of the anchors that all judged."""
+    """The members' held-out answers `[members, rows, width]` and labels of the anchors that all judged."""
     labels = problem.y[problem.labelled & problem.in_target]
     if not members.held_out:
         return np.zeros((len(members.fits), 0, problem.target.outputs)), labels

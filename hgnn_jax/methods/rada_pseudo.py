@@ -88,7 +88,7 @@ class PseudoLabelObjective:
 def calibrated(
     fitted: Fitted, problem: Problem, projection: Projection, held_out_right: np.ndarray
 ) -> Fitted:
-    """A network is sure of any label that it was trained on. This one is as sure as it can expect to be right."""
+    """A network is sure of the labels it was trained on. This one is as sure as it expects to be right."""
     rows = fitted.reencoded(problem).take(np.flatnonzero(problem.in_target)[projection.target_sample])
     logits, accord = outputs_of(fitted.model, rows.x, rows.group), projection.guess.accord
     accuracy = calibration.expected_accuracy(

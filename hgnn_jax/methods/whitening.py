@@ -32,7 +32,7 @@ def class_means(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def fit_whitening(residuals: np.ndarray, axes: int, damped_above: float) -> Whitening:
-    """Of the leading `axes`, damps those whose variance is about `damped_above` times the typical, or more."""
+    """Of the leading `axes`, damps those with about `damped_above` times the typical variance, or more."""
     count = min(axes, *residuals.shape)
     _, singular_values, found = randomized_svd(residuals, count, n_iter=2, random_state=0)
     typical = (residuals**2).sum() / min(residuals.shape) + 1e-12

@@ -1,19 +1,22 @@
-"""Adaptation methods against each other on pairs of domains. Target labels only score."""
+"""Adaptation methods against each other on pairs of domains. Target labels only score, unless handed over."""
 
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypedDict, get_args
+from typing import NamedTuple, TypedDict, cast, get_args
 
 import numpy as np
 import pandas as pd
 from etils import epath
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.data import labels
 from hgnn_jax.data.record import Dataset
-from hgnn_jax.estimators.adapter import DomainAdapter
+from hgnn_jax.encoders.targets import Classes
+from hgnn_jax.estimators.adapter import Adapter, DomainAdapter, DomainRegressor
 from hgnn_jax.evaluation import plots, tables
 from hgnn_jax.evaluation.metrics import Score
+from hgnn_jax.evaluation.target_scores import estimate_errors, target_scores
 from hgnn_jax.methods.adversarial import ClassLayer
 from hgnn_jax.methods.registry import ADAPTATION_METHODS
 from hgnn_jax.workflows import inputs
@@ -24,6 +27,7 @@ from hgnn_jax.workflows.study import Fit, Result, Study, scores
 CANDIDATE = "accuracy of candidate "  # starts the name of a metric of `auto`'s
 _CURVES = {
     "classification": "source classification loss",
+    "regression": "source regression loss",
     "domain": "discriminator loss",
     "divergence": "divergence between class relationships",
 }
@@ -60,58 +64,112 @@ class Pair(NamedTuple):
     target: np.ndarray
 
 
-def ordered_pairs(
-    data: Dataset, only: Sequence[str] | None = None, target_rows: np.ndarray | bool = True
-) -> list[Pair]:
+class Kept(NamedTuple):
+    """Masks over one data set: the rows that a domain keeps when it is on that side."""
+
+    source: np.ndarray | bool = True
+    target: np.ndarray | bool = True
+
+
+ALL_ROWS = Kept()
+
+
+def ordered_pairs(data: Dataset, only: Sequence[str] | None = None, rows: Kept = ALL_ROWS) -> list[Pair]:
     """Every ordered pair of domains, or `only` those written `source:target`."""
     pairs = {f"{s}:{t}": (s, t) for s, t in itertools.permutations(data.names, 2)}
     if not pairs or set(only or ()) - set(pairs):
         raise InputError(f"the pairs of domains in {data.origin} are: {', '.join(pairs) or 'none'}")
     return [
-        Pair(f"{s}->{t}", data.domain == s, (data.domain == t) & target_rows)
+        Pair(f"{s}->{t}", (data.domain == s) & rows.source, (data.domain == t) & rows.target)
         for s, t in (pairs[name] for name in only or pairs)
     ]
 
 
-def fitted(source: Dataset, target: Dataset, given: Given, checkpoints: epath.Path) -> DomainAdapter:
-    model = DomainAdapter(checkpoint_dir=checkpoints).set_params(**given)
-    return model.fit(source.x, source.labels(), X_target=target.x, domain=source.domain)
+def fitted(
+    source: Dataset,
+    target: Dataset,
+    given: Given,
+    checkpoints: epath.Path | None,
+    handed: np.ndarray | None = None,
+) -> Adapter:
+    """`handed` is a mask of the target's rows whose labels may be learnt from."""
+    y, y_target = source.labels(), None
+    if handed is not None and handed.any():
+        y_target = np.where(handed, target.labels(), None)  # type: ignore[call-overload]
+    model = (DomainRegressor if source.kind == "regression" else DomainAdapter)(checkpoint_dir=checkpoints)
+    if isinstance(model, DomainAdapter) and labels.are_measurements(y):  # but said to be classes
+        y = y.astype(str)
+    return model.set_params(**given).fit(source.x, y, target.x, source.domain, y_target)
 
 
-def training_record(model: DomainAdapter) -> TrainingRecord:
+def answers(model: Adapter, target: Dataset) -> np.ndarray:
+    """Probabilities, or values."""
+    return getattr(model, "predict_proba", model.predict)(target.x)
+
+
+def _handed(target: Dataset, count: int, seed: int) -> np.ndarray:
+    """A mask of so many random rows of each class, but never its last one."""
+    y = pd.Series(target.labels()).sample(frac=1, random_state=seed)
+    place, size = y.groupby(y).cumcount(), y.groupby(y).transform("size")
+    return (place < np.minimum(count, size - 1)).sort_index().to_numpy()
+
+
+def training_record(model: Adapter) -> TrainingRecord:
     record = TrainingRecord(curves={name: plots.thinned(values) for name, values in model.history_.items()})
-    if "divergence" in model.history_ and len(model.classes_) <= _MOST_CLASSES_MAPPED:
-        record["relationships"] = {
-            layer: model.class_relationships(layer).to_numpy().round(4) for layer in get_args(ClassLayer)
-        }
-        record["classes"] = list(model.classes_)
+    if (
+        isinstance(model, DomainAdapter)
+        and "divergence" in model.history_
+        and len(model.classes_) <= _MOST_CLASSES_MAPPED
+    ):
+        frames = {layer: model.class_relationships(layer) for layer in get_args(ClassLayer)}
+        record["relationships"] = {layer: frame.to_numpy().round(4) for layer, frame in frames.items()}
+        record["classes"] = list(frames["classifier"])
     return record
 
 
-def _measured(model: DomainAdapter, target: Dataset) -> dict[str, float]:
-    values = {
-        "accuracy": 100 * model.score(target.x, target.labels()),
-        "discriminator_size": model.discriminator_size_,
-    }
+def _measured(model: DomainAdapter, target: Dataset, scored: np.ndarray) -> dict[str, float]:
+    """On the target's rows in the mask `scored`."""
+    coding, y = cast(Classes, model.learnt_.target), target.labels()[scored]
+    probabilities = model.predict_proba(target.take(scored).x)
+    values = target_scores(coding, probabilities, y) | estimate_errors(
+        coding, probabilities, y, model.estimates_
+    )
+    values["discriminator_size"] = model.discriminator_size_
     if "divergence" in model.history_:
         values["divergence"] = float(model.history_["divergence"][-1])
     for candidate, predicted in getattr(model, "candidate_predictions_", {}).items():
-        values[CANDIDATE + candidate] = 100 * float(np.mean(predicted == target.y))
+        right = coding.codes(predicted[scored], len(y)) == coding.codes(y, len(y))
+        values[CANDIDATE + candidate] = 100 * float(right.mean())
     return values
 
 
 def compare(
-    study: Study, data: Dataset, pairs: Sequence[Pair], methods: Mapping[str, Given], given: Given, seeds: int
+    study: Study,
+    data: Dataset,
+    pairs: Sequence[Pair],
+    methods: Mapping[str, Given],
+    given: Given,
+    seeds: int,
+    labels_per_class: int = 0,
 ) -> list[AdaptationResult]:
-    """Fits every method on every pair and seed, and scores the last step on the target. All get `given`."""
+    """Fits every method on every pair and seed, and scores the last step on the target. All get `given`.
+
+    So many target rows of each class, others for each seed, are handed over with their labels and not scored.
+    """
+    if data.kind == "regression":
+        raise InputError(f"{data.origin} is labelled with numbers, and this comparison needs classes")
     prepared = inputs.for_many_fits(data, given)
 
     def fit(name: str, pair: Pair, seed: int, checkpoints: epath.Path) -> AdaptationResult:
         source, target = prepared.data.take(pair.source), prepared.data.take(pair.target)
-        model = fitted(source, target, {**prepared.given, **methods[name], "seed": seed}, checkpoints)
+        settings, handed = (
+            {**prepared.given, **methods[name], "seed": seed},
+            _handed(target, labels_per_class, seed),
+        )
+        model = cast(DomainAdapter, fitted(source, target, settings, checkpoints, handed))
         rows = [
             Score(method=name, task=pair.name, seed=seed, metric=metric, value=value)
-            for metric, value in _measured(model, target).items()
+            for metric, value in _measured(model, target, ~handed).items()
         ]
         record = training_record(model) if seed == 0 and pair is pairs[0] else TrainingRecord()
         return {"method": name, "pair": pair.name, "recipe": model.recipe_, "scores": rows, **record}
@@ -142,6 +200,13 @@ def describe_training(report: Report, records: Mapping[str, TrainingRecord], whe
             )
 
 
+def describe_h_scores(report: Report, table: pd.DataFrame) -> None:
+    """If any were measured."""
+    if (table.metric == "h_score").any():
+        report.text("H-score, %: the harmonic mean of the accuracies on known classes and on unknown rows.")
+        report.table(tables.summary(table, "h_score", _MOST_PAIR_COLUMNS))
+
+
 def describe(report: Report, data: Dataset, results: Sequence[AdaptationResult]) -> pd.DataFrame:
     """Adds the comparison to a report, and returns its scores."""
     table = scores(results)
@@ -149,6 +214,7 @@ def describe(report: Report, data: Dataset, results: Sequence[AdaptationResult])
     report.heading(f"Adaptation on {data.origin}: target accuracy at the last step, %")
     report.text(f"{tables.spread_note(len(means))}.")
     report.table(summary if summary.shape[1] - 1 <= _MOST_PAIR_COLUMNS else summary.T)
+    describe_h_scores(report, table)
     other = table.pivot_table("value", "method", "metric", sort=False)
     other = other.reindex(columns=["discriminator_size", "divergence"])
     shown = {

@@ -18,7 +18,7 @@ def anchor_weight(source_rows: int, anchors: int, classes: int) -> float:
 
 
 def joined(problem: Problem) -> Problem:
-    """For a method that knows of no anchors: copies of them, as many as their weight, join the first source."""
+    """For a method that knows of no anchors: as many copies as their weight join the first source."""
     if problem.anchored is None:
         return problem
     source, target, anchors = map(np.flatnonzero, (~problem.in_target, problem.in_target, problem.anchored))

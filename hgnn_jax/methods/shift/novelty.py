@@ -96,7 +96,7 @@ class ByAngle(Novelty, saved_as="novelty_by_angle"):
         return (novelty + (group == self.target_group) * correction)[:, None]
 
     def settled(self, x: np.ndarray, is_open: bool = False) -> tuple[Self, float]:
-        """Otsu's rule finds two levels in any target. Only where they are far apart is the cut between them."""
+        """Otsu's rule finds two levels in any target. The cut is between them only if they are far apart."""
         x = sample(x, _MOST_ROWS)
         rows, own = features_of(self, x, np.full(len(x), self.target_group, np.int32)), self.of_target(x)
         change = smoothed(neighbour_graph(rows, _NEIGHBOURS), own, _SMOOTHING) - own

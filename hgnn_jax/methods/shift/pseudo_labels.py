@@ -119,7 +119,8 @@ def _discriminant_opinion(labelled: Labelled, target: Target, view: View) -> np.
         rows,
     )
     graph, view = target.view_graphs[view], view._replace(components=min(view.components, rows.shape[1]))
-    if (is_anchored := labelled.anchor_classes.any(0)).all():
+    is_anchored = labelled.anchor_classes.sum(0) > 0
+    if is_anchored.all():
         view = view._replace(own_centres=_ANCHORED_OWN_CENTRES)
     trusted, log_shares = np.zeros((len(rows), classes)), np.zeros(classes)
     for turn in range(_ROUNDS + 1):
