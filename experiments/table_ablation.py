@@ -82,4 +82,5 @@ def command(args: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = common.base_parser("table_ablation", __doc__, seeds=3)
     table_cases.add_arguments(parser)
+    table_cases.add_sizes(parser)
     raise SystemExit(running.run(command, parser.parse_args()))

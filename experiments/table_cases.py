@@ -68,6 +68,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "an index.csv may give each `name` its `kind`",
     )
     parser.add_argument("--tables", nargs="+", metavar="NAME", help="default: all")
+
+
+def add_sizes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sizes",
         nargs="+",
@@ -114,7 +117,7 @@ def fingerprint(tables: Sequence[Table]) -> str:
     return digest(*(pd.util.hash_pandas_object(table.frame).to_numpy() for table in tables))
 
 
-def _of_known_classes(table: Table, train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
+def of_known_classes(table: Table, train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
     for label in table.labels if table.classifies else ():
         test = test[test[label].isin(train[label]) | test[label].isna()]
     return test
@@ -133,7 +136,7 @@ def random_splits(table: Table, sizes: Sequence[int], seed: int) -> Iterator[Cas
     )
     for part, rows in parts.items():
         train, test = table.frame.iloc[order[:rows]], table.frame.iloc[order[rows:][:_MOST_TEST_ROWS]]
-        yield Case(table, part, train, _of_known_classes(table, train, test[test.group.isin(train.group)]))
+        yield Case(table, part, train, of_known_classes(table, train, test[test.group.isin(train.group)]))
 
 
 def new_task(table: Table, seed: int) -> Case:
@@ -142,7 +145,7 @@ def new_task(table: Table, seed: int) -> Case:
     is_new = table.frame.group == tasks[seed % len(tasks)]
     train, test = (table.frame[side].sample(frac=1, random_state=seed) for side in (~is_new, is_new))
     train = train[:_MOST_ROWS_BESIDE_A_NEW_TASK]
-    return Case(table, "new task", train, _of_known_classes(table, train, test[:_MOST_TEST_ROWS]))
+    return Case(table, "new task", train, of_known_classes(table, train, test[:_MOST_TEST_ROWS]))
 
 
 def mean_ratios(scores: pd.DataFrame, reference: str) -> pd.DataFrame:
@@ -155,5 +158,5 @@ def mean_ratios(scores: pd.DataFrame, reference: str) -> pd.DataFrame:
     return by_seed.groupby("part", sort=False).agg(with_spread).T.rename_axis(index=None, columns=None)
 
 
-def with_spread(values: pd.Series) -> str:
-    return f"{values.mean():.3f}" + (f" ± {values.std():.3f}" if len(values) > 1 else "")
+def with_spread(values: pd.Series, digits: int = 3) -> str:
+    return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if len(values) > 1 else "")

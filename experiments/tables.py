@@ -97,27 +97,36 @@ def _cases(tables: list[Table], args: argparse.Namespace, seed: int) -> Iterator
             yield table_cases.new_task(table, seed)
 
 
-def describe(report: Report, table: pd.DataFrame, seeds: int) -> None:
-    report.heading("Error over CatBoost's, geometric mean over the tables")
-    report.text(f"{spread_note(seeds)}. The error is the root Brier score, or the RMSE.")
-    report.table(table_cases.mean_ratios(table, CATBOOST))
-    errors = table[table.metric == "error"].pivot_table("value", ["task", "seed"], "method", sort=False)
+def describe_cases(report: Report, errors: pd.DataFrame, seeds: int) -> None:
+    """`errors` has a row for each case and seed, and a column for each model."""
     ratios = errors.div(errors[CATBOOST], axis=0).assign(**{CATBOOST: errors[CATBOOST]})
     report.heading("Each case: CatBoost's error, and the others' over it")
+    report.text(f"{spread_note(seeds)}. The error is the root Brier score, or the RMSE.")
     report.table(
         ratios.groupby("task", sort=False).agg(table_cases.with_spread).rename_axis(index=None, columns=None)
     )
     behind = errors[OURS] / errors[[CATBOOST, LINEAR]].min(axis=1)
     report.text(f"At worst {OURS} has {behind.max():.2f} of the better rival's error: {behind.idxmax()[0]}.")
+
+
+def describe(report: Report, table: pd.DataFrame, seeds: int) -> None:
+    report.heading("Error over CatBoost's, geometric mean over the tables")
+    report.table(table_cases.mean_ratios(table, CATBOOST))
+    errors = table[table.metric == "error"].pivot_table("value", ["task", "seed"], "method", sort=False)
+    describe_cases(report, errors, seeds)
     seconds = table[table.metric == "seconds"].groupby("method", sort=False).value.sum() / seeds
     report.text(
         "Seconds for one seed, compiling included: " + ", ".join(f"{k} {v:.0f}" for k, v in seconds.items())
     )
 
 
-def command(args: argparse.Namespace) -> None:
+def check_catboost() -> None:
     if importlib.util.find_spec("catboost") is None:
         raise InputError('CatBoost is missing: pip install ".[bench]" in the checkout')
+
+
+def command(args: argparse.Namespace) -> None:
+    check_catboost()
     tables = table_cases.read_tables(args.data, args.tables)
     fits = [
         Fit((case.table.name, case.part, name, seed), functools.partial(_result, name, case, seed))
@@ -133,5 +142,6 @@ def command(args: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = common.base_parser("tables", __doc__, seeds=3)
     table_cases.add_arguments(parser)
+    table_cases.add_sizes(parser)
     parser.add_argument("--new-task", action="store_true", help="also test on a task that training never saw")
     raise SystemExit(running.run(command, parser.parse_args()))
