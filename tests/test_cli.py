@@ -153,7 +153,7 @@ def test_adapt_trains_the_source_only_model_once(cli, method, networks):
         )
     assert len(steps) == 100 * networks
     saved = load("run/model" if method == "source_only" else "run/source_only")
-    alone = DomainAdapter("source_only", steps=100).fit(
+    alone = DomainAdapter("unadapted" if method == "auto" else "source_only", steps=100).fit(
         source.drop(columns="outcome"), source.outcome, target
     )
     np.testing.assert_array_equal(saved.predict_proba(target), alone.predict_proba(target))
@@ -211,7 +211,21 @@ def test_bad_input_leaves_nothing_behind(cli):
     cli("multitask", "one.csv", *ROLES, "--out", "run", fails="one.csv: there is only one class")
     cli("multitask", "absent.csv", *ROLES, "--out", "run", fails="no such file")
     cli("adapt", "good.csv", "narrow.csv", *ROLES, "--out", "run", fails="the target lacks the columns 'a'")
-    cli("adapt", "good.csv", "good.csv", "--label", "a", "--out", "run", fails="adapt needs classes")
+    numbers = ["adapt", "good.csv", "good.csv", "--label", "a", "--out", "run"]
+    cli(*numbers, "--method", "rada", fails="method='rada' is not for regression")
+    cli(*numbers, "--unknown", "other", fails="unknown is for classes")
+    cli(*numbers[:4], "colour", "--kind", "regression", "--out", "run", fails="good.csv: the target in row 1")
+    cli(
+        "adapt",
+        "good.csv",
+        "narrow.csv",
+        "--label",
+        "a",
+        "--use-target-labels",
+        "--out",
+        "run",
+        fails="has none",
+    )
     cli("multitask", "good.csv", *ROLES, "--out", ".", fails="already holds something else")
     cli("predict", ".", "good.csv", fails="not a saved model")
     assert sorted(path.name for path in Path().iterdir()) == [

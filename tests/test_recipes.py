@@ -13,7 +13,7 @@ from hgnn_jax.methods.exchange import exchange
 from hgnn_jax.methods.rada_pseudo import guidance
 from hgnn_jax.methods.shift.neighbours import agreement, neighbour_graph
 from hgnn_jax.methods.shift.projection import principal_components
-from hgnn_jax.methods.shift.pseudo_labels import pseudo_labels
+from hgnn_jax.methods.shift.pseudo_labels import Target, pseudo_labels
 from hgnn_jax.methods.shift.selection import Trust, choose
 from hgnn_jax.multitask.objective import margin_losses
 from tests.helpers import blobs
@@ -80,7 +80,7 @@ def test_pseudo_labels_empty_the_classes_that_the_target_lacks():
     x, y, side = blobs(800, 40, 10)
     kept = (side == 1) & (y < 4)
     source, target = principal_components(x[side == 0], x[kept] + 5)
-    guessed = pseudo_labels(source, y[side == 0], target)
+    guessed = pseudo_labels(source, y[side == 0], Target(target)).classes
     assert (guessed == y[kept]).mean() > 0.98
     weights = guidance(y[side == 0], guessed, 10).weights
     assert weights[:4].min() > 20 * weights[4:].max()
@@ -88,11 +88,19 @@ def test_pseudo_labels_empty_the_classes_that_the_target_lacks():
 
 def test_a_collapsed_candidate_is_never_chosen():
     x, y, _ = blobs(300, groups=1)
-    noisy = np.where(np.arange(300) % 5, y, (y + 1) % 3)
-    assert choose({"plain": noisy, "collapsed": 0 * y}, x, {}).method == "plain"
-    assert choose({"plain": noisy, "right": y}, x, {}).method == "right"
+    noisy, graph = np.where(np.arange(300) % 5, y, (y + 1) % 3), neighbour_graph(x)
+    assert choose({"plain": noisy, "collapsed": 0 * y}, graph, {}).method == "plain"
+    assert choose({"plain": noisy, "right": y}, graph, {}).method == "right"
     for trust in (Trust(loss=60), Trust(weight=0)):
-        assert choose({"plain": noisy, "right": y}, x, {"right": trust}).method == "plain"
+        assert choose({"plain": noisy, "right": y}, graph, {"right": trust}).method == "plain"
+
+
+def test_many_target_labels_overrule_the_neighbours_and_few_do_not():
+    x, y, _ = blobs(300, groups=1)
+    predicted = {"plain": np.where(np.arange(300) % 5, y, (y + 1) % 3), "smooth": y}
+    for anchors, winner in ((5, "smooth"), (500, "plain")):
+        right = {"plain": np.ones(anchors, bool), "smooth": np.arange(anchors) % 5 > 0}
+        assert choose(predicted, neighbour_graph(x), {}, right).method == winner
 
 
 def test_agreement_is_beyond_chance_whatever_the_class_shares():
@@ -106,7 +114,8 @@ def test_pseudo_labels_of_distinct_classes_survive_a_change_of_class_shares():
     y = np.concatenate([rng.random(600) < 0.8, rng.random(600) < 0.2]).astype(int)
     x = rng.standard_normal((1200, 20), np.float32) + y[:, None].astype(np.float32)
     source, target = principal_components(x[:600], x[600:])
-    assert (pseudo_labels(source, y[:600], target) == y[600:]).mean() > 0.9  # centring alone: 0.77
+    guessed = pseudo_labels(source, y[:600], Target(target)).classes
+    assert (guessed == y[600:]).mean() > 0.9  # centring alone: 0.77
 
 
 @pytest.mark.slow

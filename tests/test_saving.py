@@ -52,6 +52,13 @@ def test_a_version_3_model_keeps_its_labels_its_rule_and_its_unknown_task():
         assert load(FIXTURES / "v3" / name).predict(make.WILD, "new").tolist() == decisions
 
 
+def test_a_version_3_adapter_keeps_its_novelty_and_its_estimates():
+    for name, values in json.loads((FIXTURES / "v3" / "targets.json").read_text()).items():
+        np.testing.assert_allclose(make.on_target(load(FIXTURES / "v3" / name)), values, atol=1e-3)
+    with pytest.raises(InputError, match="fit it again"):
+        load(FIXTURES / "v1" / "rada").novelty(make.X)
+
+
 def test_a_version_1_model_opens_whole():
     folder = FIXTURES / "v1" / "hgnn"
     index, model = json.loads((folder / "model.json").read_text()), load(folder)

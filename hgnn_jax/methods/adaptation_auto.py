@@ -1,10 +1,7 @@
 """`method="auto"`: for classes of features, one of three candidates; else a mixture. In neither paper."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import ClassVar
-
-import numpy as np
 
 from hgnn_jax.encoders.targets import Classes
 from hgnn_jax.methods.adaptation_mixture import AdaptationMixture
@@ -17,7 +14,6 @@ from hgnn_jax.methods.rada_pseudo import RadaPseudo, calibrated
 from hgnn_jax.methods.settings import AdaptationSettings
 from hgnn_jax.methods.shift import selection
 from hgnn_jax.methods.shift.anchors import joined
-from hgnn_jax.methods.shift.projection import Projection
 from hgnn_jax.methods.trainer import Trainer
 
 
@@ -51,25 +47,17 @@ class AdaptationAuto:
             name: problem.target.link(outputs_of(fit.model, target.x, target.group), target.group)
             for name, fit in fits.items()
         }
-        right = selection.held_out_right(projection)
-        choice = _choose({name: values.argmax(1) for name, values in answers.items()}, right, projection)
+        right, trust = selection.held_out_right(projection), selection.pseudo_label_trust(projection)
+        trusts = {"rada_pseudo": trust, "centred": trust._replace(loss=0.0)}  # centring uses no pseudo-labels
+        predicted = {name: own[projection.target_sample].argmax(1) for name, own in answers.items()}
+        choice = selection.choose(predicted, projection.target.graph, trusts, right)
         if trainer.tuning is None:
             chosen = dataclasses.replace(fits[choice.method], source_only=fits["source_only"])
         else:  # only the winner is worth fine-tuning
             chosen = ways[choice.method](problem, trainer)
-        chosen = calibrated(chosen, problem, projection, right[choice.method])
+        chosen = calibrated(chosen, problem, projection, trust, right[choice.method])
         recipe = {"choice": choice._asdict()} | chosen.recipe
         return dataclasses.replace(chosen, recipe=recipe, candidates=answers)
 
     def _source_only(self, problem: Problem, trainer: Trainer) -> Fitted:
         return Adversarial(self.settings, "source_only").fit(joined(problem), trainer)
-
-
-def _choose(
-    predicted: Mapping[str, np.ndarray], right: Mapping[str, np.ndarray], projection: Projection
-) -> selection.Choice:
-    """`predicted` holds each candidate's classes for all of the target's rows."""
-    trust = selection.pseudo_label_trust(projection.source, projection.source_labels)
-    trusts = {"rada_pseudo": trust, "centred": trust._replace(loss=0.0)}  # centring uses no pseudo-labels
-    sampled = {name: classes[projection.target_sample] for name, classes in predicted.items()}
-    return selection.choose(sampled, projection.target.graph, trusts, right)

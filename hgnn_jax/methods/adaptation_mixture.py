@@ -7,64 +7,34 @@ import dataclasses
 from collections.abc import Mapping
 from typing import cast
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import scipy.optimize
-from jax import Array
 
 from hgnn_jax.core.types import JsonObject
-from hgnn_jax.encoders.targets import Classes
+from hgnn_jax.encoders.targets import Classes, Values
 from hgnn_jax.methods.base import Fitted
-from hgnn_jax.methods.models import Blend, Model, outputs_of
+from hgnn_jax.methods.models import Blend, Mixture, outputs_of
+from hgnn_jax.methods.multitask_adapters import BASELINE, ByDomain, Unadapted, as_tasks, fit_labelled
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.rada_pseudo import RadaPseudo
 from hgnn_jax.methods.ridge import fit_linear
 from hgnn_jax.methods.settings import AdaptationSettings
 from hgnn_jax.methods.shift import calibration
-from hgnn_jax.methods.shift.anchors import cross_validated
+from hgnn_jax.methods.shift.anchors import corrected, cross_validated
 from hgnn_jax.methods.shift.moments import Evidence, Moments
 from hgnn_jax.methods.shift.selection import Trust, pseudo_label_trust
 from hgnn_jax.methods.tables.folds import answers_of
 from hgnn_jax.methods.trainer import Trainer
-from hgnn_jax.methods.unadapted import BASELINE, ByDomain, Unadapted, as_tasks, fit_labelled
 
 # Chosen on the development tables of docs/adaptation.md.
 _MOST_PSEUDO_SHARE = 0.6
 _PSEUDO_LOSSES = (1, 5)  # points lost on held-out source rows, between which its share falls to none
 _PSEUDO_STANDARDISED_ABOVE = 0.4  # the standardised model's share
-_SHARE_DEVIATION = 0.2  # of a share from the evidence, when anchors correct it
 _LEAST_SHARE = 0.03  # below it, a member is not worth its size and its time
 _TINY = 1e-12
 
 
-class Mixture(Model, saved_as="mixture"):
-    """The weighted mean of its members' probabilities. Its features are the first member's."""
-
-    members: tuple[Model, ...]
-    shares: np.ndarray  # [members]
-
-    def outputs(self, x: Array, group: Array) -> Array:
-        logs = jnp.stack([jax.nn.log_softmax(member.outputs(x, group)) for member in self.members], axis=1)
-        return jax.nn.logsumexp(logs, axis=1, b=jnp.asarray(self.shares)[None, :, None])
-
-    def features(self, x: Array, group: Array) -> Array:
-        return self.members[0].features(x, group)
-
-
-def pseudo_share(trust: Trust) -> float:
+def _pseudo_share(trust: Trust) -> float:
     return float(_MOST_PSEUDO_SHARE * trust.weight**2 * np.interp(trust.loss, _PSEUDO_LOSSES, [1, 0]))
-
-
-def corrected(shares: np.ndarray, held_out: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The shares that suit the anchors' `held_out` answers `[members, rows, width]`, drawn towards these."""
-    errors = (held_out - truth).reshape(len(shares), -1).T
-    noise = np.sqrt((errors**2).sum(0).min() / len(truth)) + _TINY
-    to_prior = (np.eye(len(shares)) - shares[:, None]) / _SHARE_DEVIATION
-    # Both terms are homogeneous in the shares, so the last row only sets their sum.
-    system = np.vstack([errors / noise, to_prior, np.ones(len(shares))])
-    found = scipy.optimize.nnls(system, np.append(np.zeros(len(system) - 1), 1))[0]
-    return found / found.sum()
 
 
 def _held_out(fitted: Fitted, problem: Problem) -> np.ndarray:
@@ -91,7 +61,7 @@ def _by_stand_in(problem: Problem) -> np.ndarray:
 
 
 def _reason(shares: Mapping[str, float], evidence: Evidence, anchors: int) -> str:
-    mixed = " and ".join(f"{name} {share:.0%}" for name, share in shares.items() if share)
+    mixed = ", ".join(f"{name} {share:.0%}" for name, share in shares.items() if share)
     reason = (
         f"Chose {mixed}: target rows are {evidence.before:.1f} times as far from the source's as those are "
         f"from each other, and {evidence.after:.1f} times once each domain is standardised."
@@ -148,7 +118,7 @@ class AdaptationMixture:
         projection = RadaPseudo(self.settings).project(moved)
         fitted = RadaPseudo(self.settings, projection).uncalibrated(moved, trainer.under("mixture"))
         model = ByDomain(fitted.model, moments, np.arange(problem.groups, dtype=np.int32))
-        share = pseudo_share(pseudo_label_trust(projection.source, projection.source_labels))
+        share = _pseudo_share(pseudo_label_trust(projection))
         members.add("rada_pseudo", dataclasses.replace(fitted, model=model), share)
         if problem.anchored is not None:
             answers = np.full((problem.in_target.sum(), problem.target.outputs), np.nan)
@@ -177,8 +147,9 @@ def _mixed(members: _Members, evidence: Evidence, problem: Problem) -> Fitted:
     share_of = dict(zip(names, (shares / shares.sum()).tolist(), strict=True))
 
     scores: dict[str, JsonObject] = {name: {"share": share_of[name]} for name in names}
+    unit = problem.target.spread[-1] if isinstance(problem.target, Values) else 1
     for name, own in zip(names, held_out if len(labels) else (), strict=False):
-        scores[name]["cross-validated error"] = float(np.sqrt(((own - truth) ** 2).sum(1).mean()))
+        scores[name]["cross-validated error"] = float(unit * np.sqrt(((own - truth) ** 2).sum(1).mean()))
     largest = max(names, key=share_of.__getitem__)
     choice = {"method": largest, "reason": _reason(share_of, evidence, len(labels)), "scores": scores}
 

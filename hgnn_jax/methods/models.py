@@ -48,6 +48,20 @@ class Blend(Model, saved_as="blend"):
         return self.members[0].features(x, group)
 
 
+class Mixture(Model, saved_as="mixture"):
+    """The weighted mean of its members' probabilities. Its features are the first member's."""
+
+    members: tuple[Model, ...]
+    shares: np.ndarray  # [members]
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        logs = jnp.stack([jax.nn.log_softmax(member.outputs(x, group)) for member in self.members], axis=1)
+        return jax.nn.logsumexp(logs, axis=1, b=jnp.asarray(self.shares)[None, :, None])
+
+    def features(self, x: Array, group: Array) -> Array:
+        return self.members[0].features(x, group)
+
+
 @jax.jit
 def _outputs(model: Model, x: Array, group: Array) -> Array:
     return model.outputs(x, group)

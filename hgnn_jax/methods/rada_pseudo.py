@@ -22,11 +22,12 @@ from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import AdaptationSettings
 from hgnn_jax.methods.shift import calibration
 from hgnn_jax.methods.shift.projection import Projection
+from hgnn_jax.methods.shift.selection import Trust, pseudo_label_trust
 from hgnn_jax.methods.trainer import Trainer
 from hgnn_jax.training.batches import Sampler, bucket, pad_rows
 from hgnn_jax.training.job import Job
 
-# Chosen on the development sets of docs/defaults.md.
+# Chosen on the development sets of docs/adaptation.md.
 _FULL_WEIGHT_SHARE = 0.5  # a source class counts fully if the target has at least this much of its share
 _LEAST_WEIGHT = 0.02  # of a class that the target seems to lack
 _EXCHANGE_WEIGHT = 0.3  # of the pull towards the other domains' classes
@@ -86,15 +87,17 @@ class PseudoLabelObjective:
 
 
 def calibrated(
-    fitted: Fitted, problem: Problem, projection: Projection, held_out_right: np.ndarray
+    fitted: Fitted, problem: Problem, projection: Projection, trust: Trust, held_out_right: np.ndarray
 ) -> Fitted:
     """A network is sure of the labels it was trained on. This one is as sure as it expects to be right."""
     rows = fitted.reencoded(problem).take(np.flatnonzero(problem.in_target)[projection.target_sample])
-    logits, accord = outputs_of(fitted.model, rows.x, rows.group), projection.guess.accord
-    accuracy = calibration.expected_accuracy(
-        accord, projection.target.graph, logits.argmax(1), held_out_right
+    logits = outputs_of(fitted.model, rows.x, rows.group)
+    apparent = calibration.apparent_accuracy(
+        projection.guess.accord, projection.target.graph, logits.argmax(1)
     )
-    return calibration.as_sure_as(fitted, logits, accuracy)
+    return calibration.as_sure_as(
+        fitted, logits, calibration.with_anchors(apparent + trust.modesty, held_out_right)
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +111,7 @@ class RadaPseudo:
         projection = self.project(problem)
         fitted = RadaPseudo(self.settings, projection).uncalibrated(problem, trainer)
         right = projection.held_out_guesses == projection.anchor_labels
-        return calibrated(fitted, problem, projection, right)
+        return calibrated(fitted, problem, projection, pseudo_label_trust(projection), right)
 
     def uncalibrated(self, problem: Problem, trainer: Trainer) -> Fitted:
         return fit_bottleneck(self.job(problem), problem, trainer, "rada_pseudo")

@@ -100,8 +100,8 @@ ADAPTATION_METHODS = Registry(
         "rada": _BuiltIn("adversarial", "Adversarial", ("rada",), _FOR_CLASSES),
         "centred": _BuiltIn("centred", "Centring"),
         "rada_pseudo": _BuiltIn("rada_pseudo", "RadaPseudo", kinds=_FOR_CLASSES),
-        "unadapted": _BuiltIn("unadapted", "Unadapted"),
-        "standardised": _BuiltIn("unadapted", "Standardised"),
-        "weighted": _BuiltIn("unadapted", "Reweighted"),
+        "unadapted": _BuiltIn("multitask_adapters", "Unadapted"),
+        "standardised": _BuiltIn("multitask_adapters", "Standardised"),
+        "weighted": _BuiltIn("multitask_adapters", "Reweighted"),
     },
 )

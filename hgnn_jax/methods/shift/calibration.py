@@ -18,6 +18,8 @@ _SUREST = 0.995
 
 # Features.
 _NEIGHBOURS_POWER = 0.8
+_NOISY_TO_CLEAR = (0.7, 0.85)  # apparent accuracies on the source
+_TRIAL_PRIOR_ROWS = 100
 _GUESS_ROWS = 50  # the estimate without labels counts as so many cross-validated anchors
 # The measured errors of the estimates, which are smaller where the estimated accuracy is higher.
 _LEVELS, _ACCURACY_ERRORS, _SHARES_ERRORS = (0.6, 0.9), (0.07, 0.02), (0.12, 0.04)
@@ -28,14 +30,22 @@ _LOG_TEMPERATURE_DEVIATION = 0.3  # of that rule, when anchors correct it
 _TABLE_ACCURACY_ERROR, _TABLE_SHARES_ERROR = 0.09, 0.12
 
 
-def expected_accuracy(
-    accord: float, graph: Graph, predicted: np.ndarray, held_out_right: np.ndarray
-) -> float:
-    """From how far the pseudo-labels' two opinions agree, and neighbours get the same class.
+def apparent_accuracy(accord: float, graph: Graph, predicted: np.ndarray) -> float:
+    """From how far the pseudo-labels' two opinions agree, and neighbours get the same class."""
+    return float(accord * alike_share(graph, predicted).mean() ** _NEIGHBOURS_POWER)
 
-    `held_out_right` says of each anchor whether it was predicted correctly without its label.
+
+def modesty(apparent: float, right: np.ndarray) -> float:
+    """What to add to an apparent accuracy, after a trial on held-out source rows, of which these were `right`.
+
+    Where most columns are noise, neighbours disagree far more often than the answers are wrong.
     """
-    guess = accord * alike_share(graph, predicted).mean() ** _NEIGHBOURS_POWER
+    weight = len(right) / (len(right) + _TRIAL_PRIOR_ROWS) * np.interp(apparent, _NOISY_TO_CLEAR, [1, 0])
+    return float(weight * (right.mean() - apparent))
+
+
+def with_anchors(guess: float, held_out_right: np.ndarray) -> float:
+    """An accuracy, corrected by whether each anchor was predicted rightly without its label."""
     return float((_GUESS_ROWS * guess + held_out_right.sum()) / (_GUESS_ROWS + len(held_out_right)))
 
 

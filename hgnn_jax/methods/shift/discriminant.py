@@ -11,7 +11,7 @@ from jax.scipy.linalg import solve_triangular
 from hgnn_jax.core.numerics import exact_dot, unit_rows
 from hgnn_jax.methods.shift.algebra import on_device
 
-# Chosen on the development sets of docs/defaults.md.
+# Chosen on the development sets of docs/adaptation.md.
 TEMPERATURE = 0.1  # of the cosines
 _CENTRE_TURNS = 3  # of soft k-means, from the labelled rows' class centres to the target's own
 _CENTRE_ANCHOR_ROWS = 2  # the weight, in rows, that holds each near where it started

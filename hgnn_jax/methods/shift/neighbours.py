@@ -9,7 +9,7 @@ from hgnn_jax.methods.shift.algebra import nearest_others
 
 Graph: TypeAlias = scipy.sparse.csr_array
 
-# Chosen on the development sets of docs/defaults.md.
+# Chosen on the development sets of docs/adaptation.md.
 _NEIGHBOURS = 5
 _ONE_WAY_WEIGHT = 0.05  # of an edge that only one of its ends has, beside a mutual one's 1
 _SMOOTHING_TURNS = 8

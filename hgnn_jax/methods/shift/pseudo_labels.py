@@ -6,7 +6,7 @@ ridge, as a rule uncentred: it holds where classes are not single clusters, or w
 differ because their class shares do. Target rows whose labels were handed over, the anchors, teach both
 and keep their classes.
 
-The constants were chosen on the development sets of docs/defaults.md.
+The constants were chosen on the development sets of docs/adaptation.md.
 """
 
 import functools

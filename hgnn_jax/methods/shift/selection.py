@@ -15,12 +15,13 @@ from sklearn.linear_model import LogisticRegression
 
 from hgnn_jax.methods.shift.algebra import nearest, sample
 from hgnn_jax.methods.shift.anchors import anchor_weight, cross_validated
+from hgnn_jax.methods.shift.calibration import apparent_accuracy, modesty
 from hgnn_jax.methods.shift.neighbours import Graph, agreement, neighbour_graph, sure_gain
 from hgnn_jax.methods.shift.projection import Projection
 from hgnn_jax.methods.shift.pseudo_labels import Target, pseudo_labels
 
 _AGREEMENT, _ACCURACY = "neighbours agree beyond chance", "cross-validated accuracy"
-# Chosen on the development sets of docs/defaults.md.
+# Chosen on the development sets of docs/adaptation.md.
 _MARGIN = 0.5  # points by which a candidate must lead
 _LEAST_CLUSTERED = 0.1  # below this, classes hardly follow neighbours, and agreement says nothing
 _TRIAL_ROWS = 2000  # of the source, for the trial
@@ -32,6 +33,7 @@ _LEAD_ROWS = 100  # a lead without labels counts as so many anchors
 class Trust(NamedTuple):
     weight: float = 1.0  # of a gain in agreement
     loss: float = 0.0  # in points of accuracy
+    modesty: float = 0.0  # as in `calibration.modesty`
 
 
 class Choice(NamedTuple):
@@ -54,19 +56,23 @@ def _by_neighbours(x: np.ndarray, labels: np.ndarray, queries: np.ndarray) -> np
     return votes.argmax(1)
 
 
-def pseudo_label_trust(source: np.ndarray, labels: np.ndarray) -> Trust:
+def pseudo_label_trust(projection: Projection) -> Trust:
     """How far the source's classes are clusters, and what pseudo-labelling loses on half of its rows."""
+    source, labels = projection.source, projection.source_labels
     rows = np.random.default_rng(0).permutation(len(source))[:_TRIAL_ROWS]
     labelled, held = np.array_split(rows, 2)
     if len(held) < _FEWEST_HELD_OUT or len(set(labels[labelled])) < 2:
         return Trust()
     x, y = source[labelled], labels[labelled]
     plain = _logistic(x, y).predict(source[held]), _by_neighbours(x, y, source[held])
-    own = pseudo_labels(x, y, Target(source[held])).classes
-    loss = max(np.mean(each == labels[held]) for each in plain) - np.mean(own == labels[held])
+    target = Target(source[held])
+    guess = pseudo_labels(x, y, target)
+    right = guess.classes == labels[held]
+    loss = max(np.mean(each == labels[held]) for each in plain) - right.mean()
+    apparent = apparent_accuracy(guess.accord, target.graph, guess.classes)
     clustered = agreement(neighbour_graph(source[rows]), labels[rows]).mean() / 100
     weight = float(clustered) if clustered > _LEAST_CLUSTERED else 0.0
-    return Trust(weight, loss=max(0.0, 100 * float(loss)))
+    return Trust(weight, max(0.0, 100 * float(loss)), modesty(apparent, right))
 
 
 def held_out_right(projection: Projection) -> dict[str, np.ndarray]:
