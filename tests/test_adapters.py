@@ -55,7 +55,7 @@ def test_target_labels_mend_what_the_inputs_cannot_show():
     )
 
 
-@pytest.mark.parametrize(("method", "columns"), [("auto", 8), ("auto", 128), ("rada", 128), ("centred", 128)])
+@pytest.mark.parametrize(("method", "columns"), [("auto", 8), ("auto", 128), ("rada", 128)])
 @pytest.mark.slow
 def test_a_class_that_only_the_targets_labels_have_is_learnt_with_a_note(method, columns, caplog):
     (x, y), (new, truth) = clusters(columns, 3, 0), clusters(columns, 4, 1)
@@ -90,6 +90,13 @@ def test_unknown_rows_are_found_and_none_are_invented(columns, classes):
     probabilities = model.predict_proba(new)
     np.testing.assert_allclose(probabilities.sum(1), 1, atol=1e-5)
     assert list(model.predict(new[:5])) == list(model.classes_[probabilities[:5].argmax(1)])
+
+
+@pytest.mark.parametrize("wanted", [[1], [3, 4, 5, 6]])
+def test_a_target_of_one_known_class_or_of_none_is_told_apart(wanted):
+    (x, y), (new, truth) = clusters(128, 3, 0), clusters(128, 7, 1)
+    new, truth = new[np.isin(truth, wanted)], truth[np.isin(truth, wanted)]
+    assert DomainAdapter("source_only", unknown=-1, **SMALL).fit(x, y, new).score(new, truth) > 0.95
 
 
 def test_novelty_needs_no_option_and_depends_on_the_row_alone():

@@ -282,3 +282,54 @@ def test_a_second_run_compiles_nothing(tmp_path):
     asked, found = "Finished XLA compilation", "Persistent compilation cache hit"
     assert first.count(asked) > first.count(found)
     assert second.count(asked) == second.count(found) > 0
+
+
+@pytest.mark.slow
+def test_adapt_infers_numbers_and_exports_their_model(cli):
+    source, target = (table(seed=seed)[["a", "c"]].assign(y=lambda f: 2 * f.a + 100.37) for seed in (0, 1))
+    source.to_csv("source.csv", index=False)
+    target.to_csv("target.csv", index=False)
+    printed = cli("adapt", "source.csv", "target.csv", "--label", "y", "--steps", 100, "--out", "run")
+    predicted = pd.read_csv("run/predictions.csv").prediction
+    error = pd.read_csv("run/results.csv").set_index(["method", "metric"]).value["auto", "rmse"]
+    assert "as regression" in printed and error == pytest.approx(
+        np.sqrt(((predicted - target.y) ** 2).mean()), abs=1e-4
+    )
+    cli("export", "run", "--out", "model.jax")
+    artefact = jax.export.deserialize(bytearray(Path("model.jax").read_bytes()))
+    np.testing.assert_allclose(artefact.call(target[["a", "c"]].to_numpy(np.float32)), predicted, atol=1e-3)
+    assert error < 0.3
+
+
+@pytest.mark.slow
+def test_handed_labels_are_learnt_but_never_score_themselves_or_their_duplicates(cli):
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((120, 128)), rng.integers(0, 2, 120)
+    np.savez("source", x=x[:60], y=y[:60])
+    np.savez("target", x=np.tile(x[60:], (2, 1)), y=np.tile(y[60:], 2))
+    command = ["adapt", "source.npz", "target.npz", "--method", "rada", "--steps", 200, "--out", "run"]
+    assert "Cross-validated" in cli(*command, "--use-target-labels")
+    scored = pd.read_csv("run/results.csv").query("metric == 'accuracy'").value
+    assert len(scored) == 2 and scored.max() < 70 and load("run").score(x[60:], y[60:]) > 0.9
+    assert not [path for path in Path("run/work").iterdir() if path.is_dir()]
+    cli(*command, fails="use_target_labels was True")
+
+
+@pytest.mark.slow
+def test_adapt_warns_of_unknown_classes_and_then_names_them(cli):
+    x, y, side = blobs(600, 8, classes=5, shift=0)
+    np.savez("source", x=x[(side == 0) & (y < 3)], y=y[(side == 0) & (y < 3)])
+    np.savez("closed", x=x[(side == 1) & (y < 3)])
+    np.savez("open", x=x[side == 1], y=y[side == 1])
+    quick = ["--method", "rada_pseudo", "--steps", 100, "--out"]
+    printed = cli("adapt", "source.npz", "closed.npz", *quick, "closed")
+    assert "--unknown" not in printed and "Estimated accuracy" in printed
+    assert "--unknown LABEL" in cli("adapt", "source.npz", "open.npz", *quick, "warned")
+    printed = cli("adapt", "source.npz", "open.npz", "--unknown", "other", *quick, "run")
+    predicted = text_frame("run/predictions.csv").prediction
+    assert "H-score" in printed and "--unknown LABEL" not in printed
+    assert np.mean(predicted == np.where(y < 3, y.astype(str), "other")[side == 1]) > 0.95
+    cli("export", "run", "--out", "model.jax")
+    exported = jax.export.deserialize(bytearray(Path("model.jax").read_bytes())).call(x[side == 1])
+    classes = np.array(json.loads(Path("model.jax.json").read_text())["classes"], str)
+    assert list(classes[exported.argmax(1)]) == list(predicted)

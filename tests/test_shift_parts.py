@@ -11,7 +11,7 @@ from hgnn_jax.evaluation.target_scores import estimate_errors, h_score
 from hgnn_jax.methods import Problem
 from hgnn_jax.methods.base import Estimates
 from hgnn_jax.methods.models import Mixture, Model
-from hgnn_jax.methods.shift import algebra, anchors, calibration, discriminant
+from hgnn_jax.methods.shift import algebra, anchors, calibration, discriminant, shares
 from hgnn_jax.methods.shift.importance import importance_weights
 from hgnn_jax.methods.shift.moments import Moments, remoteness
 from hgnn_jax.methods.shift.novelty import two_levels
@@ -127,10 +127,12 @@ def test_an_anchor_never_answers_for_itself():
 
 
 def test_anchors_move_a_mixtures_shares_the_further_the_more_they_are():
-    truth = RNG.standard_normal((400, 1))
+    truth, prior = RNG.standard_normal((400, 1)), {"a": 1.0, "b": 0.0}
     held_out = truth + RNG.standard_normal((2, 400, 1)) * np.array([1, 0.5])[:, None, None]
-    few, many = (anchors.corrected(np.array([1.0, 0]), held_out[:, :n], truth[:n])[1] for n in (3, 400))
+    few, many = (shares.by_anchors(prior, held_out[:, :n], truth[:n])["b"] for n in (3, 400))
     assert few < 0.5 and many == pytest.approx(0.8, abs=0.06)  # the inverse variances are as 1 to 4
+    lucky = np.stack([truth[:4] + 0.01, truth[:4]])
+    assert shares.by_anchors(prior, lucky, truth[:4])["b"] < 0.01
 
 
 def test_temperatures():

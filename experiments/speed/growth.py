@@ -14,6 +14,8 @@ from hgnn_jax import DomainAdapter, MultiTaskClassifier
 CASES: dict[str, tuple[str, int, list[int]]] = {
     "RADA, 4,110 rows": ("rada", 2048, [2817, 1293]),
     "RADA, 41,100 rows": ("rada", 2048, [28170, 12930]),
+    "adapting a table, 200,000 rows a side": ("adapt", 30, [200_000, 200_000]),
+    "adapting a table, 10,000 rows to 200,000": ("adapt", 30, [10_000, 200_000]),
     "HGNN, a task of 100,000 rows": ("hgnn", 256, [100_000]),
     "auto, a task of 100,000 rows": ("auto", 256, [100_000]),
     "HGNN, a task of 10,000 rows and 100 of 30": ("hgnn", 32, [10_000] + [30] * 100),
@@ -23,6 +25,13 @@ CASES: dict[str, tuple[str, int, list[int]]] = {
 }
 
 
+def _learnable(x: np.ndarray, group: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Three classes. The table model stops by itself, and soon if there is nothing to learn."""
+    effects = rng.standard_normal(group.max() + 1)
+    signal = np.sin(2 * x[:, :10] * x[:, 10:20]).sum(1) + x[:, 20] + effects[group]
+    return np.digitize(signal + rng.standard_normal(len(group)), [-1, 1])
+
+
 def _run_here(name: str) -> dict[str, float]:
     method, columns, sizes = CASES[name]
     rng, group = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
@@ -30,11 +39,11 @@ def _run_here(name: str) -> dict[str, float]:
     if method == "rada":
         adapter = DomainAdapter("rada", steps=200)
         taken = seconds(lambda: adapter.fit(x[: sizes[0]], y[: sizes[0]], x[sizes[0] :]).predict(x))
-    elif method == "table":  # it stops by itself, and soon if there is nothing to learn
-        signal = (
-            np.sin(2 * x[:, :10] * x[:, 10:20]).sum(1) + x[:, 20] + rng.standard_normal(len(sizes))[group]
-        )
-        y = np.digitize(signal + rng.standard_normal(len(group)), [-1, 1])
+    elif method == "adapt":
+        y, target = _learnable(x, group, rng)[: sizes[0]], 1.5 * x[sizes[0] :] + 2
+        taken = seconds(lambda: DomainAdapter().fit(x[: sizes[0]], y, target).predict(target))
+    elif method == "table":
+        y = _learnable(x, group, rng)
         taken = seconds(lambda: MultiTaskClassifier().fit(x, y, group).predict(x[:10_000], group[:10_000]))
     else:
         model = MultiTaskClassifier(augment=method, steps=50)

@@ -4,7 +4,8 @@ In neither paper. Anchors become a task of their own.
 """
 
 import dataclasses
-from typing import ClassVar
+import functools
+from typing import ClassVar, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,12 +14,15 @@ from jax import Array
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.encoders.targets import Values
 from hgnn_jax.methods.base import Abilities, Fitted, HeldOut
-from hgnn_jax.methods.models import Model
+from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.multitask_auto import MultiTaskAuto
 from hgnn_jax.methods.problem import Problem
+from hgnn_jax.methods.ridge import fit_linear
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
+from hgnn_jax.methods.shift.anchors import cross_validated
 from hgnn_jax.methods.shift.importance import importance_weights
 from hgnn_jax.methods.shift.moments import Moments
+from hgnn_jax.methods.tables.folds import answers_of
 from hgnn_jax.methods.tables.method import obstacle
 from hgnn_jax.methods.trainer import Trainer
 
@@ -70,6 +74,25 @@ def fit_labelled(
         {"method": name, "model": fitted.recipe["augment"]},
         held_out=held_out and HeldOut(np.flatnonzero(problem.labelled)[held_out.rows], held_out.outputs),
     )
+
+
+def anchors_held_out(fitted: Fitted, problem: Problem) -> np.ndarray:
+    """For a fit of `fit_labelled`: the anchors' answers by models that had not seen their labels, or NaN."""
+    anchors = np.flatnonzero(problem.labelled & problem.in_target)
+    answers = np.full((len(anchors), problem.target.outputs), np.nan)
+    if fitted.held_out is not None:
+        _, places, judged = np.intersect1d(anchors, fitted.held_out.rows, return_indices=True)
+        answers[places] = answers_of(fitted.held_out.outputs[judged])
+    elif len(anchors) and isinstance(problem.target, Values):  # the model's linear part speaks for it
+        moved = cast(ByDomain, fitted.model).moments.moved(problem)
+        return cross_validated(problem.y[anchors], functools.partial(_by_ridge, moved, anchors))
+    return answers
+
+
+def _by_ridge(problem: Problem, anchors: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    anchored = np.isin(np.arange(len(problem.x)), anchors[kept])
+    tasks, task = as_tasks(dataclasses.replace(problem, anchored=anchored if kept.any() else None))
+    return outputs_of(fit_linear(tasks), problem.x[anchors], task[problem.group[anchors]])
 
 
 @dataclasses.dataclass(frozen=True)

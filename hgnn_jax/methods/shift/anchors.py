@@ -4,14 +4,12 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
-import scipy.optimize
 
 from hgnn_jax.methods.problem import Problem
 
 FOLDS = 3  # so that with three labels a class, every fold has every class
 # So many anchors weigh half as much as the source; very many weigh as much.
 _FOR_HALF_BY_CLASS, _FEWEST_FOR_HALF = 3, 30
-_SHARE_DEVIATION = 0.2  # of a share in a mixture, before the anchors correct it
 
 
 def anchor_weight(source_rows: int, anchors: int, classes: int) -> float:
@@ -46,14 +44,3 @@ def cross_validated(labels: np.ndarray, predict: Callable[[np.ndarray], np.ndarr
     fold = deal(labels)
     by_fold = np.stack([predict(fold != held) for held in range(fold.max() + 1)])
     return by_fold[fold, np.arange(len(labels))]
-
-
-def corrected(shares: np.ndarray, held_out: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The shares that suit the anchors' `held_out` answers `[members, rows, width]`, drawn towards these."""
-    errors = (held_out - truth).reshape(len(shares), -1).T
-    noise = np.sqrt((errors**2).sum(0).min() / len(truth)) + 1e-12
-    to_prior = (np.eye(len(shares)) - shares[:, None]) / _SHARE_DEVIATION
-    # Both terms are homogeneous in the shares, so the last row only sets their sum.
-    system = np.vstack([errors / noise, to_prior, np.ones(len(shares))])
-    found = scipy.optimize.nnls(system, np.append(np.zeros(len(system) - 1), 1))[0]
-    return found / found.sum()

@@ -36,7 +36,7 @@ def apparent_accuracy(accord: float, graph: Graph, predicted: np.ndarray) -> flo
 
 
 def modesty(apparent: float, right: np.ndarray) -> float:
-    """What to add to an apparent accuracy, after a trial on held-out source rows, of which these were `right`.
+    """What to add to an apparent accuracy, given that of held-out source rows and which were `right`.
 
     Where most columns are noise, neighbours disagree far more often than the answers are wrong.
     """

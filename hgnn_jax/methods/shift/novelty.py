@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.cluster.vq
 from jax import Array
+from sklearn.preprocessing import normalize
 
 from hgnn_jax.core.numerics import exact_dot, unit_rows
 from hgnn_jax.core.parts import static
@@ -29,6 +30,9 @@ _CORRECTION_PENALTY = 0.1
 _NO_LIKENESS = -0.15
 _OPEN_BELOW, _CLOSED_ABOVE = 0.52, 0.58  # the target's lower level of likeness over its higher
 _OPEN_CUT, _CLOSED_CUT = 0.68, 0.45  # as shares of the higher
+_BEST = 0.9  # the quantile of the likeness that stands for a target's best rows
+_UNCENTRED_ABOVE = 1.15  # their likeness without centring over that with it
+_FOREIGN_BELOW = 0.5  # their likeness over the source's usual
 
 # Tables.
 _COLUMNS_DAMPED_ABOVE = 0.3
@@ -74,17 +78,26 @@ def two_levels(values: np.ndarray) -> tuple[float, float]:
 
 
 class ByAngle(Novelty, saved_as="novelty_by_angle"):
-    """For features: 1 less the greatest cosine with a class's mean. Each side is centred on its own."""
+    """For features: 1 less the greatest cosine with a class's mean.
 
+    Each side is centred on its own, unless the target has so few classes that this would erase them.
+    """
+
+    usual: np.ndarray  # the median likeness of a labelled row to the others of its class
     correction: np.ndarray  # [columns + 1]: a linear stand-in for smoothing over the target's neighbours
 
     @classmethod
     def fit(cls, x: np.ndarray, y: np.ndarray, target: np.ndarray, target_group: int) -> Self:
         whitening = within_classes(x, y, _AXES, _FEATURES_DAMPED_ABOVE)
-        origins = whitening.apply(np.stack([x.mean(0), target.mean(0)]))
-        centres = whitening.apply(class_means(x, y)) - origins[0]
-        centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-12)
-        return cls(whitening, origins, centres, target_group, np.zeros(x.shape[1] + 1, x.dtype))
+        x, target = whitening.apply(x), whitening.apply(target)
+        origins = np.stack([x.mean(0), target.mean(0)])
+        x = x - origins[0]
+        means = class_means(x, y)
+        centres, others = normalize(means), normalize((np.bincount(y)[:, None] * means)[y] - x)
+        usual = np.array(np.median((normalize(x) * others).sum(1)), np.float32)
+        uncentred, centred = (np.quantile((normalize(target - o) @ centres.T).max(1), _BEST) for o in origins)
+        origins = origins[[0, 0]] if uncentred > _UNCENTRED_ABOVE * centred else origins
+        return cls(whitening, origins, centres, target_group, usual, np.zeros(x.shape[1] + 1, x.dtype))
 
     def features(self, x: Array, group: Array) -> Array:
         return unit_rows(super().features(x, group))
@@ -104,6 +117,8 @@ class ByAngle(Novelty, saved_as="novelty_by_angle"):
         model = dataclasses.replace(self, correction=self.correction + step)
         low, high = two_levels(1 - model.of_target(x) - _NO_LIKENESS)
         ratio = 0 if is_open else low / high
+        if np.quantile(1 - own, _BEST) < _FOREIGN_BELOW * self.usual:  # both levels are of unknown rows
+            high, ratio = max(high, float(self.usual) - _NO_LIKENESS), 0
         cut = high * np.interp(ratio, [_OPEN_BELOW, _CLOSED_ABOVE], [_OPEN_CUT, _CLOSED_CUT])
         return model, float(1 - _NO_LIKENESS - cut)
 

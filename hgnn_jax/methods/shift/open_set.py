@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hgnn_jax.core.errors import InputError
 from hgnn_jax.methods.base import Diagnostics, Fitted
 from hgnn_jax.methods.models import Model
 from hgnn_jax.methods.problem import Problem
@@ -43,10 +42,10 @@ class Gate(NamedTuple):
         """`strangers` is a mask of the rows that the user has labelled as of no known class."""
         novelty, cut = novelty.settled(problem.x[problem.in_target], is_open=bool(strangers.any()))
         is_known = problem.labelled.copy()
-        is_known[problem.in_target] |= novelty.of_target(problem.x[problem.in_target]) <= cut
-        is_known &= ~strangers
-        if not is_known[problem.in_target].any():
-            raise InputError("no row of the target is like a class of the source, so nothing can be aligned")
+        target, own = np.flatnonzero(problem.in_target), novelty.of_target(problem.x[problem.in_target])
+        is_known[target] |= (own <= cut) & ~strangers[target]
+        if not is_known[target].any():  # a method needs a target
+            is_known[target[own.argmin()]] = True
         return cls(novelty, cut, is_known)
 
     def around(self, fitted: Fitted, problem: Problem) -> Fitted:

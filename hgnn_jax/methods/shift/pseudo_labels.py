@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.preprocessing import normalize
 
 from hgnn_jax.methods.shift import discriminant
 from hgnn_jax.methods.shift.algebra import kernel_ridge, on_device
@@ -66,13 +67,9 @@ class Labelled(NamedTuple):
         return probabilities
 
 
-def _unit(x: np.ndarray) -> np.ndarray:
-    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
-
-
 def _in_view(side: np.ndarray, view: View) -> np.ndarray:
     """Centred and of length 1. The other components are zero, so that every view has the same shape."""
-    return _unit((side - side.mean(0)) * (np.arange(side.shape[1]) < view.components))
+    return normalize((side - side.mean(0)) * (np.arange(side.shape[1]) < view.components))
 
 
 class Target:
