@@ -1,5 +1,6 @@
 """Every experiment runs, on tiny data in the real layouts. Also the TFDS builders and reader."""
 
+import argparse
 import importlib.util
 import os
 import runpy
@@ -58,7 +59,12 @@ def features(tmp_path):
         ("embeddings", ["--sharing", "dmtl"], 1, "class_embedding_spread"),
         ("alignment", [], 2, "t-SNE"),
         ("multitask_default", [], 6, "no exchange"),
-        ("adaptation_default", ["--imbalance", 3, "--pairs", "amazon:dslr"], 5, "best candidate"),
+        (
+            "adaptation_default",
+            ["--imbalance", 3, "--target-labels", 2, "--pairs", "amazon:dslr"],
+            5,
+            "best candidate",
+        ),
         ("sources", [], 4, "best single source"),
     ],
 )
@@ -209,3 +215,43 @@ def test_tables_against_catboost(experiment, grouped):
 def test_the_table_ablation(experiment, grouped):
     results, report = experiment("table_ablation", "--data", grouped, "--sizes", 60, steps=())
     assert results.method.nunique() == 10 and results.value.max() < 0.5 and "pooled, with attention" in report
+
+
+def test_table_adaptation_scores_only_rows_that_no_model_was_given(experiment, grouped):
+    if importlib.util.find_spec("catboost") is None:
+        unavailable("CatBoost, from the bench extra, is not installed")
+    from experiments import table_adaptation, table_cases
+
+    [classes] = table_cases.read_tables(grouped, ["classes"])
+    settings = argparse.Namespace(target_labels=5, least_rows=20, targets=1, paired=True)
+    [case] = table_adaptation._cases(classes, settings, 0)
+    place = classes.frame.groupby("group").cumcount()
+    assert not set(place[case.train.index]) & set(place[case.test.index])
+    assert case.train.group.isin(case.test.group).sum() == 5
+    arguments = "--data", grouped, "--targets", 1, "--least-rows", 20, "--target-labels", 5
+    results, _ = experiment("table_adaptation", *arguments, steps=())
+    accuracy = results[results.metric == "accuracy"].set_index("method").value
+    assert set(accuracy.index) == {"auto", "unadapted", "CatBoost", "linear"} and accuracy.min() > 80
+
+
+@pytest.mark.parametrize(
+    ("setting", "shown"),
+    [("open", "2 classes in the source, 14"), ("universal", "12 classes in the source, 4")],
+)
+def test_office31_with_unknown_classes(experiment, tmp_path, setting, shown):
+    (tmp_path / "features").mkdir()
+    x, y, domain = blobs(560, 20, classes=14)
+    names = np.array(["bike", "mug", *(f"thing {k:02}" for k in range(12))])[y]
+    for i, name in enumerate(["amazon", "dslr"]):
+        np.savez(tmp_path / "features" / name, x=x[domain == i], y=names[domain == i])
+    arguments = (
+        "--data",
+        tmp_path / "features",
+        f"--{setting}",
+        "--methods",
+        "source_only",
+        "--pairs",
+        "amazon:dslr",
+    )
+    results, page = experiment("office31", *arguments, steps=("--steps", 200))
+    assert shown in page and "H-score" in page and results[results.metric == "h_score"].value.item() > 80
