@@ -16,6 +16,7 @@ import pytest
 
 from hgnn_jax import DomainAdapter, InputError, MultiTaskClassifier, load
 from hgnn_jax.training import arrays, checkpoints, runtime
+from hgnn_jax.workflows.study import open_study
 from tests.helpers import (
     assert_trees_close,
     blobs,
@@ -194,3 +195,13 @@ def test_the_command_on_two_hosts_shares_images_and_only_the_first_reports(tmp_p
     pd.testing.assert_frame_equal(
         *(pd.read_csv(tmp_path / f"{n}/predictions.csv") for n in ("one", "two")), atol=1e-4
     )
+
+
+def test_an_older_run_continues_only_without_the_flags_that_it_did_not_know(tmp_path):
+    with open_study(tmp_path, {"steps": 5}):
+        pass
+    with open_study(tmp_path, {"steps": 5, "unknown": None, "use_target_labels": False}):
+        pass
+    refused = pytest.raises(InputError, match="use_target_labels was None, now True")
+    with refused, open_study(tmp_path, {"steps": 5, "use_target_labels": True}):
+        pass

@@ -58,8 +58,13 @@ def is_claimed(folder: epath.Path) -> bool:
     return folder.is_dir() and (folder / CLAIM).exists()
 
 
-def claim_folder(folder: epath.Path, settings: Mapping[str, object], write: bool = True) -> None:
-    """Marks a new folder with a run's settings, or checks that a used one has the same."""
+def claim_folder(
+    folder: epath.Path, settings: Mapping[str, object], write: bool = True, flags: bool = False
+) -> None:
+    """Marks a new folder with a run's settings, or checks that a used one has the same.
+
+    With `flags`, the settings are a command's, and one that an older run did not know counts as not given.
+    """
     wanted = json.loads(to_json(settings))
     if not is_claimed(folder):
         if write:
@@ -70,6 +75,8 @@ def claim_folder(folder: epath.Path, settings: Mapping[str, object], write: bool
     found = read_versioned(folder / CLAIM, _CLAIM_FORMAT).get("settings")
     if not (found and isinstance(found, dict)):
         raise InputError(f"{folder} already holds something else ({CLAIM!r}); name a new folder")
+    if flags and found.keys() <= wanted.keys():
+        found = {name: None for name, value in wanted.items() if value} | found
     # A release may add a setting and still resume older runs, so a name that only `wanted` has is no
     # change. None is ever taken away, so a name that only `found` has marks something else's folder.
     changes = [f"{k} was {found[k]!r}, now {v!r}" for k, v in wanted.items() if found.get(k, v) != v]

@@ -125,7 +125,7 @@ def open_study(out: PathLike, settings: Mapping[str, object]) -> Iterator[Study]
     """Claims the folder `out`. If bad input then stops a new run, the folder is left as it was found."""
     study = Study(output_path(out), settings)
     existed, resumed = study.folder.exists(), claims.is_claimed(study.folder)
-    claims.claim_folder(study.folder, settings, write=placement.is_first_host())
+    claims.claim_folder(study.folder, settings, write=placement.is_first_host(), flags=True)
     if placement.is_first_host():
         claims.remove_named(study.folder, PARTIAL_NAME)
     try:
