@@ -9,6 +9,7 @@ from hgnn_jax.encoders import Classes
 from hgnn_jax.encoders.columns import Columns
 from hgnn_jax.encoders.scaling import fit_scaling
 from hgnn_jax.encoders.settings import EncoderSettings
+from hgnn_jax.encoders.sides import SideLabels
 from hgnn_jax.estimators.learnt import note_bounds
 from hgnn_jax.estimators.posing import pose_adaptation
 from tests.helpers import blobs, steps_trained
@@ -86,7 +87,7 @@ def test_later_values_are_bounded_or_ignored_with_a_note(caplog):
 def test_an_adapter_bounds_its_target_and_ignores_what_its_source_never_varied():
     x, y, _ = blobs(columns=3)
     source, target = np.c_[x[:, :2], np.zeros(120)], np.r_[x, [[-9999, -9999, 0]]]
-    scaled = pose_adaptation(EncoderSettings(), Classes, source, y, target, None).problem.x
+    scaled = pose_adaptation(EncoderSettings(), Classes, source, target, SideLabels(y))[0].problem.x
     assert scaled[:120, :2].std(0).min() > 0.9 and not scaled[:, 2].any()
 
 
