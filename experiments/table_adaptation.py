@@ -88,11 +88,11 @@ def _result(name: str, case: Case, seed: int, checkpoints: epath.Path) -> Result
 def describe(report: Report, table: pd.DataFrame, seeds: int) -> None:
     errors = table[table.metric == "error"].pivot_table("value", ["task", "seed"], "method", sort=False)
     logs = np.log(errors.div(errors[CATBOOST], axis=0))
-    means = table[table.metric != "error"].groupby(["method", "metric", "seed"], sort=False).value.mean()
-    summary = means.groupby(["method", "metric"], sort=False).agg(table_cases.with_spread, digits=1).unstack()
-    ratios = np.exp(logs.groupby("seed").mean()).agg(table_cases.with_spread)
+    summary = np.exp(logs.groupby("seed").mean()).agg(table_cases.with_spread).to_frame("error")
+    for metric, rows in table[table.metric != "error"].groupby("metric", sort=False):
+        summary[metric] = rows.pivot_table("value", "seed", "method").agg(table_cases.with_spread, digits=1)
     report.heading("Error over CatBoost's, geometric mean over the targets; the rest in points, for classes")
-    report.table(pd.concat([ratios.rename("error"), summary], axis=1))
+    report.table(summary.rename_axis(None))
     tables.describe_cases(report, errors, seeds)
 
 

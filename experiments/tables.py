@@ -59,7 +59,7 @@ def rival(build: Callable[[bool, list[str], int], BaseEstimator], case: Case, se
     """One model for each label. The task is a column, unless the test's is new."""
     train, test = (case.inputs(rows) for rows in (case.train, case.test))
     if case.test.group.isin(case.train.group).any():
-        train, test = train.assign(group=case.train.group), test.assign(group=case.test.group)
+        train, test = train.join(case.train.group), test.join(case.test.group)
     words = list(train.select_dtypes(exclude=["number", "bool"]))
     train, test = (
         x.assign(**{name: x[name].fillna("").astype(str) for name in words}) for x in (train, test)

@@ -234,13 +234,24 @@ def test_table_adaptation_scores_only_rows_that_no_model_was_given(experiment, g
     assert set(accuracy.index) == {"auto", "unadapted", "CatBoost", "linear"} and accuracy.min() > 80
 
 
+def test_table_adaptation_with_no_table_of_classes(experiment, grouped):
+    if importlib.util.find_spec("catboost") is None:
+        unavailable("CatBoost, from the bench extra, is not installed")
+    frame = table().rename(columns={"site": "group"})
+    frame.assign(label=2 * frame.a).to_csv(grouped / "values.csv", index=False)
+    arguments = "--data", grouped, "--tables", "values", "--targets", 1
+    results, page = experiment("table_adaptation", *arguments, steps=())
+    assert set(results.metric) == {"error"} and results.set_index("method").value["auto"] < 0.5
+    assert "At worst auto has" in page
+
+
 @pytest.mark.parametrize(
     ("setting", "shown"),
     [("open", "2 classes in the source, 14"), ("universal", "12 classes in the source, 4")],
 )
 def test_office31_with_unknown_classes(experiment, tmp_path, setting, shown):
     (tmp_path / "features").mkdir()
-    x, y, domain = blobs(560, 20, classes=14)
+    x, y, domain = blobs(560, 128, classes=14)
     names = np.array(["bike", "mug", *(f"thing {k:02}" for k in range(12))])[y]
     for i, name in enumerate(["amazon", "dslr"]):
         np.savez(tmp_path / "features" / name, x=x[domain == i], y=names[domain == i])

@@ -163,7 +163,10 @@ class ByDistance(Novelty, saved_as="novelty_by_distance"):
         return jnp.sqrt(squared_distances(self.features(x, group), jnp.asarray(self.centres)).min(1))[:, None]
 
     def settled(self, x: np.ndarray, is_open: bool = False) -> tuple[Self, float]:
-        """The labelled rows' far distance, stretched as much as the target's near one is."""
+        """The labelled rows' far distance, stretched as much as the target's near one is.
+
+        So the nearest fifth of the target is taken to be of known classes.
+        """
         near, far = self.usual
         floor = _LEAST_NEAR * far + 1e-3
         stretch = (np.quantile(self.of_target(sample(x, _MOST_ROWS)), _NEAR) + floor) / (near + floor)
