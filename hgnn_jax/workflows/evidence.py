@@ -104,11 +104,11 @@ def describe_estimates(
     report.heading("What to expect on the target", printed=estimates is not None)
     if estimates:
         rows = "the rows that it takes for known" if model.unknown is not None else "the target"
-        largest = ", ".join(f"{name} {share:.0f}%" for name, share in table.estimated.nlargest(5).items())
+        largest = ", ".join(f"'{name}' {share:.0f}%" for name, share in table.estimated.nlargest(5).items())
         report.text(
             f"Estimated accuracy on {rows}: {estimates.accuracy:.0%}. On the development data, such an "
             f"estimate was off by {100 * estimates.accuracy_error:.0f} points on average, and at times by "
-            "three times that."
+            "four times that."
         )
         report.text(
             f"Estimated class shares: {largest}{', ...' if len(classes) > 5 else '.'} On the development "
