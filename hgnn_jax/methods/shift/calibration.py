@@ -22,12 +22,12 @@ _NOISY_TO_CLEAR = (0.7, 0.85)  # apparent accuracies on the source
 _TRIAL_PRIOR_ROWS = 100
 _GUESS_ROWS = 50  # the estimate without labels counts as so many cross-validated anchors
 # The measured errors of the estimates, which are smaller where the estimated accuracy is higher.
-_LEVELS, _ACCURACY_ERRORS, _SHARES_ERRORS = (0.6, 0.9), (0.08, 0.02), (0.15, 0.06)
+_LEVELS, _ACCURACY_ERRORS, _SHARES_ERRORS = (0.6, 0.9), (0.1, 0.02), (0.15, 0.06)
 
 # Tables.
 _TEMPERATURE_PER_LOG_REMOTENESS = 0.4
 _LOG_TEMPERATURE_DEVIATION = 0.3  # of that rule, when anchors correct it
-_TABLE_ACCURACY_ERROR, _TABLE_SHARES_ERROR = 0.09, 0.14
+_TABLE_ACCURACY_ERROR, _TABLE_SHARES_ERROR = 0.11, 0.13
 
 
 def apparent_accuracy(accord: float, graph: Graph, predicted: np.ndarray) -> float:
