@@ -107,8 +107,8 @@ def describe_estimates(
         largest = ", ".join(f"'{name}' {share:.0f}%" for name, share in table.estimated.nlargest(5).items())
         report.text(
             f"Estimated accuracy on {rows}: {estimates.accuracy:.0%}. On the development data, such an "
-            f"estimate was off by {100 * estimates.accuracy_error:.0f} points on average, and in single cases "
-            "by 20 or more."
+            f"estimate was off by {100 * estimates.accuracy_error:.0f} points on average, and in single "
+            "cases by 20 or more."
         )
         report.text(
             f"Estimated class shares: {largest}{', ...' if len(classes) > 5 else '.'} On the development "
