@@ -70,6 +70,12 @@ def random_weights(tmp_path_factory):
 
 
 @pytest.fixture
+def brief_table_networks(monkeypatch):
+    """On rows with little noise they never stop by themselves, and their 2,000 steps are most of a test."""
+    monkeypatch.setattr("hgnn_jax.methods.tables.bagging._STEPS", 100)
+
+
+@pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Runs the command in this process, in an empty folder. Returns what it printed."""
     from hgnn_jax.cli.main import main

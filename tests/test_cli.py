@@ -238,7 +238,7 @@ def test_bad_input_leaves_nothing_behind(cli):
 
 @pytest.mark.parametrize("page", ["tables.md", "images.md"])
 @pytest.mark.slow
-def test_the_walk_throughs_run_as_written(cli, page, request):
+def test_the_walk_throughs_run_as_written(cli, page, request, brief_table_networks):
     if page == "images.md":
         request.getfixturevalue("pretrained")("resnet18")
     blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

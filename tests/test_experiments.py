@@ -189,8 +189,7 @@ def test_tfrecord_shards_need_no_tensorflow(tmp_path):
 
 
 @pytest.fixture
-def grouped(tmp_path, monkeypatch):
-    monkeypatch.setattr("hgnn_jax.methods.tables.bagging._STEPS", 100)
+def grouped(tmp_path, brief_table_networks):
     frame = table().rename(columns={"site": "group"})
     (tmp_path / "tables").mkdir()
     frame.rename(columns={"outcome": "label"}).to_csv(tmp_path / "tables" / "classes.csv.gz", index=False)
