@@ -210,7 +210,7 @@ def test_bad_input_leaves_nothing_behind(cli):
     cli("multitask", "empty.csv", *ROLES, "--out", "run", fails="empty.csv is empty")
     cli("multitask", "one.csv", *ROLES, "--out", "run", fails="one.csv: there is only one class")
     cli("multitask", "absent.csv", *ROLES, "--out", "run", fails="no such file")
-    cli("adapt", "good.csv", "narrow.csv", *ROLES, "--out", "run", fails="the target lacks the columns 'a'")
+    cli("adapt", "good.csv", "narrow.csv", *ROLES, "--out", "run", fails="to go on without, add --ignore a")
     numbers = ["adapt", "good.csv", "good.csv", "--label", "a", "--out", "run"]
     cli(*numbers, "--method", "rada", fails="method='rada' is not for regression")
     cli(*numbers, "--unknown", "other", fails="unknown is for classes")

@@ -6,7 +6,7 @@ from hgnn_jax.cli import options
 from hgnn_jax.cli.running import say
 from hgnn_jax.encoders.settings import ImageSettings
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
-from hgnn_jax.workflows import adapt_command, fitting, multitask_command, serving
+from hgnn_jax.workflows import adapt_command, fitting, multitask_command, overview, serving
 
 
 def _request(args: argparse.Namespace, settings: type) -> fitting.Request:
@@ -30,6 +30,11 @@ def adapt(args: argparse.Namespace) -> None:
     _say_where(args.out)
 
 
+def inspect(args: argparse.Namespace) -> None:
+    given = options.estimator_settings(args, ImageSettings)
+    overview.inspect(args.data, options.reading_options(args), args.kind, given, say)
+
+
 def _saved(args: argparse.Namespace) -> serving.SavedModel:
     return serving.SavedModel(args.model, args.weights, args.unknown_task)
 
@@ -37,7 +42,7 @@ def _saved(args: argparse.Namespace) -> serving.SavedModel:
 def predict(args: argparse.Namespace) -> None:
     out = serving.OutputFile(args.out, args.overwrite) if args.out else None
     reading = options.reading_options(args)
-    say(serving.predict(_saved(args), args.data, reading, args.probabilities, out))
+    say(serving.predict(_saved(args), args.data, reading, args.probabilities, out), "utf-8")
 
 
 def export(args: argparse.Namespace) -> None:

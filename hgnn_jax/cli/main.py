@@ -12,10 +12,11 @@ from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 _ABOUT = "HGNN multi-task learning and RADA domain adaptation in JAX and Flax."
-_DATA = """Data are a folder of images (domain/class/image, class/image, or flat if unlabelled), a list of
-`path label` lines, a CSV, TSV, Parquet, .npz, .mat or svmlight file, a folder with one such file for each
-domain, tfds:NAME, or a built-in name (digits, office31, office_caltech, ...). Add /NAME to pick one
-domain, as in digits/mnist or both.mat/src."""
+_DATA = """Data are a table (CSV, TSV, Excel, Parquet, JSON or ARFF; text may be compressed),
+a .npz, .mat or svmlight file, a folder with one such file for each domain, a folder of images
+(domain/class/image, class/image, or flat if unlabelled), a list of `path label` lines, tfds:NAME, or a
+built-in name (digits, office31, office_caltech, ...). Add /NAME to pick one domain or sheet, as in
+digits/mnist or book.xlsx/north."""
 _OUT = "a new folder for the model and the report; the same command again continues an interrupted run"
 
 
@@ -25,6 +26,14 @@ def _command(commands: Commands, name: str, summary: str, example: str) -> argpa
     return commands.add_parser(
         name, help=summary, description=summary, epilog=epilog, formatter_class=formatter
     )
+
+
+def _add_inspect(commands: Commands) -> None:
+    summary = "show how data are read: each column's role, kind, gaps and treatment; the tasks; the labels"
+    parser = _command(commands, "inspect", summary, "wards.csv --label outcome --task ward")
+    parser.add_argument("data", metavar="DATA")
+    options.add_kind(parser)
+    options.add_several_labels_and_weight(options.add_reading(parser))
 
 
 def _add_multitask(commands: Commands) -> None:
@@ -40,6 +49,7 @@ def _add_multitask(commands: Commands) -> None:
         "--train-fraction", type=float, default=0.7, metavar="F", help="of each split (default: 0.7)"
     )
     options.add_several_labels_and_weight(options.add_reading(parser))
+    options.add_text(parser)
     options.add_images(parser)
     group = options.add_training(parser, MultiTaskSettings)
     names = "sharing", "augment", "form", "recipe", "class_weight", "metric", "unknown_task"
@@ -63,6 +73,7 @@ def _add_adapt(commands: Commands) -> None:
     )
     options.add_settings(parser, AdaptationSettings, "unknown")
     options.add_reading(parser)
+    options.add_text(parser)
     options.add_images(parser)
     group = options.add_training(parser, AdaptationSettings)
     options.add_settings(group, AdaptationSettings, method=AdaptationSettings.method)
@@ -78,7 +89,9 @@ def _add_model_commands(commands: Commands) -> None:
     )
     for parser in (predict, export):
         parser.add_argument("model", metavar="DIR", help="the folder that multitask or adapt wrote")
-        parser.add_argument("--weights", metavar="DIR", help="where the backbone's weights are now")
+        parser.add_argument(
+            "--weights", metavar="DIR", help="where the backbone's or text encoder's weights are now"
+        )
         parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
         options.add_settings(parser, MultiTaskSettings, "unknown_task")
     export.add_argument(
@@ -97,6 +110,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hgnn-jax", description=_ABOUT)
     parser.add_argument("--version", action="version", version=f"hgnn-jax {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    _add_inspect(commands)
     _add_multitask(commands)
     _add_adapt(commands)
     _add_model_commands(commands)

@@ -1,10 +1,11 @@
 """Options that the command and the experiments share. Importing this is quick: no JAX, no pandas."""
 
 import argparse
+import codecs
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias, get_args
 
-from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.choices import DateOrder, Kind
 from hgnn_jax.core.defaults import CHECKPOINT_SECONDS
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.settings import declared
@@ -27,6 +28,20 @@ def count(text: str) -> int:
 
 def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def delimiter(text: str) -> str:
+    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(character) != 1 or not character.isascii() or character in '"\r\n':
+        raise argparse.ArgumentTypeError(f"{text!r} is not one ASCII character, nor tab or space")
+    return character
+
+
+def encoding(text: str) -> str:
+    try:
+        return codecs.lookup(text).name
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an encoding that Python knows") from None
 
 
 def class_weights(text: str) -> object:
@@ -52,6 +67,21 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
         "--header", choices=("yes", "no"), help="whether the first row is a header (default: detect)"
     )
     group.add_argument("--decimal", choices=("point", "comma"), help="the decimal mark (default: detect)")
+    group.add_argument(
+        "--delimiter", type=delimiter, metavar="C", help="between cells, such as ; or tab (default: detect)"
+    )
+    group.add_argument(
+        "--encoding",
+        type=encoding,
+        metavar="NAME",
+        help="of text that is not Unicode or Western, such as cp1251",
+    )
+    group.add_argument(
+        "--sheet", metavar="NAME", help="of a workbook: a name or a zero-based position (default: the first)"
+    )
+    group.add_argument(
+        "--date-order", choices=get_args(DateOrder), help="of dates such as 01/02/2024 (default: detect)"
+    )
     return group
 
 
@@ -83,6 +113,10 @@ def add_settings(group: Group, record: type, *names: str, **defaults: object) ->
 
 def add_kind(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kind", choices=get_args(Kind), help="default: inferred from the labels")
+
+
+def add_text(parser: argparse.ArgumentParser) -> None:
+    add_settings(parser.add_argument_group("text"), EncoderSettings, "text_encoder")
 
 
 def add_images(parser: argparse.ArgumentParser, finetune: bool = True) -> None:
@@ -147,4 +181,8 @@ def reading_options(args: argparse.Namespace) -> "Options":
         ignore=tuple(given.get("ignore") or ()),
         header={"yes": True, "no": False}.get(given.get("header", "")),
         decimal={"point": ".", "comma": ","}.get(given.get("decimal", "")),
+        encoding=given.get("encoding"),
+        delimiter=given.get("delimiter"),
+        sheet=given.get("sheet"),
+        date_order=given.get("date_order"),
     )

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import logging
 import os
 import sys
@@ -31,7 +32,8 @@ def _notes(quiet: bool) -> Iterator[None]:
     handler.setFormatter(logging.Formatter("note: %(message)s"))
     handler.addFilter(_Once())
     log.addHandler(handler)
-    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    handler.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.setLevel(logging.INFO)  # a report holds them all
     log.propagate = False
     try:
         yield
@@ -40,11 +42,13 @@ def _notes(quiet: bool) -> Iterator[None]:
         log.propagate = True
 
 
-def say(text: str) -> None:
-    """Prints on the first host. A closed pipe must not cost a finished run its files."""
+def say(text: str, encoding: str | None = None) -> None:
+    """Prints on the first host, by default in the terminal's encoding. A closed pipe is no error."""
     from hgnn_jax.training.placement import is_first_host
 
     if is_first_host():
+        if encoding and isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding=encoding)
         encoding = sys.stdout.encoding or "utf-8"
         try:
             print(text.encode(encoding, "replace").decode(encoding), flush=True)

@@ -23,6 +23,11 @@ def static(*, default: object = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"static": True})
 
 
+def static_dict() -> Any:
+    """A `static` field that is an empty dict by default."""
+    return dataclasses.field(default_factory=dict, metadata={"static": True})
+
+
 def _full_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 

@@ -1,104 +1,149 @@
-"""Columns of text into columns of numbers, under either decimal mark."""
+"""What one cell means, wherever it stands: a gap, a truth value, or the same value as another cell."""
 
-from collections.abc import Callable, Iterable
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hgnn_jax.core.errors import InputError
+T = TypeVar("T")
+Cells: TypeAlias = pa.Array | pa.ChunkedArray  # of text, stripped
+Place: TypeAlias = Callable[[int], str]  # names a column's cell in a message, given its row
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "–", "—", ".", "<na>", "\\n"]
-_EXPONENT = r"([eE][-+]?\d+)?"
-_SPELLING = {
-    ".": rf"[-+]?((\d+|[1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}})(\.\d*)?|\.\d+){_EXPONENT}",
-    ",": rf"[-+]?((\d+|[1-9]\d{{0,2}}(\.\d{{3}})+)(,\d*)?|,\d+){_EXPONENT}",
-}
 INFINITE = r"(?i)[-+]?(inf|infinity|∞)"
+_TRUTH = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
+_INITIALS = {"t": 1, "y": 1, "f": 0, "n": 0}
+_NUMERIC = re.compile(r"[-+−]?[$€£]? ?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£]?")
+_PLAIN_NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,39})(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?", re.ASCII)
 
 
-def _matches(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(cells, f"^({pattern})$").to_numpy()
+def looks_numeric(cell: str) -> bool:
+    return _NUMERIC.fullmatch(cell) is not None
 
 
-def is_missing(cells: pa.ChunkedArray) -> np.ndarray:
-    return pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)).to_numpy()
+def is_word(cell: str) -> bool:
+    return not (looks_numeric(cell) or re.fullmatch(INFINITE, cell) or cell.lower() in MISSING)
 
 
-def _tidied(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Without units, grouping spaces and typographic signs."""
-    for pattern, replacement in (
-        ("−", "-"),
-        (r"^\((.*\d.*)\)$", r"-\1"),
-        (r"^([-+]?)[$€£]\s?", r"\1"),
-        (r"[\s\x{a0}\x{202f}]?[%$€£]$", ""),
-        (r"['’ \x{a0}\x{202f}](\d{3})", r"\1"),
-    ):
-        cells = pc.replace_substring_regex(cells, pattern, replacement)
-    return cells
+def matches(cells: Cells, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(cells, f"^({pattern})$").fill_null(False))
 
 
-def _marks_shown(cells: pa.ChunkedArray) -> set[str]:
-    """The decimal marks that some cell proves: `1,5` and `1.234,5` do, `1,234` does not."""
-    dot, comma = (_matches(cells, _SPELLING[mark]) for mark in ".,")
-    return {mark for mark, only in ((".", dot & ~comma), (",", comma & ~dot)) if only.any()}
+def is_among(cells: Cells, words: Iterable[str]) -> np.ndarray:
+    return np.asarray(pc.is_in(cells, pa.array(list(words), pa.string())))
 
 
-def file_decimal(columns: Iterable[pa.ChunkedArray]) -> str | None:
-    """The decimal mark that the first rows of a file's columns agree on, if they show one."""
-    sample = pa.chunked_array([chunk for cells in columns for chunk in cells[:200].chunks], pa.string())
-    marks = _marks_shown(_tidied(sample))
-    return marks.pop() if len(marks) == 1 else None
+def is_missing(cells: Cells) -> np.ndarray:
+    return is_among(pc.ascii_lower(cells), MISSING)
 
 
-def parse_numbers(
-    cells: pa.ChunkedArray, decimal: str | None, place: Callable[[int], str], lenient: bool = False
-) -> np.ndarray | None:
-    """The column as floats with NaN for missing cells, or None if it holds text.
+def plain_text(value: object) -> str:
+    """Without differences of case, spacing and character width."""
+    return " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
 
-    A column of numbers with a few words in it is an error, unless `lenient`. `place(row)` names a cell.
+
+def spelling(value: object) -> str:
+    """One text for one value: `1`, `1.0` and `+1` are `1`. Words keep their case, and `007` its zeros."""
+    text = unicodedata.normalize("NFC", str(value)).strip()
+    if not _PLAIN_NUMBER.fullmatch(text):
+        return text
+    digits = f"{Decimal(text):f}"  # a float would round long codes
+    digits = digits.rstrip("0").removesuffix(".") if "." in digits else digits
+    return "0" if digits == "-0" else digits
+
+
+def truth(value: object, initials: bool = True) -> int | None:
+    """1 or 0, if this is a way to say yes or no."""
+    word = plain_text(spelling(value))
+    return _TRUTH.get(word, _INITIALS.get(word) if initials else None)
+
+
+def keys(values: Iterable[object]) -> list[str]:
+    """For the distinct values of one column: equal where they are one value.
+
+    In a column that only says yes and no, `True`, `yes` and `1` are one value too.
     """
-    missing = is_missing(cells)
-    try:
-        if decimal == ",":
-            raise pa.ArrowInvalid
-        values = pc.cast(pc.if_else(pa.array(missing), None, cells), pa.float64()).to_numpy()
-    except pa.ArrowInvalid:
-        values = _parse_slowly(cells, missing, decimal, place, lenient)
-    if values is not None and np.isinf(values).any():
-        raise InputError(f"{place(int(np.isinf(values).argmax()))}: the value is infinite")
-    return values
+    spelt = [spelling(value) for value in values]
+    if all(truth(each, initials=False) is not None for each in spelt):
+        return [str(truth(each)) for each in spelt]
+    return spelt
 
 
-def _parse_slowly(
-    raw: pa.ChunkedArray, missing: np.ndarray, decimal: str | None, place: Callable[[int], str], lenient: bool
-) -> np.ndarray | None:
-    cells = _tidied(raw)
-    shown = _marks_shown(cells)
-    mark = shown.pop() if len(shown) == 1 else decimal
-    infinite = _matches(cells, INFINITE)
-    valid = _matches(cells, _SPELLING[mark or "."])
-    odd = ~(valid | missing | infinite)
-    if odd.any():
-        numeric = infinite | _matches(cells, "|".join(_SPELLING.values()))
-        if lenient or numeric.sum() < 0.8 * (~missing).sum():
-            return None
-        row = int(odd.argmax())
-        raise InputError(
-            f"{place(row)}: {raw[row].as_py()!r} is not a number, unlike the rest of the column; "
-            "correct or empty the cell, or --ignore the column"
-        )
-    if mark is None and (unclear := _matches(cells, ".*,.*")).any():
-        row = int(unclear.argmax())
-        raise InputError(
-            f"{place(row)}: the comma in {raw[row].as_py()!r} may mark decimals or thousands; "
-            "say which with --decimal comma or --decimal point"
-        )
-    plain = pc.replace_substring(pc.replace_substring(cells, "." if mark == "," else ",", ""), ",", ".")
-    values = pc.cast(pc.if_else(pa.array(valid), plain, None), pa.float64()).to_numpy()
-    return np.where(infinite, np.inf, values)
+def unified(values: Sequence[T], counts: Iterable[int]) -> list[T]:
+    """For each of a column's distinct values, the commonest way in which it is written there."""
+    named, commonest = keys(values), dict[str, T]()
+    for _, key, value in sorted(
+        zip(counts, named, values, strict=True), key=lambda e: (-e[0], len(str(e[2])), str(e[2]))
+    ):
+        commonest.setdefault(key, value)
+    return [commonest[key] for key in named]
 
 
-def as_text(cells: pa.ChunkedArray, missing: np.ndarray) -> pd.Series:
-    return pd.Series(pc.if_else(pa.array(missing), None, cells).to_numpy(), dtype=object)
+def find(values: Iterable[object], names: Iterable[object]) -> np.ndarray:
+    """Each value's index among the names, or -1: as written, or else by meaning where that is unambiguous."""
+    names = list(names)
+    ways: list[Callable[[object], object]] = [str, spelling, _without_zeros]
+    if len(names) <= 2 and all(truth(name) is not None for name in names):
+        ways.append(truth)
+    values = list(values)
+    found = np.full(len(values), -1, np.int32)
+    for way in ways:
+        if len(open_places := np.flatnonzero(found < 0)):
+            index: dict[object, int] = {}
+            for i, key in enumerate(map(way, names)):
+                index[key] = -1 if key in index else i
+            found[open_places] = [index.get(way(values[i]), -1) for i in open_places]
+    return found
+
+
+def _without_zeros(value: object) -> str:
+    """A spreadsheet drops those of `007`."""
+    return spelling(re.sub(r"^0+(?=\d)", "", spelling(value)))
+
+
+class Distinct(NamedTuple):
+    """A column of any type, as its distinct values in text. Work on those is done once for all their rows."""
+
+    cells: pa.Array
+    codes: np.ndarray  # each row's index into `cells`, or -1 at a gap
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, column: pd.Series) -> "Distinct":
+        codes, values = pd.factorize(column)
+        texts = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
+        cells = pa.array([str(text).strip().encode(errors="replace") for text in texts], pa.string())
+        return cls(cells, codes, np.bincount(codes[codes >= 0], minlength=len(cells)))
+
+    @classmethod
+    def of_cells(cls, cells: pa.ChunkedArray) -> "Distinct":
+        encoded = pc.dictionary_encode(cells).combine_chunks()
+        codes = encoded.indices.to_numpy()
+        return cls(encoded.dictionary, codes, np.bincount(codes, minlength=len(encoded.dictionary)))
+
+    def without(self, is_gap: np.ndarray) -> "Distinct":
+        """These of the `cells` become gaps."""
+        codes = self.by_row(np.where(is_gap, -1, np.cumsum(~is_gap) - 1), -1)
+        return Distinct(self.cells.filter(pa.array(~is_gap, pa.bool_())), codes, self.counts[~is_gap])
+
+    def filled(self) -> "Distinct":
+        return self.without(is_missing(self.cells))
+
+    def by_row(self, values: np.ndarray, gap: object = np.nan) -> np.ndarray:
+        """From something for each of the `cells` to something for each row."""
+        return np.concatenate([values, np.full((1, *values.shape[1:]), gap)])[self.codes]
+
+    def share(self, mask: np.ndarray) -> float:
+        """Of the rows that are no gap."""
+        return float(self.counts[mask].sum() / max(self.counts.sum(), 1))
+
+    def first(self, mask: np.ndarray, place: Place) -> str:
+        """For a message: where the first of these cells is, and what it holds."""
+        row = int(self.by_row(mask, False).argmax())
+        return f"{place(row)}: {self.cells[self.codes[row]].as_py()!r}"

@@ -1,142 +1,111 @@
-"""CSV, TSV and the like: find the table in the text, its header, and each column's type."""
+"""CSV, TSV and the like, into columns of cells."""
 
+import contextlib
+import csv
+import io
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+import pyarrow.csv
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.core.notes import log
-from hgnn_jax.data import cells as cell_types
-from hgnn_jax.data import text as text_files
-from hgnn_jax.data.limits import check_dense_size
+from hgnn_jax.data.cells import looks_numeric
+from hgnn_jax.data.grids import from_cells
+from hgnn_jax.data.headers import HEAD_ROWS, Row, find_header
 from hgnn_jax.data.record import Dataset, Options
-from hgnn_jax.data.tables import assign_roles, from_frame, positional_names
-from hgnn_jax.data.text import looks_numeric
 
-Row = tuple[int, list[str]]
+_HEAD_CHARACTERS = 20_000_000
+_LEAST_EVEN = 0.7  # of the rows that the best delimiter splits evenly, for another to be considered
 
 
-def _is_word(cell: str) -> bool:
-    return (
-        not looks_numeric(cell)
-        and not re.fullmatch(cell_types.INFINITE, cell)
-        and cell.lower() not in cell_types.MISSING
+def _rows(text: str, delimiter: str, path: Path | None = None) -> Iterator[Row]:
+    """Those that are not blank. Given the `path` for a message, broken quoting is an error."""
+    source = (line[0] for line in re.finditer(".*\n", text))
+    if delimiter == " ":
+        source = (line.strip().replace("\t", " ") + "\n" for line in source)
+    source = (re.sub(rf'" +(?=[{re.escape(delimiter)}\n])', '"', line) for line in source)
+    csv.field_size_limit(max(csv.field_size_limit(), _HEAD_CHARACTERS))  # a cell may be a whole document
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=path is not None)
+    try:
+        stripped = ([cell.strip() for cell in row] for row in reader)
+        yield from ((reader.line_num, cells) for cells in stripped if any(cells))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: broken quoting or a cut-off file") from error
+
+
+def _find_delimiter(text: str, options: Options) -> tuple[str, int]:
+    """The one that splits the first lines most evenly, and the number of cells that it gives."""
+    found = {}
+    for delimiter in options.delimiter or "\t;|, ":
+        rows = [cells for _, cells in itertools.islice(_rows(text[:_HEAD_CHARACTERS], delimiter), HEAD_ROWS)]
+        sizes = [len(cells) for cells in rows]
+        if sizes[:1] == [1] and rows[0][0] in options.text_columns:
+            return "\t", 1  # the header of a lone column of text
+        if widths := Counter(size for size in sizes if size > 1):
+            width = max(widths, key=lambda size: (widths[size], size))
+            top = sizes.index(width)  # titles are above it
+            rank = widths[width] - len(sizes[top:]), -top, np.mean(list(map(looks_numeric, rows[-1])))
+            found[delimiter] = (widths[width] / len(rows), rank, width, rows[-1])
+    even = [key for key in found if found[key][0] >= _LEAST_EVEN * max(each[0] for each in found.values())]
+    if even[1:] and even[-1] == " " and not all(re.fullmatch(r"-?\d+(,\d+)?", c) for c in found[" "][3]):
+        even.pop()  # spaces are in dates and names too, but `1,5 2,5` is two numbers
+    best = max(even, key=lambda delimiter: found[delimiter][1], default=None)
+    return (best, found[best][2]) if best else (options.delimiter or "\t", 1)
+
+
+def _parsed(text: str, delimiter: str, width: int, skip: int = 0, multiline: bool = False) -> pa.Table:
+    names = [str(i) for i in range(width)]
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(text.encode()),
+        pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip, block_size=_HEAD_CHARACTERS),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=multiline, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
 
 
-def _is_title(cells: list[str], width: int) -> bool:
-    filled = sum(map(bool, cells))
-    sparse = filled == 1 < width or filled < width / 2
-    return _is_word(cells[0]) and (sparse or len(cells) < width - 1 or cells[0].startswith("# "))
-
-
-def _has_header(head: list[list[str]], options: Options, path: Path) -> bool:
-    first, body = head[0], head[1:]
-    if options.header is not None:
-        return options.header
-    known = [
-        name
-        for name in (*options.label_columns, options.task, options.weight, *options.layout)
-        if name and _is_word(name)
-    ]
-    if set(known) & set(first) or (len(first) > 2 and first == [str(i) for i in range(len(first))]):
-        return True
-    columns = [[c for c in column if c.lower() not in cell_types.MISSING] for column in zip(*body)]  # noqa: B905
-    tops = [(top, column) for top, column in zip(first, columns, strict=False) if column and _is_word(top)]
-    if not body and not options.layout:
-        return any(map(_is_word, first))
-    if any(np.mean([not _is_word(cell) for cell in column]) >= 0.5 for _, column in tops):
-        return True
-    repeating = [(top, column) for top, column in tops if len(set(column)) < len(column) / 5]
-    if repeating and not any(top in column for top, column in repeating) and not options.layout:
-        raise InputError(f"{path}: cannot tell whether the first row is a header; add --header yes or no")
-    return False
-
-
-def _columns(rows: Iterator[Row], width: int, path: Path) -> tuple[list[pa.ChunkedArray], list[int]]:
-    """The cells by column, in Arrow's compact strings, and each row's line number."""
-    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
-    numbers: list[int] = []
-    while block := list(itertools.islice(rows, 1 + 1_000_000 // width)):
-        for number, cells in block:
-            if len(cells) < width or any(cells[width:]):
-                raise InputError(
-                    f"{path}, line {number}: {len(cells)} cells where the table has {width}; "
-                    "the file may be cut off, or a cell may need quotes"
-                )
-            numbers.append(number)
-        check_dense_size(len(numbers), width, path)
-        for column, values in zip(chunks, zip(*(cells for _, cells in block), strict=False), strict=False):
-            column.append(pa.array(values, pa.string()))
-    if not numbers:
+def _body(text: str, delimiter: str, width: int, skip: int, path: Path) -> tuple[pa.Table, np.ndarray]:
+    """What follows line `skip`, and each row's line. Untidy text is first made one row a line."""
+    if delimiter != " " and ('"' not in text or (f'{delimiter} "' not in text and text.count('"') % 2 == 0)):
+        with contextlib.suppress(pa.ArrowInvalid):
+            if (table := _parsed(text, delimiter, width, skip)).num_rows == text.count("\n") - skip:
+                return table, np.arange(table.num_rows) + skip + 1
+    tidy, lines = io.StringIO(), []
+    writer = csv.writer(tidy)
+    for line, cells in itertools.dropwhile(lambda row: row[0] <= skip, _rows(text, delimiter, path)):
+        if len(cells) < width or any(cells[width:]):
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells where the table has {width}; "
+                "the file may be cut off, or a cell may need quotes, or --delimiter may help"
+            )
+        lines.append(line)
+        writer.writerow(cells[:width])
+    if not lines:
         raise InputError(f"{path} has no rows of data")
-    return [pa.chunked_array(column) for column in chunks], numbers
+    return _parsed(tidy.getvalue(), ",", width, multiline=True), np.array(lines)
 
 
-def _split_table(text: str, options: Options, path: Path) -> tuple[list[str] | None, Iterator[Row], int]:
-    """The header if there is one, the rows of data, and their width."""
-    delimiter, width = text_files.find_delimiter(text)
-    rows = text_files.rows(text, delimiter, path)
-    head = list(itertools.islice(rows, 200))
-    if not head:
-        raise InputError(f"{path} has no rows of data")
-    used = max(i + 1 for _, cells in head for i, cell in enumerate(cells[:width]) if cell)
-    while len(head) > 1 and _is_title(head[0][1], used):
-        log.info("%s: skipped line %d as a title", path, head.pop(0)[0])
-    if not _has_header([cells for _, cells in head], options, path):
-        return None, itertools.chain(head, rows), width
-    header = head[0][1]
-    if len(header) == width - 1:  # rows end in a delimiter, or start with a name, as R writes them
-        header = [*header, ""] if used < width else ["", *header]
-    if len(header) < width or any(header[width:]):
-        raise InputError(f"{path}: the header has {len(header)} names but the rows have {width} cells")
-    repeats = (row for row in itertools.chain(head[1:], rows) if row[1] != head[0][1])
-    return header[:width], repeats, width
-
-
-def _identifiers(cells: pa.ChunkedArray, values: np.ndarray | None, decimal: str | None) -> pd.Series:
-    """Labels and task names stay as written, so that `007`, `+1` and `NA` come back as given."""
-    if values is None:
-        return cell_types.as_text(cells, pc.is_in(cells, pa.array(["", "?", "#N/A"])).to_numpy())
-    written = cell_types.as_text(cells, np.isnan(values))
-    plain = re.compile(r"[-+]?\d+" if decimal == "," else r"[-+]?[\d.]+([eE][-+]?\d+)?")
-    for row, cell in enumerate(written):
-        if cell is not None and not plain.fullmatch(cell):
-            written.iat[row] = repr(float(values[row]))
-    return written
+def _with_loose_quotes_quoted(text: str) -> str:
+    """Sentences between tabs are often written as they are, and some open with a quote."""
+    tabs = text[: text.index("\n")].count("\t")
+    if tabs and '"' in text and text.count("\t") == tabs * text.count("\n"):
+        return re.sub(
+            r'(?<![^\t\n])(?!"([^"\t\n]|"")*" *[\t\n])"[^\t\n]*(?=[\t\n].)',
+            lambda cell: '"{}"'.format(cell[0].replace('"', '""')),
+            text,
+        )
+    return text
 
 
 def read_delimited(text: str, path: Path, options: Options) -> Dataset:
-    header, rows, width = _split_table(text, options, path)
-    columns, numbers = _columns(rows, width, path)
-    while len(columns) > 1 and not (header and header[len(columns) - 1]) and not any(columns[-1].to_numpy()):
-        if header is None and len(columns) == len(options.layout):
-            break
-        columns.pop()  # a delimiter at the end of every line
-    names = header[: len(columns)] if header else positional_names(len(columns), options, path)
-    names, roles = assign_roles([" ".join(name.split()) for name in names], options, path)
-    decimal = options.decimal or cell_types.file_decimal(columns)
-    frame = {}
-    for name, cells in zip(names, columns, strict=True):
-        if name in roles.ignore:
-            continue
-        identifies, values = name in (*roles.label_columns, roles.task), None
-        if name not in options.text_columns:
-
-            def place(row: int, name: str = name) -> str:
-                return f"{path}, line {numbers[row]}, column {name!r}"
-
-            values = cell_types.parse_numbers(cells, decimal, place, lenient=identifies)
-        if identifies:
-            frame[name] = _identifiers(cells, values, decimal)
-        else:
-            frame[name] = (
-                cell_types.as_text(cells, cell_types.is_missing(cells)) if values is None else values
-            )
-    return from_frame(pd.DataFrame(frame), roles, path, np.array(numbers))
+    text = _with_loose_quotes_quoted(text)
+    delimiter, width = _find_delimiter(text, options)
+    header, skip = find_header(
+        list(itertools.islice(_rows(text, delimiter, path), HEAD_ROWS)), width, options, path
+    )
+    table, lines = _body(text, delimiter, width, skip, path)
+    return from_cells(header, table, lines, path, options)

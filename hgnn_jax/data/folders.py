@@ -1,5 +1,6 @@
 """Collections of images: folder trees, and `path label` lists. Rows are ordered by content."""
 
+import logging
 import os
 import re
 import unicodedata
@@ -11,29 +12,41 @@ import numpy as np
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
-from hgnn_jax.data.images import SUFFIXES, content_digests
+from hgnn_jax.data.images import HEIC_ADVICE, HEIC_SUFFIXES, SUFFIXES, content_digests
 from hgnn_jax.data.record import Dataset
 from hgnn_jax.data.text import lines
 
 _ENTRY = re.compile(
     rf'"?(.+?(?:{"|".join(map(re.escape, SUFFIXES))}))"?(?:[\s,;]+([^\s,;]+))?', re.IGNORECASE
 )
+_LITTER = ("thumbs.db", "desktop.ini")
 
 
 def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name in ("__MACOSX", "@eaDir", "__pycache__")
 
 
-def find_images(root: Path) -> list[Path]:
-    """Every visible image under `root`, relative to it. Links are followed, but not in circles."""
+def find_images(root: Path) -> tuple[list[Path], list[Path]]:
+    """The visible images and other files, relative to `root`. Links are followed, but not in circles."""
     found = []
     for folder, subfolders, files in os.walk(root, followlinks=True):
         here = Path(folder)
         above = {path.resolve() for path in (here, *here.parents)}
         subfolders[:] = [n for n in subfolders if not is_hidden(n) and (here / n).resolve() not in above]
-        names = [name for name in files if name.lower().endswith(SUFFIXES) and not is_hidden(name)]
-        found += [here.relative_to(root) / name for name in names]
-    return sorted(found)
+        found += [here.relative_to(root) / name for name in files if not is_hidden(name)]
+    images = sorted(file for file in found if file.suffix.lower() in SUFFIXES)
+    return images, [file for file in found if file.suffix.lower() not in SUFFIXES]
+
+
+def note_passed_over(root: Path, files: Sequence[Path]) -> None:
+    counts = Counter(file.suffix.lower() for file in files if file.name.lower() not in _LITTER)
+    if counts:
+        kinds = ", ".join(
+            f"{count:,} {suffix or 'without a suffix'}" for suffix, count in sorted(counts.items())
+        )
+        advice = f"; {HEIC_ADVICE}" if counts.keys() & HEIC_SUFFIXES else ""
+        level = logging.INFO if counts.keys() <= {".txt", ".md"} else logging.WARNING
+        log.log(level, "%s: passing over these files: %s%s", root, kinds, advice)
 
 
 def _levels(images: Sequence[Path]) -> list[tuple[str, ...]]:

@@ -1,9 +1,11 @@
 """Single images: their digests, and decoding them into the backbones' input."""
 
+import contextlib
 import functools
 import hashlib
+import importlib.util
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,8 +15,15 @@ from hgnn_jax.core.defaults import IMAGE_SIZE
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.limits import MAX_PIXELS
 
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+HEIC_SUFFIXES = (".heic", ".heif", ".hif")
+HEIC_ADVICE = "HEIC photos need the extra `heic`, which is: pip install pillow-heif"
+_HAS_HEIC = importlib.util.find_spec("pillow_heif") is not None
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif"),
+    *(HEIC_SUFFIXES if _HAS_HEIC else ()),
+)
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+_DEPTHS = (8, 10, 12, 14, 16)  # in bits
 _MAX_ASPECT = 100
 
 
@@ -41,10 +50,37 @@ def content_digests(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     return found
 
 
+def feature_keys(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
+    """Under which features are cached. Caches may hold those of integer images as scaled by 16 bits."""
+    keys = content_digests(paths)
+    for i, path in enumerate(paths):
+        if os.fspath(path).lower().endswith((".png", ".tif", ".tiff", ".pgm")):
+            with (
+                contextlib.suppress(Exception),
+                Image.open(path, formats=_FORMATS) as image,
+            ):  # decoding tells
+                keys[i] += "-depth" * image.mode.startswith("I")
+    return keys
+
+
+@functools.cache
+def _formats() -> tuple[str, ...]:
+    if not _HAS_HEIC:
+        return _FORMATS
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    return (*_FORMATS, "HEIF")
+
+
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":  # Pillow's own conversion would clip at 255
         values = np.nan_to_num(np.asarray(image, np.float32))
-        top = 65535 if image.mode != "F" else 1 if values.max() <= 1 else max(255, values.max())
+        if image.mode == "F":
+            top = 1 if values.max() <= 1 else max(255, values.max())
+        else:  # sensors fill 10 to 14 of the bits, and scanners write numbers below zero
+            values = values - min(values.min(), 0)
+            top = next((2**bits - 1 for bits in _DEPTHS if values.max() < 2**bits), values.max())
         image = Image.fromarray(np.clip(np.round(values * (255 / top)), 0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -55,14 +91,14 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
     """The image in RGB, upright, with any transparency laid over white."""
     too_large = f"{path} exceeds the limit of {MAX_PIXELS:,} pixels and {_MAX_ASPECT}:1 sides; scale it down"
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with Image.open(path, formats=_formats()) as image:
             if image.width * image.height > MAX_PIXELS or max(image.size) > _MAX_ASPECT * min(image.size):
                 raise Image.DecompressionBombError
             ImageOps.exif_transpose(image, in_place=True)
             return _to_rgb(image)
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise InputError(
             f"{path} is not a readable image (empty, cut off or damaged); fix or remove it"
         ) from error

@@ -1,8 +1,6 @@
 """Labels and task names, of any type, to and from consecutive integers."""
 
 import re
-import unicodedata
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -11,6 +9,7 @@ from numpy.typing import ArrayLike
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
+from hgnn_jax.data import cells
 from hgnn_jax.data.limits import MAX_CLASSES, MAX_TASKS
 
 # Rules of thumb for telling classes from measurements. The command says what it took, and `--kind` decides.
@@ -20,11 +19,7 @@ _MOST_FRACTIONAL_CLASSES = 5
 _MOST_UNEVEN = 20  # the largest of many numbered classes over the smallest
 _FEWEST_REPEATS = 10  # of a fractional label, on average, for it to be a class
 _MOST_SINGLES = 0.1  # the share of whole-numbered classes that may have one row
-
-
-def plain_text(value: object) -> str:
-    """Without differences of case, spacing and character width."""
-    return " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
+_MOST_SPELLINGS = 3 * MAX_CLASSES  # more are measurements, or will be refused
 
 
 def as_vector(values: ArrayLike, rows: int, what: str, gaps: bool = False) -> np.ndarray:
@@ -42,8 +37,26 @@ def as_vector(values: ArrayLike, rows: int, what: str, gaps: bool = False) -> np
     return vector
 
 
+def in_one_spelling(vector: np.ndarray, what: str) -> np.ndarray:
+    """Labels or tasks in which `1`, `1.0` and `+1` are whichever is the commonest. Gaps stay."""
+    if vector.dtype.kind not in "OU":
+        return vector
+    codes, values = pd.factorize(vector)
+    if len(values) > _MOST_SPELLINGS:
+        return vector
+    usual = cells.unified(values.tolist(), np.bincount(codes[codes >= 0]))
+    changed = [f"{str(old)!r} as {str(new)!r}" for old, new in zip(values, usual, strict=True) if old != new]
+    if not changed:
+        return vector
+    log.warning(
+        "among the %s, counting %s%s", what, ", ".join(sorted(changed)[:3]), " and so on" * (len(changed) > 3)
+    )
+    return np.array([*usual, None], object)[codes].astype(vector.dtype)
+
+
 def encode(vector: np.ndarray, what: str, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct values, and each row's index among them."""
+    vector = in_one_spelling(vector, what)
     if vector.dtype == object and not any(isinstance(value, str) for value in vector):
         vector = np.array(vector.tolist())
     try:
@@ -54,7 +67,7 @@ def encode(vector: np.ndarray, what: str, most: int) -> tuple[np.ndarray, np.nda
         raise InputError(f"{len(names):,} {what} exceed the limit of {most:,}; is that the right column?")
     spellings: dict[str, object] = {}
     for name in names:
-        if (first := spellings.setdefault(plain_text(name).rstrip("."), name)) != name:
+        if (first := spellings.setdefault(cells.plain_text(name).rstrip("."), name)) != name:
             log.warning("%s count as different %s; is one mistyped?", listing([first, name]), what)
     return names, codes.astype(np.int32)
 
@@ -71,22 +84,10 @@ def encode_groups(values: ArrayLike | None, rows: int, what: str) -> tuple[np.nd
     return encode(as_vector(0 if values is None else values, rows, f"the {what}"), f"{what}s", MAX_TASKS)
 
 
-def _number(value: object) -> float | None:
-    try:
-        return float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return None
-
-
 def positions(vector: np.ndarray, names: np.ndarray) -> np.ndarray:
     """Each value's index in `names`, or -1. `7`, `"7"` and `7.0` match where that is unambiguous."""
-    by_text = {str(name): i for i, name in enumerate(names)}
-    numbers = [_number(name) for name in names]
-    counts = Counter(numbers)
-    by_number = {n: i for i, n in enumerate(numbers) if n is not None and counts[n] == 1}
     codes, values = pd.factorize(vector)
-    found = [by_text.get(str(value), by_number.get(_number(value), -1)) for value in values]  # type: ignore[arg-type]
-    return np.array([*found, -1], np.int32)[codes]
+    return np.append(cells.find(values, names), np.int32(-1))[codes]
 
 
 def lookup(values: ArrayLike, names: np.ndarray, rows: int, what: str, advice: str = "") -> np.ndarray:

@@ -6,6 +6,7 @@ MAX_PIXELS = 120_000_000
 MAX_CLASSES = 2_000
 MAX_TASKS = 2_000
 MAX_CELLS = 1_000_000_000  # rows times columns, once dense: 4 GB of float32
+MAX_SPARSE_COLUMNS = 100_000_000
 
 
 def check_dense_size(rows: int, columns: int, where: object) -> None:

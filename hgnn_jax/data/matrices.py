@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.data.files import check_version
-from hgnn_jax.data.record import Dataset, Options, combine, numbers, repeated
+from hgnn_jax.data.record import Dataset, Options, combine, numbers, numbers_or_sparse, repeated
 from hgnn_jax.data.tables import from_matrix
 
 FEATURES_VERSION = 1
@@ -64,7 +64,7 @@ def read_numpy(path: Path, options: Options) -> Dataset:
             ) from error
         raise InputError(f"{path} is a truncated or damaged NumPy file") from error
     if not all(isinstance(value, np.ndarray) for value in variables.values()):
-        raise InputError(f"{path} is a zip archive or a spreadsheet; unpack it, or save it as CSV")
+        raise InputError(f"{path} holds files that are no arrays; unpack it")
     check_version(path, int(variables.pop("format_version", 1)), FEATURES_VERSION)
     return _from_variables(variables, path, options)
 
@@ -110,8 +110,8 @@ def _domain(x: np.ndarray, y: np.ndarray | None, name: str, where: str, by_colum
         raise InputError(f"{where}: {len(y)} labels do not fit features of shape {x.shape}")
     if y is not None and x.shape[0] != x.shape[1]:
         by_column = x.shape[0] != len(y)
-    x = numbers(x.T if by_column else x, where)
-    return Dataset(x, y, repeated(name, len(x)), where)
+    x = numbers_or_sparse(x.T if by_column else x, where)
+    return Dataset(x, y, repeated(name, x.shape[0]), where)
 
 
 def _from_cells(cells: Mapping[str, list[np.ndarray]], path: Path, options: Options) -> Dataset:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -10,17 +11,20 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.data import folders, matrices, plain_formats
+from hgnn_jax.data import arff, compressed, folders, matrices, plain_formats, table_formats
 from hgnn_jax.data.delimited import read_delimited
-from hgnn_jax.data.images import SUFFIXES
+from hgnn_jax.data.images import HEIC_ADVICE, HEIC_SUFFIXES, SUFFIXES
 from hgnn_jax.data.record import Dataset, Options, combine
-from hgnn_jax.data.tables import read_parquet
 from hgnn_jax.data.text import lines, read_text
 
 _LOOSE_SUFFIXES = (".txt", "")  # notes have these as often as data do
-_DATA_SUFFIXES = (
+_PLAIN_SUFFIXES = (
     *(".csv", ".tsv", ".tab", ".dat", ".data", ".parquet", ".pq", ".npz", ".npy", ".mat"),
-    *(".svm", ".svmlight", ".libsvm", *_LOOSE_SUFFIXES),
+    *(".svm", ".svmlight", ".libsvm"),
+)
+_DATA_SUFFIXES = (
+    *(*_PLAIN_SUFFIXES, *_LOOSE_SUFFIXES),
+    *(".arff", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
 )
 _NOTES = ("readme", "license", "licence", "notes", "citation", "changelog")
 _Name = TypeVar("_Name", str, Path)
@@ -42,13 +46,24 @@ def like(earlier: Dataset, given: Options, labelled: bool) -> Options:
         earlier.options,
         header=given.header,
         decimal=given.decimal,
+        encoding=given.encoding,
+        delimiter=given.delimiter,
+        sheet=given.sheet,
+        date_order=given.date_order,
         labelled=labelled,
         width=None if earlier.is_images else earlier.x.shape[1],
     )
 
 
 def _head(text: str) -> list[str]:
-    return [line for _, line in itertools.islice(lines(text[:5_000_000]), 10)]
+    return [line for _, line in itertools.islice(lines(text), 10)]
+
+
+def _holds_arrays(archive: Path) -> bool:
+    if not zipfile.is_zipfile(archive):  # it is cut off
+        return archive.suffix.lower() != ".zip"
+    with zipfile.ZipFile(archive) as opened:
+        return any(name.endswith(".npy") for name in opened.namelist())
 
 
 def _read_file(path: Path, options: Options) -> Dataset:
@@ -58,15 +73,31 @@ def _read_file(path: Path, options: Options) -> Dataset:
         raise InputError(f"{path} is empty")
     suffix = path.suffix.lower()
     if magic.startswith(b"PAR1") or suffix == ".parquet":
-        return read_parquet(path, options)
-    if magic.startswith((b"PK\x03\x04", b"\x93NUMPY")) or suffix in (".npz", ".npy"):
+        return table_formats.read_parquet(path, options)
+    if table_formats.is_workbook(path):
+        return table_formats.read_workbook(path, options)
+    if (
+        magic == b"\x93NUMPY"
+        or suffix in (".npz", ".npy")
+        or (magic.startswith(b"PK\x03\x04") and _holds_arrays(path))
+    ):
         return matrices.read_numpy(path, options)
     if magic == b"MATLAB" or suffix == ".mat":
         return matrices.read_matlab(path, options)
     if suffix in SUFFIXES:
         return folders.read_one_image(path)
-    text = read_text(path)
+    if suffix in HEIC_SUFFIXES:
+        raise InputError(f"{path}: {HEIC_ADVICE}")
+    text = read_text(path, options.encoding)
     head = _head(text)
+    if plain_formats.are_sentences(head, path, options):
+        return plain_formats.read_sentences(text, path, options)
+    if table_formats.is_json(text):
+        return table_formats.read_json(text, path, options)
+    if arff.is_arff(text):
+        return arff.read_arff(text, path, options)
+    if options.delimiter:
+        return read_delimited(text, path, options)
     if plain_formats.is_authors_format(head):
         return plain_formats.read_authors_format(text, path)
     if folders.is_image_list(head):
@@ -76,9 +107,25 @@ def _read_file(path: Path, options: Options) -> Dataset:
     return read_delimited(text, path, options)
 
 
+def _suffix(file: Path) -> str | None:
+    """Under any compression. An archive such as `photos.zip` has none that tells."""
+    plain = compressed.plain_name(file)
+    return plain.suffix.lower() if plain.suffix or plain == file else None
+
+
 def _data_files(folder: Path) -> list[Path]:
     files = [path for path in folder.iterdir() if path.is_file() and not folders.is_hidden(path.name)]
-    files = [f for f in files if f.suffix.lower() in _DATA_SUFFIXES and not f.name.lower().startswith(_NOTES)]
+    files = [f for f in files if _suffix(f) in _DATA_SUFFIXES and not f.name.lower().startswith(_NOTES)]
+    if plain := [f for f in files if f.suffix.lower() in _PLAIN_SUFFIXES]:
+        stems = {
+            f.stem for f in plain
+        }  # beside them may lie a description, or the same table in another form
+        spare = [
+            f
+            for f in files
+            if f not in plain and (_suffix(f) == ".json" or compressed.plain_name(f).stem in stems)
+        ]
+        files = [f for f in files if f not in spare]
     return sorted(files, key=lambda file: file.name.lower())
 
 
@@ -93,14 +140,18 @@ def _domain_lists(root: Path) -> list[Path]:
 
 
 def _read_folder(root: Path, options: Options) -> Dataset:
-    images, files = folders.find_images(root), _data_files(root)
+    (images, others), files = folders.find_images(root), _data_files(root)
     lists = _domain_lists(root)
     if lists and (lists[0].parent != root or all(len(image.parts) < 3 for image in images)):
         files = lists
     elif len(images) > sum(file.suffix.lower() not in _LOOSE_SUFFIXES for file in files):
+        folders.note_passed_over(root, others)
         return folders.read_image_folder(root, images, options.labelled)
     if not files:
-        raise InputError(f"{root} holds no images and no data files")
+        advice = f"; {HEIC_ADVICE}" if any(file.suffix.lower() in HEIC_SUFFIXES for file in others) else ""
+        raise InputError(f"{root} holds no images and no data files{advice}")
+    if not lists:
+        folders.note_passed_over(root, [file for file in (*images, *others) if root / file not in files])
     return read_each(read_path, files, options, str(root))
 
 

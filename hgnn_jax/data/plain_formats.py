@@ -1,15 +1,19 @@
-"""Two plain-text formats of the field: svmlight, and the one the HGNN authors' scripts read."""
+"""Plain text that is no table: svmlight, what the HGNN authors' scripts read, and a sentence a line."""
 
 import re
+from array import array
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
-from hgnn_jax.data.limits import check_dense_size
-from hgnn_jax.data.record import Dataset, Options, numbers, repeated
+from hgnn_jax.data.compressed import plain_name
+from hgnn_jax.data.meaning import in_use
+from hgnn_jax.data.record import Dataset, Options, numbers, numbers_or_sparse, repeated
+from hgnn_jax.data.sparse import Sparse, check_width
 from hgnn_jax.data.text import lines
 
 _SVMLIGHT = re.compile(r"([^\s:,;]+\s+)?(qid:\S+\s*)?(\d+:[-+.\w]+\s*)+(#.*)?")
@@ -24,35 +28,54 @@ def is_svmlight(head: list[str]) -> bool:
 
 def read_svmlight(text: str, path: Path, options: Options) -> Dataset:
     """`label [qid:task] index:value ...`. An index is a column number, so all files agree on it."""
-    labels, tasks, rows, columns, values = [], [], [], [], []
+    labels, tasks, name = [], [], plain_name(path).stem
+    ends, columns, values = [0], array("q"), array("d")
     for number, line in lines(text):
         if not (tokens := line.partition("#")[0].split()):
             continue
         labels.append(None if ":" in tokens[0] else tokens.pop(0))
         if labels[-1] is None and options.labelled:
             raise InputError(f"{path}, line {number}: the label is missing")
-        tasks.append(tokens.pop(0)[4:] if tokens and tokens[0].startswith("qid:") else path.stem)
+        tasks.append(tokens.pop(0)[4:] if tokens and tokens[0].startswith("qid:") else name)
         for token in tokens:
             index, _, value = token.partition(":")
             try:
                 columns.append(int(index))
                 values.append(float(value))
-            except ValueError:
+            except (ValueError, OverflowError):
                 raise InputError(f"{path}, line {number}: {token!r} is not index:value") from None
             if columns[-1] < 0 or abs(values[-1]) == np.inf:
                 raise InputError(
                     f"{path}, line {number}: {token!r} has a negative index or an infinite value"
                 )
-            rows.append(len(labels) - 1)
-    width = options.width or max(columns) + 1
-    check_dense_size(len(labels), width, path)
-    known = np.array(columns) < width
-    if not known.all():
+        ends.append(len(columns))
+    indices = np.array(columns)
+    check_width(found := int(indices.max(initial=0)) + 1, path)
+    if found > (width := options.width or found):
         log.info("%s: ignoring indices from %d up, which the training data do not have", path, width)
-    x = np.zeros((len(labels), width), np.float32)
-    x[np.array(rows)[known], np.array(columns)[known]] = np.array(values)[known]
+    x = Sparse((np.array(values, np.float32), indices, ends), (len(labels), found))
+    x.resize(len(labels), width)
     y = np.array(labels, object) if any(labels) else None
-    return Dataset(numbers(x, path), y, np.array(tasks, object), str(path), sparse=True)
+    return Dataset(numbers_or_sparse(x, path), y, np.array(tasks, object), str(path), sparse=True)
+
+
+def are_sentences(head: list[str], path: Path, options: Options) -> bool:
+    """Whether this is a `.txt` without columns or a header, for a model that takes one column of text."""
+    used = in_use(options.meanings)
+    if len(used) != 1 or options.meanings[used[0]].kind != "text" or options.delimiter or options.header:
+        return False
+    has_header = used[0].casefold() in re.split(r'"? ?[,;|] ?"?', head[0].casefold().strip('"'))
+    return (
+        plain_name(path).suffix.lower() == ".txt"
+        and not has_header
+        and not all("\t" in line for line in head)
+    )
+
+
+def read_sentences(text: str, path: Path, options: Options) -> Dataset:
+    (name,) = in_use(options.meanings)
+    x = pd.DataFrame({name: [line for _, line in lines(text)]})
+    return Dataset(x, None, repeated(plain_name(path).stem, len(x)), str(path))
 
 
 def _fields(line: str) -> list[str]:

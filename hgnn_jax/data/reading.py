@@ -1,12 +1,18 @@
 """One entry point for all data: a path or a built-in name goes in, a `Dataset` comes out."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.data import benchmarks
+from hgnn_jax.data.labels import in_one_spelling
 from hgnn_jax.data.paths import read_each, read_path
-from hgnn_jax.data.record import Dataset, Options
+from hgnn_jax.data.record import Dataset, Options, repeated
+from hgnn_jax.data.table_formats import is_workbook
 
 
 def read(name: str | Path, options: Options | None = None) -> Dataset:
@@ -17,7 +23,18 @@ def read(name: str | Path, options: Options | None = None) -> Dataset:
         raise InputError(f"{name} is no table, so --labels does not apply")
     if options.weight and data.weight is None:
         raise InputError(f"{name} is no table, so --weight does not apply")
-    return data
+    return _in_one_spelling(data)
+
+
+def _labels_alike(y: np.ndarray) -> np.ndarray:
+    if y.dtype == object and pd.api.types.infer_dtype(y) in ("mixed", "mixed-integer"):  # from two formats
+        y = np.where(pd.isna(y), y, y.astype(str))
+    return in_one_spelling(y, "labels")
+
+
+def _in_one_spelling(data: Dataset) -> Dataset:
+    y = None if data.y is None else np.apply_along_axis(_labels_alike, 0, data.y)
+    return dataclasses.replace(data, y=y, domain=in_one_spelling(data.domain, "tasks"))
 
 
 def _read(name: str, options: Options) -> Dataset:
@@ -29,6 +46,10 @@ def _read(name: str, options: Options) -> Dataset:
     first, _, domain = name.partition("/")
     if path.exists():
         return read_path(path, options)
+    if path.parent.is_file() and is_workbook(path.parent):
+        sheet = read_path(path.parent, dataclasses.replace(options, sheet=path.name))
+        domains = sheet.domain if sheet.options.task else repeated(path.name, len(sheet))
+        return dataclasses.replace(sheet, domain=domains, origin=name)
     if path.parent.is_file():
         return read_path(path.parent, options).only(path.name)
     if first in benchmarks.NAMES:
@@ -39,4 +60,4 @@ def _read(name: str, options: Options) -> Dataset:
 
 def read_together(names: Sequence[str], options: Options) -> Dataset:
     """Several inputs with the same columns, each as `read` takes it, in one data set."""
-    return read_each(read, names, options, ", ".join(names))
+    return _in_one_spelling(read_each(read, names, options, ", ".join(names)))

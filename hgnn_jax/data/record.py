@@ -1,17 +1,19 @@
 """The record that every reader returns, and the options that readers take."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.choices import DateOrder, Kind
 from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.data import sparse as sparse_rows
 from hgnn_jax.data.files import digest
 from hgnn_jax.data.limits import check_dense_size
+from hgnn_jax.data.meaning import Meaning
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Options:
     _: dataclasses.KW_ONLY
     labels: tuple[str, ...] = ()  # several, in place of `label`; they may have gaps
     weight: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    date_order: DateOrder | None = None
+    meanings: Mapping[str, Meaning] = dataclasses.field(default_factory=dict, hash=False)  # as found earlier
 
     @property
     def label_columns(self) -> tuple[str, ...]:
@@ -40,12 +47,18 @@ class Options:
     def not_features(self) -> set[str]:
         return {name for name in (*self.label_columns, self.task, self.weight, *self.ignore) if name}
 
+    def is_unused(self, name: str) -> bool:
+        """Whether this is a column that no model will look at, so that what it holds does not matter."""
+        if self.labelled or not self.meanings or name in self.not_features:
+            return False
+        return name not in self.meanings or self.meanings[name].kind == "identifier"
+
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
     """Flat rows, each in a named domain."""
 
-    x: np.ndarray | pd.DataFrame  # numbers [rows, columns], a data frame, or image paths [rows]
+    x: np.ndarray | pd.DataFrame  # numbers [rows, columns], sparse if wide; a data frame; or image paths
     y: np.ndarray | None  # [rows], or [rows, labels] for `options.labels`; None in it marks a gap
     domain: np.ndarray
     origin: str  # where it was read from, for messages
@@ -123,6 +136,8 @@ class Dataset:
             return np.array(content_digests(self.x))
         if isinstance(self.x, pd.DataFrame):
             return pd.util.hash_pandas_object(self.x, index=False).to_numpy()
+        if isinstance(self.x, sparse_rows.Sparse):
+            return sparse_rows.row_digests(self.x)
         return np.array([digest(row + 0) for row in self.x])  # adding 0 turns -0.0 into 0.0
 
     def fingerprint(self, labels: bool = True) -> str:
@@ -138,10 +153,6 @@ def repeated(name: str, rows: int) -> np.ndarray:
     return np.full(rows, name, dtype=object)
 
 
-def widened(x: np.ndarray, width: int) -> np.ndarray:
-    return np.pad(x[:, :width], [(0, 0), (0, max(width - x.shape[1], 0))])
-
-
 def numbers(x: Any, where: object) -> np.ndarray:
     """Checks that `x` is a table of numbers without infinities. NaN stands for a missing cell."""
     if x.ndim != 2 or x.dtype.kind not in "biuf" or 0 in x.shape:
@@ -155,11 +166,18 @@ def numbers(x: Any, where: object) -> np.ndarray:
     return x
 
 
+def numbers_or_sparse(x: object, where: object) -> np.ndarray:
+    """As `numbers`, but a sparse matrix that is too large to make dense stays sparse."""
+    return sparse_rows.as_sparse(x, where) if sparse_rows.stays_sparse(x) else numbers(x, where)
+
+
 def _check_same_columns(first: Dataset, other: Dataset) -> None:
     if isinstance(first.x, pd.DataFrame) and isinstance(other.x, pd.DataFrame):
         if odd := sorted(set(first.x.columns) ^ set(other.x.columns)):
             raise InputError(f"{first.origin} and {other.origin} differ in their columns: {listing(odd)}")
-    elif type(first.x) is not type(other.x) or first.x.ndim != other.x.ndim:
+    elif (
+        isinstance(first.x, pd.DataFrame) or isinstance(other.x, pd.DataFrame) or first.x.ndim != other.x.ndim
+    ):
         raise InputError(f"{first.origin} and {other.origin} hold different kinds of data")
     elif first.x.shape[1:] != other.x.shape[1:]:
         raise InputError(
@@ -167,21 +185,24 @@ def _check_same_columns(first: Dataset, other: Dataset) -> None:
         )
 
 
+def _stacked(parts: Sequence[Dataset], origin: str) -> np.ndarray | pd.DataFrame:
+    xs = [part.x for part in parts]
+    if not (widen := all(part.sparse for part in parts)):
+        for other in parts[1:]:
+            _check_same_columns(parts[0], other)
+    if widen or any(isinstance(x, sparse_rows.Sparse) for x in xs):
+        return numbers_or_sparse(sparse_rows.stacked(xs, max(x.shape[1] for x in xs)), origin)
+    return pd.concat(xs, ignore_index=True) if isinstance(xs[0], pd.DataFrame) else np.concatenate(xs)
+
+
 def combine(parts: Sequence[Dataset], origin: str) -> Dataset:
     """Joins data sets end to end."""
-    if all(part.sparse for part in parts):
-        width = max(part.x.shape[1] for part in parts)
-        check_dense_size(sum(map(len, parts)), width, origin)
-        parts = [dataclasses.replace(part, x=widened(part.x, width)) for part in parts]
-    first = parts[0]
-    for other in parts[1:]:
-        _check_same_columns(first, other)
-    xs, paths = [part.x for part in parts], [part.path for part in parts if part.path is not None]
+    x, paths = _stacked(parts, origin), [part.path for part in parts if part.path is not None]
     ys = [np.full(len(part), None) if part.y is None else part.y for part in parts]
     weights = [part.weight for part in parts if part.weight is not None]
     return dataclasses.replace(
-        first,
-        x=pd.concat(xs, ignore_index=True) if isinstance(first.x, pd.DataFrame) else np.concatenate(xs),
+        parts[0],
+        x=x,
         y=None if all(part.y is None for part in parts) else np.concatenate(ys),
         domain=np.concatenate([part.domain for part in parts]),
         path=np.concatenate(paths) if len(paths) == len(parts) else None,

@@ -1,6 +1,7 @@
 """Tables of any format: which column is the label, which the task, and which are features."""
 
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,7 +11,9 @@ import pandas as pd
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
-from hgnn_jax.data.limits import check_dense_size
+from hgnn_jax.data import dates
+from hgnn_jax.data.cells import Distinct
+from hgnn_jax.data.compressed import plain_name
 from hgnn_jax.data.record import Dataset, Options, repeated
 
 _USUAL = {"label": ("label", "labels", "class", "target"), "task": ("task", "domain")}
@@ -93,7 +96,9 @@ def assign_roles(names: list[str], options: Options, path: Path) -> tuple[list[s
     if label is not None and label == task:
         raise InputError(f"{path}: column {label!r} cannot be both the label and the task")
     ignore = [name for wanted in options.ignore if (name := _find(wanted, names, options, "ignore", path))]
-    for name in (*labels, *weight):
+    if options.layout and not options.labelled:  # a column that training ignored may name the tasks now
+        ignore = [name for name in ignore if name != task]
+    for name in filter(None, (label, task, *labels, *weight)):
         if [label, task, *labels, *weight, *ignore].count(name) > 1:
             raise InputError(f"{path}: column {name!r} is named twice; a column can have only one role")
     for name in set(unnamed) - {label, task, *labels, *weight, *ignore}:
@@ -119,9 +124,27 @@ def _weights(column: pd.Series, place: Callable[[int], str]) -> np.ndarray:
 
 def _ends_in_totals(x: pd.DataFrame) -> bool:
     """Whether in half the columns of numbers, or more, the last cell is the sum of three or more others."""
-    columns = (cells.to_numpy(float, na_value=0) for _, cells in x.select_dtypes("number").items())
-    are_sums = [(v[:-1] > 0).sum() >= 3 and np.isclose(v[-1], v[:-1].sum()) for v in columns]
+    numeric = (cells for _, cells in x.items() if cells.dtype.kind in "iuf")
+    columns = (cells.to_numpy(float, na_value=0) for cells in numeric)
+    are_sums = [np.isclose(v[-1], v[:-1].sum()) and (v[:-1] > 0).sum() >= 3 for v in columns]
     return any(are_sums) and 2 * sum(are_sums) >= len(are_sums)
+
+
+def _with_dates(
+    x: pd.DataFrame, roles: Options, place: Callable[..., str], path: Path
+) -> tuple[pd.DataFrame, Options]:
+    """With datetimes for the dates in which the user has said whether the day or the month comes first."""
+    moments, meanings = {}, dict(roles.meanings)
+    for name in (name for name in x if x[name].dtype.kind == "O" and not roles.is_unused(name)):
+        column, cell = Distinct.of(x[name]).filled(), functools.partial(place, name=name)
+        if (meaning := dates.date_meaning(column, cell, roles.date_order)) and meaning.order:
+            if meaning.order != roles.date_order:
+                log.warning(
+                    "%s, column %r can only have the %s", path, name, dates.ORDER_NAMES[meaning.order]
+                )
+            seconds = dates.as_seconds(column, meaning, cell, f"{path}, column {name!r}")
+            moments[name], meanings[name] = pd.to_datetime(seconds, unit="s"), meaning
+    return x.assign(**moments), dataclasses.replace(roles, meanings=meanings)
 
 
 def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarray | None = None) -> Dataset:
@@ -142,18 +165,20 @@ def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarra
     x = frame[[name for name in frame.columns if name not in not_features]]
     if 0 in x.shape:
         raise InputError(f"{path} has no {'feature columns' if len(x) else 'rows of data'}")
-    for name in frame.select_dtypes("floating").columns.difference(roles.ignore):
+    for name in (name for name in frame if frame[name].dtype.kind == "f" and name not in roles.ignore):
         if (infinite := np.isinf(frame[name].to_numpy(float, na_value=np.nan))).any():
             raise InputError(f"{place(int(infinite.argmax()), name)}: the value is infinite")
     if _ends_in_totals(x):
         log.warning("%s: the last row is read as data, but looks like totals; if so, remove it", path)
+    if roles.date_order:
+        x, roles = _with_dates(x, roles, place, path)
     y = None if roles.label is None else identifiers(roles.label, roles.labelled)
     if roles.labels and roles.labelled:
         y = np.stack([identifiers(name, required=False) for name in roles.labels], axis=1)
     weight = None
     if (weighs := roles.weight) is not None:
         weight = _weights(frame[weighs], lambda row: place(row, weighs))
-    domain = repeated(path.stem, len(x))
+    domain = repeated(plain_name(path).stem, len(x))
     if roles.task is not None:
         domain = identifiers(roles.task, True).astype(str).astype(object)
     text = tuple(name for name, dtype in x.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype))
@@ -166,20 +191,3 @@ def from_matrix(matrix: np.ndarray, path: Path, options: Options) -> Dataset:
     """A bare matrix is a table without a header."""
     names, roles = assign_roles(positional_names(matrix.shape[1], options, path), options, path)
     return from_frame(pd.DataFrame(matrix, columns=names), roles, path)
-
-
-def read_parquet(path: Path, options: Options) -> Dataset:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(path)
-        check_dense_size(file.metadata.num_rows, file.metadata.num_columns, path)
-        frame = file.read().to_pandas().reset_index(drop=True)
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{path} is a truncated or damaged Parquet file") from error
-    frame.columns, roles = assign_roles([str(name) for name in frame.columns], options, path)
-    for name in frame.columns.difference(roles.ignore):
-        if frame[name].dtype == object and frame[name].map(lambda v: isinstance(v, np.ndarray | dict)).any():
-            raise InputError(f"{path}, column {name!r} holds lists; spread it over columns or --ignore it")
-    return from_frame(frame, roles, path)

@@ -1,7 +1,8 @@
 """What an encoder is. Only `transform` has to be written; the rest has defaults."""
 
-from collections.abc import Callable
-from typing import ClassVar, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from jax import Array
@@ -11,6 +12,7 @@ from hgnn_jax.core.choices import ScalingName
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.parts import Part
 from hgnn_jax.core.types import PathLike
+from hgnn_jax.data.meaning import Meaning
 from hgnn_jax.data.record import numbers
 
 
@@ -20,6 +22,19 @@ class Layout(NamedTuple):
     width: int
     names: tuple[str, ...] = ()  # none: columns go by position
     text_columns: tuple[str, ...] = ()
+    meanings: Mapping[str, Meaning] = MappingProxyType({})
+
+
+class Lesson(NamedTuple):
+    """The training rows' labels, for an encoder that learns from them."""
+
+    y: (
+        np.ndarray
+    )  # [rows, columns]: indicators of classes, or standard scores; NaN where not to be learnt from
+    task: np.ndarray  # [rows]
+
+
+Teacher: TypeAlias = Callable[[int], Lesson]  # takes the number of rows, to check the labels against
 
 
 class Traced(NamedTuple):
@@ -41,6 +56,11 @@ class Encoder(Part):
     def fit(self, X: object, what: str = "X") -> Self:
         """A copy that has learnt from the training inputs whatever `transform` needs."""
         return self
+
+    def fit_with_labels(self, X: object, teacher: Teacher, what: str = "X") -> tuple[Self, np.ndarray]:
+        """The fitted copy, and the numbers to train on. No row's may depend on that row's own label."""
+        fitted = self.fit(X, what)
+        return fitted, fitted.checked_transform(X, what)
 
     def transform(self, X: object, what: str = "X") -> np.ndarray:
         """Finite numbers `[rows, features]`."""

@@ -1,23 +1,47 @@
 """Which encoder the settings ask for."""
 
+import dataclasses
+import os
+
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.data.sparse import stays_sparse
 from hgnn_jax.encoders.base import Encoder
 from hgnn_jax.encoders.columns import Columns
 from hgnn_jax.encoders.images import Images
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.tuning import Tunable
+from hgnn_jax.encoders.wide import Wide
 
 
-def choose_encoder(settings: EncoderSettings) -> Encoder:
-    """The encoder, not yet fitted."""
+def choose_encoder(settings: EncoderSettings, X: object = None) -> Encoder:
+    """The encoder for `X`, not yet fitted."""
     encoder = settings.encoder
-    if encoder is None:
-        backbone = settings.backbone
-        encoder = Columns() if backbone is None else Images(backbone, settings.image_size, settings.weights)
+    if encoder is None and settings.backbone is not None:
+        encoder = Images(settings.backbone, settings.image_size, settings.weights)
+    elif encoder is None:
+        encoder = Wide() if stays_sparse(X) else Columns()
     elif not isinstance(encoder, Encoder):
         raise InputError(f"encoder must be an instance of hgnn_jax.encoders.Encoder, not {encoder!r}")
     elif settings.backbone is not None:
         raise InputError("give either an encoder or a backbone, not both")
     if settings.finetune and not isinstance(encoder, Tunable):
         raise InputError("fine-tuning needs images and a backbone")
-    return encoder
+    if settings.text_encoder is None:
+        return encoder
+    if not isinstance(encoder, Columns) or not isinstance(settings.text_encoder, str | os.PathLike):
+        raise InputError("text_encoder is a name or a folder, and needs sentences or a table with some")
+    return dataclasses.replace(encoder, text_encoder=os.fspath(settings.text_encoder))
+
+
+def is_our_own(encoder: Encoder | None) -> bool:
+    """Whether it is one that the data choose. The commands pass it, so that all their splits agree."""
+    return isinstance(encoder, Columns | Wide)
+
+
+def has_derived_features(encoder: Encoder) -> bool:
+    """Whether it does more with a table than fill gaps and make indicators."""
+    if not isinstance(encoder, Columns):
+        return isinstance(encoder, Wide)
+    return any(
+        meaning.kind not in ("number", "category", "empty") for meaning in encoder.meanings().values()
+    ) or bool(encoder.coders)

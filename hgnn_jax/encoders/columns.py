@@ -1,121 +1,177 @@
-"""Arrays and data frames into plain numbers: columns by name, gaps filled, text as indicators."""
+"""Arrays and data frames into plain numbers, each column as its meaning calls for."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from hgnn_jax.core.choices import ScalingName
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
-from hgnn_jax.core.parts import static
-from hgnn_jax.data.labels import plain_text
+from hgnn_jax.core.parts import static, static_dict
+from hgnn_jax.core.types import JsonObject, PathLike
+from hgnn_jax.data import kinds
 from hgnn_jax.data.limits import check_dense_size
-from hgnn_jax.data.record import numbers
-from hgnn_jax.encoders.base import Encoder, Layout
+from hgnn_jax.data.meaning import Meaning, in_use
+from hgnn_jax.encoders import frames
+from hgnn_jax.encoders.base import Encoder, Layout, Teacher
+from hgnn_jax.encoders.categories import GAP, codes, unseen_share
+from hgnn_jax.encoders.coders import Coder
+from hgnn_jax.encoders.drift import Habits, Observed, note_unseen
+from hgnn_jax.encoders.plans import plan_for
+from hgnn_jax.encoders.sentences import Embeddings
 
-MAX_CATEGORIES = 200  # in one column: each is a dense feature
 _MEDIAN_ROWS = 2000  # about as many rows give the median of a column without gaps
+_MOST_WATCHED = 99  # columns of an array; more are features, of which some always drift
 
 
-def as_table(X: Any, what: str = "X") -> np.ndarray | pd.DataFrame:
-    """A checked matrix of floats, or a data frame with text for column names."""
-    if not isinstance(X, pd.DataFrame):
-        try:
-            array = X if hasattr(X, "toarray") else np.asarray(X)
-        except ValueError as error:
-            raise InputError(f"the rows of {what} differ in length") from error
-        if array.ndim == 1 and array.dtype.kind in "OU":
-            raise InputError(f"{what} must have rows and columns; for image paths, set backbone=")
-        if array.dtype != object or array.ndim != 2:
-            return numbers(array, what)
-        X = pd.DataFrame(array)
-    frame = X.infer_objects().rename(columns=str)
-    if 0 in frame.shape or frame.columns.has_duplicates:
-        raise InputError(f"{what} is empty or has two columns of the same name")
-    return frame
+class _Read(NamedTuple):
+    numbers: np.ndarray  # with NaN at the gaps
+    codes: dict[str, np.ndarray]  # of the columns that have indicators
+    inputs: dict[str, pd.Series]  # the coders'
+    observed: Observed
 
 
-def _is_text(column: pd.Series) -> bool:
-    return not pd.api.types.is_numeric_dtype(column.dtype)
-
-
-def _words(column: pd.Series) -> pd.Series:
-    """Text as it is compared: `1`, `1.0` and `"1"` are one category, and so are `True` and `TRUE`."""
-    codes, values = pd.factorize(column)
-    words = [plain_text(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
-    return pd.Series(np.array([*words, None], object)[codes])
-
-
-def _floats(frame: pd.DataFrame, what: str, empty: Sequence[str] = ()) -> np.ndarray:
-    """Text is an error, but for a gap in the columns that were `empty` in training."""
-    converted = {}
-    for name in (name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)):
-        cells = _words(frame[name]).replace({"true": "1", "false": "0"})
-        converted[name] = pd.to_numeric(cells, errors="coerce").to_numpy(float)
-        bad = np.isnan(converted[name]) & cells.notna().to_numpy()
-        if bad.any() and name in empty:
-            log.warning("ignoring the text in column %r, which was empty in training", name)
-        elif bad.any():
-            row = int(bad.argmax())
-            raise InputError(
-                f"{what}, row {row + 1}, column {name!r}: {frame[name].iloc[row]!r} is not a number"
-            )
-    x = frame.assign(**converted).to_numpy(float, na_value=np.nan)
-    if np.isinf(x).any():
-        row, column = np.argwhere(np.isinf(x))[0]
-        raise InputError(f"{what}, row {row + 1}, column {frame.columns[column]!r}: the value is infinite")
-    return x
-
-
-def _categories(column: pd.Series) -> list[str]:
-    """The commonest values that repeat; ties go by the alphabet."""
-    counts = _words(column).value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    return sorted(counts[counts > 1].index[:MAX_CATEGORIES])
+def _medians(x: np.ndarray) -> tuple[list[float], list[int]]:
+    """Of each column; and the columns that have gaps."""
+    gaps = np.isnan(x)
+    flagged = np.flatnonzero(gaps.any(0))
+    fill = np.median(x[:: 1 + len(x) // _MEDIAN_ROWS], axis=0).astype(float)
+    for column in flagged:
+        fill[column] = 0 if gaps[:, column].all() else np.nanmedian(x[:, column])
+    return fill.tolist(), flagged.tolist()
 
 
 class Columns(Encoder, saved_as="columns"):
-    """The output is the numeric columns, a flag for each that had gaps, and the text's indicators."""
+    """The output is the numeric columns, a flag for each with gaps, indicators, and the coders' features."""
 
     names: list[str] | None = static(default=None)  # None: fitted on an array, so columns go by position
     fill: Sequence[float] = static(default=())  # each numeric column's median
     flagged: Sequence[int] = static(default=())  # the numeric columns that had gaps
-    categories: dict[str, list[str]] = dataclasses.field(default_factory=dict, metadata={"static": True})
+    categories: dict[str, list[str]] = static_dict()  # for every other column: the values with indicators
     empty: Sequence[str] = static(default=())  # the numeric columns that had only gaps, and may yet hold text
+    settled: dict[str, JsonObject] = static_dict()  # each column's `Meaning`
+    text_encoder: str | None = static(default=None)
+    rare: dict[str, float] = static_dict()  # of categories: the share of the rows whose value occurred once
+    coders: Sequence[Coder] = ()
+    habits: Habits | None = None
+
+    @classmethod
+    def taking(cls, meanings: Mapping[str, Meaning]) -> Self:
+        """An encoder that takes these columns so, whatever the rows that it is fitted on suggest."""
+        return cls(settled={name: meaning._asdict() for name, meaning in meanings.items()})
+
+    def meanings(self) -> dict[str, Meaning]:
+        """Formats before 4 have none saved: they knew numbers and categories, and left out the rest."""
+        if self.settled:
+            return {name: Meaning(**fields) for name, fields in self.settled.items()}
+        others = {name: Meaning("empty") for name in self.empty}
+        others |= {
+            name: Meaning("category" if known else "identifier") for name, known in self.categories.items()
+        }
+        return {name: others.get(name, Meaning("number")) for name in self.names or ()}
 
     def fit(self, X: object, what: str = "X") -> Self:
-        table, names, categories, empty = as_table(X, what), None, {}, []
+        return self.fit_with_labels(X, None, what)[0]
+
+    def fit_with_labels(self, X: object, teacher: Teacher | None, what: str = "X") -> tuple[Self, np.ndarray]:
+        table, planned = frames.as_table(X, what), type(self)()
         if isinstance(table, pd.DataFrame):
-            names = list(table.columns)
-            categories = {name: _categories(table[name]) for name in names if _is_text(table[name])}
-            for name in (name for name, known in categories.items() if not known):
-                log.info("ignoring column %r: its text never repeats", name)
-            empty = [name for name in names if name not in categories and table[name].isna().all()]
-            table = _floats(table.drop(columns=list(categories)), what)
-        gaps = np.isnan(table)
-        flagged = np.flatnonzero(gaps.any(0))
-        fill = np.median(table[:: 1 + len(table) // _MEDIAN_ROWS], axis=0).astype(float)
-        for column in flagged:
-            fill[column] = 0 if gaps[:, column].all() else np.nanmedian(table[:, column])
-        if not len(fill) and not any(categories.values()):
-            raise InputError(f"{what} has no usable columns: none has numbers or text that repeats")
-        return type(self)(names, fill.tolist(), flagged.tolist(), categories, empty)
+            meanings = {frames.TEXT: Meaning("text")} if frames.is_list_of_text(X) else self.meanings()
+            meanings = meanings if list(meanings) == list(table.columns) else kinds.decide(table, {}, what)
+            empty = [name for name, meaning in meanings.items() if meaning.kind == "empty"]
+            plan = plan_for(table, meanings, self.text_encoder)._asdict()
+            planned = dataclasses.replace(self.taking(meanings), names=list(meanings), empty=empty, **plan)
+        if self.text_encoder and not any(isinstance(coder, Embeddings) for coder in planned.coders):
+            log.warning("no column holds sentences, so the text encoder is not used")
+        read = planned._read(table, what)
+        lesson = teacher(len(table)) if teacher and planned.coders else None
+        taught = [coder.fit(read.inputs[coder.name], lesson) for coder in planned.coders]
+        fill, flagged = _medians(read.numbers)
+        coders, habits = [coder for coder, _ in taught], Habits.fit(read.observed)
+        fitted = dataclasses.replace(planned, fill=fill, flagged=flagged, coders=coders, habits=habits)
+        x = fitted._joined(read, [features for _, features in taught])
+        if not x.shape[1]:
+            raise InputError(
+                f"{what} has no usable columns: none has numbers, dates, text or values that repeat"
+            )
+        return fitted, x
+
+    def transform(self, X: object, what: str = "X") -> np.ndarray:
+        used = in_use(self.meanings())
+        table = frames.as_table(X, what, used[0] if len(used) == 1 else frames.TEXT)
+        if (self.names is None or not isinstance(table, pd.DataFrame)) and table.shape[1] != self.width:
+            raise InputError(f"{what} has {table.shape[1]} feature columns, but the model has {self.width}")
+        read = self._read(table, what)
+        if self.habits is not None:
+            self.habits.compare(read.observed, what)
+        for name in (name for name in read.codes if name in self.rare):
+            note_unseen(what, name, unseen_share(read.codes[name]), self.rare[name])
+        for coder in self.coders:
+            note_unseen(what, coder.name, *coder.unseen(read.inputs[coder.name]))
+        return self._joined(read, [coder.transform(read.inputs[coder.name]) for coder in self.coders])
+
+    def needed(self) -> list[str]:
+        """The columns that new rows must have."""
+        coded = {coder.name for coder in self.coders}
+        return [name for name in in_use(self.meanings()) if name in coded or self.categories.get(name) != []]
+
+    def _read(self, table: np.ndarray | pd.DataFrame, what: str) -> _Read:
+        if self.names is None:
+            x = frames.floats(table, {}, what) if isinstance(table, pd.DataFrame) else table
+            watched = x.T if x.shape[1] <= _MOST_WATCHED else ()
+            return _Read(x, {}, {}, Observed.of({str(i): column for i, column in enumerate(watched)}, {}))
+        frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=self.names)
+        if absent := [name for name in self.needed() if name not in frame]:
+            raise InputError(f"{what} lacks the columns {listing(absent)}; it has {listing(frame.columns)}")
+        check_dense_size(len(frame), len(self.names) + sum(map(len, self.categories.values())), what)
+        meanings, numeric = self.meanings(), self._numeric_names()
+        x = frames.floats(frame.reindex(columns=numeric), meanings, what)
+        dated = [name for name, meaning in meanings.items() if meaning.kind == "date"]
+        seconds = {name: frames.seconds(frame[name], meanings[name], what) for name in dated}
+        inputs = {coder.name: frame[coder.name] for coder in self.coders}
+        found = {
+            name: codes(frame[name], known, had_gaps=self.habits is None or name in self.habits.gaps)
+            for name, known in self.categories.items()
+            if known
+        }
+        gaps = {
+            name: frame[name].isna().to_numpy() | (found.get(name, 0) == GAP) for name in (*inputs, *found)
+        }
+        observed = Observed.of(dict(zip(numeric, x.T, strict=True)) | seconds, gaps)
+        return _Read(x, found, inputs | {name: pd.Series(own) for name, own in seconds.items()}, observed)
+
+    def _joined(self, read: _Read, coded: list[np.ndarray]) -> np.ndarray:
+        x, gaps = read.numbers, np.isnan(read.numbers)
+        if gaps.any():
+            x = np.where(gaps, np.array(self.fill, x.dtype), x)
+        extra = [
+            found[:, None] == np.arange(len(self.categories[name])) for name, found in read.codes.items()
+        ]
+        extra += coded
+        return np.concatenate([x, gaps[:, self.flagged], *extra], 1) if self.flagged or extra else x
 
     @property
     def width(self) -> int:
         return len(self.fill) if self.names is None else len(self.names)
 
     def layout(self) -> Layout:
-        return Layout(self.width, tuple(self.names or ()), (*self.categories, *self.empty))
+        return Layout(self.width, tuple(self.names or ()), (*self.categories, *self.empty), self.meanings())
+
+    def scaling_for(self, setting: ScalingName) -> ScalingName:
+        are_embeddings = any(isinstance(coder, Embeddings) and coder.is_alone for coder in self.coders)
+        return "rows" if are_embeddings and setting == "auto" else setting
+
+    def with_weights(self, path: PathLike) -> Self:
+        return dataclasses.replace(self, coders=[coder.with_weights(path) for coder in self.coders])
 
     def _numeric_names(self) -> list[str]:
         return [name for name in self.names or map(str, range(self.width)) if name not in self.categories]
 
     def feature_names(self) -> list[str]:
-        numeric = self._numeric_names()
-        indicated = [name for name, words in self.categories.items() for _ in words]
-        return [*numeric, *(numeric[i] for i in self.flagged), *indicated]
+        return [str(entry.get("column", entry.get("is_missing"))) for entry in self.describe()]
 
     def describe(self) -> list[Mapping[str, object]]:
         """An entry for each feature."""
@@ -124,32 +180,5 @@ class Columns(Encoder, saved_as="columns"):
             *({"column": name, "if_missing": fill} for name, fill in zip(numeric, self.fill, strict=True)),
             *({"is_missing": numeric[i]} for i in self.flagged),
             *({"column": name, "equals": word} for name, words in self.categories.items() for word in words),
+            *({"column": coder.name, "derived": each} for coder in self.coders for each in coder.features()),
         ]
-
-    def transform(self, X: object, what: str = "X") -> np.ndarray:
-        table = as_table(X, what)
-        if (self.names is None or not isinstance(table, pd.DataFrame)) and table.shape[1] != self.width:
-            raise InputError(f"{what} has {table.shape[1]} feature columns, but the model has {self.width}")
-        x, extra = table, list[np.ndarray]()
-        if self.names is not None:
-            frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=self.names)
-            x, extra = self._from_frame(frame, self.names, what)
-        elif isinstance(table, pd.DataFrame):
-            x = _floats(table, what)
-        gaps = np.isnan(x)
-        if gaps.any():
-            x = np.where(gaps, np.array(self.fill, x.dtype), x)
-        return np.concatenate([x, gaps[:, self.flagged], *extra], 1) if self.flagged or extra else x
-
-    def _from_frame(
-        self, frame: pd.DataFrame, names: list[str], what: str
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        if absent := [name for name in names if name not in frame and self.categories.get(name) != []]:
-            raise InputError(f"{what} lacks the columns {listing(absent)}; it has {listing(frame.columns)}")
-        check_dense_size(len(frame), len(names) + sum(map(len, self.categories.values())), what)
-        indicators = [
-            pd.Index(known).get_indexer(_words(frame[name]))[:, None] == np.arange(len(known))
-            for name, known in self.categories.items()
-            if known
-        ]
-        return _floats(frame[self._numeric_names()], what, self.empty), indicators

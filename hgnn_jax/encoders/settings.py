@@ -30,6 +30,11 @@ class ImageSettings:
 @dataclass(kw_only=True, eq=False)
 class EncoderSettings(ImageSettings):
     scaling: ScalingName = setting("auto", "rows suits deep features and counts, columns suits mixed units")
+    text_encoder: str | None = setting(
+        None,
+        "for sentences, in place of n-grams: minilm, or a BERT's folder or name on the model hub",
+        "NAME",
+    )
     encoder: "Encoder | None" = setting(
         None, "an hgnn_jax.encoders.Encoder of your own, in place of the columns' coding or a backbone"
     )

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from hgnn_jax.core.settings import checked, setting
 from hgnn_jax.core.types import JsonObject, PathLike, PyTree
 from hgnn_jax.encoders.base import Layout
+from hgnn_jax.encoders.choice import has_derived_features, is_our_own
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.estimators import storage
 from hgnn_jax.estimators.learnt import Learnt
@@ -82,13 +83,13 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
         settings = {k: v for k, v in self.get_params(deep=False).items() if k != "checkpoint_dir"}
         settings |= {
             "estimator": type(self).__name__,
-            "encoder": None if self.encoder is None else self.encoder.saved_as,
+            "encoder": None if self.encoder is None or is_our_own(self.encoder) else self.encoder.saved_as,
             "weights": posed.weights_digest(),
         }
         if isinstance(weights := settings.get("class_weight"), Mapping):  # JSON's keys are text
             settings["class_weight"] = {str(name): weight for name, weight in weights.items()}
-        # A checkpoint from a release without bounds is of other rows. Renamed, the job starts over.
-        prefix = "bounded-" if posed.was_bounded else ""
+        # A checkpoint from a release without these is of other rows. Renamed, the job starts over.
+        prefix = "derived-" * has_derived_features(posed.encoder) + "bounded-" * posed.was_bounded
         return Trainer(CheckpointRoot(self.checkpoint_dir, settings), posed.tuning, prefix)
 
     def _encoded(self, X: object) -> np.ndarray:

@@ -13,7 +13,7 @@ _ESTIMATORS: dict[str, type[SavedEstimator]] = {cls.__name__: cls for cls in get
 
 
 def load(path: PathLike, *, weights: PathLike | None = None) -> SavedEstimator:
-    """Opens what `save` or the command wrote. `weights` says where a backbone's weights are now."""
+    """Opens what `save` or the command wrote. `weights` says where any pretrained weights are now."""
     saved = storage.read_model(path)
     try:
         estimator = _ESTIMATORS[saved.estimator](**saved.settings)

@@ -1,6 +1,7 @@
 """From what a user passes to `fit` to a method's `Problem`, and from the method's result to a `Learnt`."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,13 @@ from numpy.typing import ArrayLike
 
 from hgnn_jax.core.types import JsonObject
 from hgnn_jax.data import labels
-from hgnn_jax.encoders.base import Encoder
+from hgnn_jax.encoders.base import Encoder, Lesson
 from hgnn_jax.encoders.choice import choose_encoder
 from hgnn_jax.encoders.scaling import Scaling, are_features, fit_scaling
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.several import fit_target
 from hgnn_jax.encoders.sides import SideLabels, code_sides
-from hgnn_jax.encoders.targets import Target
+from hgnn_jax.encoders.targets import Classes, Target
 from hgnn_jax.encoders.tuning import Examples, Tunable, Tuning
 from hgnn_jax.encoders.weights import training_weights
 from hgnn_jax.estimators.learnt import Learnt, note_bounds
@@ -61,6 +62,21 @@ class Labelled(NamedTuple):
     class_weight: object = None
 
 
+def _lesson(target_type: type[Target], given: Labelled, rows: int) -> Lesson:
+    group = labels.encode_groups(given.task, rows, "task")[1]
+    target, coded = fit_target(target_type, given.y, group)
+    columns = []
+    for part, own in zip(target.columns(), coded.reshape(rows, -1).T, strict=True):
+        if isinstance(part, Classes):  # of two, one says it all
+            indicators = own[:, None] == np.arange(int(part.outputs == 2), part.outputs)
+            own = np.where(np.isnan(own)[:, None], np.float32(np.nan), indicators)
+        columns.append(own)
+    y = np.column_stack(columns)
+    if given.sample_weight is not None:
+        y[labels.as_weights(given.sample_weight, rows) == 0] = np.nan
+    return Lesson(y, group)
+
+
 def pose_multitask(
     settings: EncoderSettings,
     target_type: type[Target],
@@ -69,8 +85,9 @@ def pose_multitask(
     mixed_units: bool = False,
 ) -> Posed:
     """`mixed_units` is the method's ability of that name."""
-    encoder = choose_encoder(settings).fit(X)
-    x = encoder.checked_transform(X)
+    encoder, x = choose_encoder(settings, X).fit_with_labels(
+        X, functools.partial(_lesson, target_type, given)
+    )
     tasks, group = labels.encode_groups(given.task, len(x), "task")
     target, coded = fit_target(target_type, given.y, group)
     weight = None if given.sample_weight is None else labels.as_weights(given.sample_weight, len(x))
@@ -100,8 +117,8 @@ def pose_adaptation(
 
     Also a mask of the rows that are labelled as of no known class.
     """
-    encoder = choose_encoder(settings).fit(X, "the source")
-    source = encoder.checked_transform(X, "the source")
+    teacher = functools.partial(_lesson, target_type, Labelled(given.y))
+    encoder, source = choose_encoder(settings, X).fit_with_labels(X, teacher, "the source")
     sources, group = labels.encode_groups(
         "source" if given.domain is None else given.domain, len(source), "domain"
     )

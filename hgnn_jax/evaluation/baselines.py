@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
-from hgnn_jax.core.choices import MetricName, ScalingName
+from hgnn_jax.core.choices import MetricName
 from hgnn_jax.data import labels
 from hgnn_jax.data.record import Dataset
 from hgnn_jax.encoders.settings import EncoderSettings
@@ -38,7 +38,7 @@ def ridge_regression(x: np.ndarray, y: np.ndarray, weight: np.ndarray | None = N
 class Terms(NamedTuple):
     """The settings that a baseline gets just as the model does."""
 
-    scaling: ScalingName = "auto"
+    encoding: EncoderSettings = EncoderSettings()
     class_weight: object = None
     metric: MetricName = "accuracy"
 
@@ -54,7 +54,7 @@ class Baseline(NamedTuple):
             labelled_rows = (train.one_label(i)[1] for i in range(train.labels().shape[1]))
             return np.stack([self.predict(rows, test, terms) for rows in labelled_rows], 1, dtype=object)
         labelled = Labelled(train.labels(), train.domain, train.weight, terms.class_weight)
-        posed = pose_multitask(EncoderSettings(scaling=terms.scaling), self.target_type, train.x, labelled)
+        posed = pose_multitask(terms.encoding, self.target_type, train.x, labelled)
         problem, group = posed.problem, labels.positions(test.domain, posed.groups)
         target, x = problem.target, posed.scaling.transform(posed.encoder.transform(test.x))
         if terms.metric != "accuracy":

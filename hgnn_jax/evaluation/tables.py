@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
-from hgnn_jax.data.text import looks_numeric
+from hgnn_jax.data.cells import looks_numeric
 from hgnn_jax.evaluation.metrics import METRICS
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import logging
 import os
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from hgnn_jax.core.defaults import IMAGE_SIZE
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.types import Params, PathLike
 from hgnn_jax.data.files import digest
+from hgnn_jax.data.hub import hub_file
 from hgnn_jax.vision.dinov2 import DINOv2
 from hgnn_jax.vision.resnet import ResNet
 from hgnn_jax.vision.vgg import VGG19
@@ -61,22 +61,15 @@ def _weights_file(name: BackboneName, weights: PathLike | None) -> Path:
             if file.is_file():
                 return file
         raise InputError(f"{given} holds no model.safetensors; take it from {repository} on the model hub")
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
-        return Path(cached)
-    logger = logging.getLogger("huggingface_hub")
-    level = logger.level
-    logger.setLevel(logging.ERROR)  # it logs every retry; a failure gets our one message
     try:
-        return Path(hf_hub_download(repository, "model.safetensors"))
-    except Exception as error:  # the hub's client and its HTTP library raise many kinds
+        if (found := hub_file(repository, "model.safetensors")) is None:
+            raise ConnectionError("no such file")
+    except ConnectionError as error:
         raise InputError(
-            f"could not download the weights {repository} ({type(error).__name__}); put that model's "
+            f"could not download the weights {repository} ({error}); put that model's "
             "model.safetensors in a folder and give it with --weights"
         ) from error
-    finally:
-        logger.setLevel(level)
+    return found
 
 
 @functools.cache

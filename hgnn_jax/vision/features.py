@@ -2,10 +2,8 @@
 
 import contextlib
 import functools
-import zipfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from pathlib import Path
 
 import flax.linen as nn
 import jax
@@ -15,9 +13,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from hgnn_jax.core.collectives import AXIS
 from hgnn_jax.core.types import PathLike
-from hgnn_jax.data.files import cache_folder, digest, write_atomically
-from hgnn_jax.data.images import content_digests, decode, workers
-from hgnn_jax.data.matrices import FEATURES_VERSION, features_file
+from hgnn_jax.data.feature_cache import cached
+from hgnn_jax.data.images import decode, feature_keys, workers
 from hgnn_jax.data.progress import progress
 from hgnn_jax.training.batches import pad_rows
 from hgnn_jax.training.placement import local_devices, training_devices
@@ -60,37 +57,17 @@ def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.nda
             bar.update(len(images))
 
 
-def _cached(folder: Path, wanted: set[str]) -> dict[str, np.ndarray]:
-    found: dict[str, np.ndarray] = {}
-    for file in sorted(folder.glob("[0-9a-f]*.npz")):
-        # A damaged shard only means computing its images again.
-        with (
-            contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
-            np.load(file) as shard,
-        ):
-            if shard["format_version"] <= FEATURES_VERSION and not wanted.isdisjoint(shard["digest"]):
-                found |= {k: x for k, x in zip(shard["digest"], shard["x"], strict=True) if k in wanted}
-    return found
-
-
 def _extract_here(backbone: Backbone, files: dict[str, str], cache: bool) -> list[np.ndarray]:
-    folder = cache_folder() / "features" / f"{backbone.name}-{backbone.size}-{backbone.fingerprint}"
-    known = _cached(folder, set(files)) if cache else {}
-    missing = [key for key in files if key not in known]
-    done = saved = 0
-    for batch in stream_features(backbone, [files[key] for key in missing]) if missing else ():
-        known.update(zip(missing[done : done + len(batch)], batch, strict=True))
-        done += len(batch)
-        if cache and (done - saved >= _SHARD_ROWS or done == len(missing)):
-            keys, saved = missing[saved:done], done
-            shard = features_file(digest=keys, x=np.stack([known[key] for key in keys]))
-            write_atomically(folder / f"{digest(keys)}.npz", shard)
-    return [known[key] for key in files]
+    def compute(missing: list[str]) -> Iterator[np.ndarray]:
+        return stream_features(backbone, [files[key] for key in missing])
+
+    network = f"{backbone.name}-{backbone.size}-{backbone.fingerprint}"
+    return cached(network if cache else None, list(files), compute, _SHARD_ROWS)
 
 
 def extract(backbone: Backbone, paths: Sequence[PathLike], cache: bool = True) -> np.ndarray:
     """The features `[len(paths), width]`. In a run on several hosts, all must call this together."""
-    keys = content_digests(paths)
+    keys = feature_keys(paths)
     files = dict(sorted(zip(keys, map(str, paths), strict=True)))
     order = list(files)
     if len(local_devices()) == len(training_devices()):

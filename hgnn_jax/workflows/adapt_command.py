@@ -1,6 +1,7 @@
 """`adapt`: a labelled source and a target in; a saved model and an answer to "did it help?" out."""
 
 import functools
+import shlex
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias, cast
 
@@ -10,16 +11,18 @@ from etils import epath
 
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError, listing
-from hgnn_jax.core.notes import log
+from hgnn_jax.core.notes import collected, log
 from hgnn_jax.data import labels
+from hgnn_jax.data.meaning import in_use
 from hgnn_jax.data.paths import like
 from hgnn_jax.data.reading import read, read_together
 from hgnn_jax.data.record import Dataset, Options
+from hgnn_jax.encoders.columns import Columns
 from hgnn_jax.encoders.targets import Classes, Target
 from hgnn_jax.estimators.adapter import Adapter, DomainAdapter
 from hgnn_jax.evaluation.tables import to_csv
 from hgnn_jax.methods.shift.anchors import deal
-from hgnn_jax.workflows import adaptation, evidence, inputs
+from hgnn_jax.workflows import adaptation, evidence, inputs, overview
 from hgnn_jax.workflows.fitting import Request, check_labels, saved
 from hgnn_jax.workflows.inputs import Given
 from hgnn_jax.workflows.predictions import prediction_table
@@ -79,6 +82,19 @@ def _read_sides(
     if source.kind == "regression" and target.y is not None:
         labels.as_values(target.y, len(target), f"{target.origin}: the label", gaps=True)
     return source, target
+
+
+def _check_columns(source: inputs.Prepared, target: Dataset) -> None:
+    encoder = source.given.get("encoder")
+    if not (isinstance(encoder, Columns) and isinstance(target.x, pd.DataFrame)):
+        return
+    used = in_use(encoder.meanings())
+    if absent := [name for name in used if name not in target.x]:
+        advice = f"to go on without, add --ignore {shlex.quote(','.join(absent))}"
+        raise InputError(
+            f"{target.origin} lacks the columns {listing(absent)} of {source.data.origin}; "
+            + (advice if len(absent) < len(used) else f"it has {listing(target.x.columns)}")
+        )
 
 
 def _fold(sides: Sides, held: np.ndarray, coding: Target, checkpoints: epath.Path) -> FoldResult:
@@ -142,15 +158,21 @@ def train_adapter(
     use_target_labels: bool = False,
 ) -> None:
     """Saves the adapted model and a source-only one, and sets them side by side on the target."""
-    source, target = _read_sides(sources, target_name, request.reading, kind)
+    with collected() as notes:
+        source, target = _read_sides(sources, target_name, request.reading, kind)
+        prepared = inputs.as_read(source, request.given)
+        _check_columns(prepared, target)
     if use_target_labels and target.y is None:
         raise InputError(f"--use-target-labels needs some labels in {target.origin}, which has none")
     handed = pd.notna(target.y) if use_target_labels else None
-    sides = Sides(source, target, inputs.as_read(source, request.given).given, handed)
+    sides = Sides(source, target, prepared.given, handed)
     report = Report(f"Adaptation: {source.origin} to {target.origin}", request.say)
     identity = {"command": "adapt", "source data": source.fingerprint(), "target data": target.fingerprint()}
     with open_study(request.out, {**request.identity, **identity}) as study:
         models = sides.both(lambda name, fit: saved(study, name, source, fit))
         table = _describe(study, report, sides, models)
         study.write("predictions.csv", to_csv(prediction_table(list(models.values())[-1], target)))
+        overview.describe(report, prepared)
+        overview.describe_target(report, prepared, target)
+        overview.list_notes(report, notes)
         study.finish(table, report)

@@ -10,6 +10,7 @@ from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.types import PathLike
 from hgnn_jax.data import labels
 from hgnn_jax.data.record import Dataset, Options
+from hgnn_jax.encoders.choice import is_our_own
 from hgnn_jax.encoders.several import fit_target
 from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.estimators.loading import load
@@ -41,6 +42,8 @@ def saved(study: Study, name: str, data: Dataset, fit: Callable[[epath.Path], E]
         with runtime(checkpoint_at_end=False):  # the saved model stands in for it
             model = fit(study.work / name)
         model.learnt_ = dataclasses.replace(model.learnt_, file_layout=file_layout(data))
+        if is_our_own(model.encoder):  # what it settled is in `learnt_`; a new fit is to decide anew
+            model.set_params(encoder=None)
         model.save(study.folder / name)
     study.discard_checkpoints(name)
     return model

@@ -4,14 +4,21 @@ import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+import pandas as pd
+
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
 from hgnn_jax.core.settings import checked, declared
+from hgnn_jax.data import kinds
 from hgnn_jax.data.labels import infer_kind
 from hgnn_jax.data.record import Dataset
+from hgnn_jax.data.sparse import stays_sparse
 from hgnn_jax.encoders.choice import choose_encoder
+from hgnn_jax.encoders.columns import Columns
 from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings, ImageSettings
+from hgnn_jax.encoders.wide import Wide
 
 Given: TypeAlias = Mapping[str, object]  # the settings that someone gave, by name; the rest are defaults
 
@@ -47,7 +54,11 @@ def _kind_of_several(data: Dataset) -> tuple[Kind, str]:
 def with_kind(data: Dataset, kind: Kind | None = None) -> Dataset:
     """Settles whether the labels are classes or numbers, and says so if it had to be inferred."""
     if not (kind or data.kind):
-        kind, reason = infer_kind(data.labels()) if data.labels().ndim == 1 else _kind_of_several(data)
+        kind, reason = (
+            infer_kind(data.labels()[pd.notna(data.labels())])
+            if data.labels().ndim == 1
+            else _kind_of_several(data)
+        )
         log.info("treating this as %s, because %s; --kind overrides that", kind, reason)
     return dataclasses.replace(data, kind=kind or data.kind)
 
@@ -62,6 +73,18 @@ def check_images(data: Dataset) -> None:
         raise InputError(f"{data.origin} holds no images")
 
 
+def contents(data: Dataset) -> str:
+    """In a sentence."""
+    if data.is_images:
+        return f"{len(data):,} images."
+    size = f"{len(data):,} rows of {data.x.shape[1]:,} feature column{'s' * (data.x.shape[1] > 1)}"
+    if stays_sparse(data.x):
+        return f"{size}, sparse: they are condensed into scores for the labels and main axes."
+    if isinstance(data.x, pd.DataFrame):
+        return f"{size}."
+    return f"{size}, all numbers, with {np.isnan(data.x).sum():,} gaps."
+
+
 def _without_images(given: Given) -> dict[str, object]:
     return {name: value for name, value in given.items() if name not in declared(ImageSettings)}
 
@@ -72,7 +95,12 @@ def as_read(data: Dataset, given: Given) -> Prepared:
         return Prepared(data, {"backbone": DEFAULT_BACKBONE, **given})
     if given.get("finetune") or given.get("backbone"):
         raise InputError(f"{data.origin} holds no images, so --backbone and --finetune do not apply")
-    return Prepared(data, _without_images(given))
+    settled: dict[str, object] = {}  # on all the rows, so that every split takes a column in the same way
+    if isinstance(data.x, pd.DataFrame) and "encoder" not in given:
+        settled["encoder"] = Columns.taking(kinds.decide(data.x, data.options.meanings, data.origin))
+    elif stays_sparse(data.x):
+        settled["encoder"] = Wide()
+    return Prepared(data, settled | _without_images(given))
 
 
 def frozen(data: Dataset, given: Given) -> Prepared:

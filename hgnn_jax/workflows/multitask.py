@@ -72,7 +72,7 @@ def compare(
     frozen = inputs.frozen(data, given) if baselines and tunes else prepared
 
     rule = cast(MetricName, given.get("metric", MultiTaskSettings.metric))
-    terms = Terms(frozen.encoding.scaling, given.get("class_weight"), rule)
+    terms = Terms(frozen.encoding, given.get("class_weight"), rule)
     measures = [judge.measure] if rule == MultiTaskSettings.metric else [judge.measure, overall]
 
     def scored(name: str, seed: int, predicted: np.ndarray) -> MultiTaskResult:

@@ -40,7 +40,11 @@ def _options(learnt: Learnt, given: Options) -> Options:
         )
     if table := learnt.encoder.layout():
         options = dataclasses.replace(
-            options, layout=options.layout or table.names, text_columns=table.text_columns, width=table.width
+            options,
+            layout=options.layout or table.names,
+            text_columns=table.text_columns,
+            width=table.width,
+            meanings=table.meanings,
         )
     return options
 

@@ -14,6 +14,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: .
 figure { margin: 1rem 0 }
 th, td { padding: .25rem .7rem; border-bottom: 1px solid #eee; text-align: right; white-space: nowrap }
 tbody th { text-align: left } figcaption { color: #555 } details td { text-align: left; white-space: normal }
+.words th, .words td { text-align: left }
 """
 
 
@@ -34,9 +35,15 @@ class Report:
         if printed:
             self.echo(text)
 
-    def table(self, table: pd.DataFrame, printed: bool = True) -> None:
-        self._parts.append(f"<div>{table.to_html(border=0, escape=True, na_rep='')}</div>")
-        if printed:
+    def table(self, table: pd.DataFrame, printed: bool = True, left: bool = False) -> None:
+        """`left` suits a table of words."""
+        html = table.to_html(border=0, escape=True, na_rep="", classes="words" if left else None)
+        self._parts.append(f"<div>{html}</div>")
+        if printed and left:
+            rows = [["", *table.columns], *map(list, table.itertuples())]
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            self.echo("".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows))
+        elif printed:
             self.echo(table.to_string(na_rep="") + "\n")
 
     def figure(self, png: bytes, caption: str) -> None:

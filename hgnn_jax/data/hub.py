@@ -1,0 +1,25 @@
+"""Files from the model hub. What is in its cache is used without asking the network."""
+
+import logging
+from pathlib import Path
+
+
+def hub_file(repository: str, name: str) -> Path | None:
+    """None if the model has no such file. Other failures raise `ConnectionError`, with the error's name."""
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    logger = logging.getLogger("huggingface_hub")
+    level = logger.level
+    logger.setLevel(logging.ERROR)  # it logs every retry; a failure gets our one message
+    try:
+        if (cached := try_to_load_from_cache(repository, name)) is not None:
+            return Path(cached) if isinstance(cached, str) else None
+        return Path(hf_hub_download(repository, name))
+    except Exception as error:  # the hub's client and its HTTP library raise many kinds
+        if isinstance(error, errors.EntryNotFoundError) and not isinstance(
+            error, errors.LocalEntryNotFoundError
+        ):
+            return None
+        raise ConnectionError(type(error).__name__) from error
+    finally:
+        logger.setLevel(level)
