@@ -88,8 +88,8 @@ def _read_csv(path: Path) -> pd.DataFrame:
         raise InputError(f"cannot read {path}: {error}".strip()) from error
 
 
-def _table(name: str, path: Path, kind: str | None) -> Table | None:
-    frame = _read_csv(path)
+def _table(name: str, path: Path, kind: str | None, with_text: bool) -> Table | None:
+    frame, kind = _read_csv(path), None if with_text and kind == "text" else kind
     labels = ["label"] if "label" in frame else [c for c in frame if c.startswith("label_")]
     if not labels or (kind is not None and kind not in _KINDS):
         log.info("passing over %s: %s", path.name, f"it is {kind}" if labels else "it has no label column")
@@ -100,14 +100,16 @@ def _table(name: str, path: Path, kind: str | None) -> Table | None:
     return Table(name, frame, labels, _KINDS[kind or infer_kind(frame[labels[0]].dropna().to_numpy())[0]])
 
 
-def read_tables(folder: str, wanted: Sequence[str] | None) -> list[Table]:
+def read_tables(folder: str, wanted: Sequence[str] | None, with_text: bool = False) -> list[Table]:
     files = sorted(path for path in Path(folder).iterdir() if path.name.endswith((".csv", ".csv.gz")))
     paths, kinds = {path.name.rsplit(".csv", 1)[0]: path for path in files}, {}
     if "index" in paths and {"name", "kind"} <= set(index := _read_csv(paths.pop("index"))):
         kinds = dict(zip(index.name, index.kind, strict=True))
     for name in wanted or ():
         check_choice("--tables", name, list(paths))
-    tables = [table for name in wanted or paths if (table := _table(name, paths[name], kinds.get(name)))]
+    tables = [
+        table for name in wanted or paths if (table := _table(name, paths[name], kinds.get(name), with_text))
+    ]
     if not tables:
         raise InputError(f"{folder} holds no CSV file with a column `label`")
     return tables

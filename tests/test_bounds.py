@@ -66,7 +66,7 @@ def test_sentinels_that_gather_in_one_small_task_are_still_wild():
 
 def test_later_values_are_bounded_or_ignored_with_a_note(caplog):
     frame = pd.DataFrame(
-        {"clock": 1.7e9 + np.arange(100), "fixed": 0, "remark": np.nan, "fine": np.arange(100)}
+        {"clock": 1.7e9 + np.arange(100), "fixed": 0, "remark": np.nan, "fine": np.arange(100)[::-1]}
     )
     encoder = Columns().fit(frame)
     scaling = fit_scaling(encoder.transform(frame), "auto")

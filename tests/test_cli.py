@@ -236,9 +236,11 @@ def test_bad_input_leaves_nothing_behind(cli):
     ]
 
 
-@pytest.mark.parametrize("page", ["tables.md", "images.md"])
+@pytest.mark.parametrize("page", ["tables.md", "images.md", "text.md"])
 @pytest.mark.slow
 def test_the_walk_throughs_run_as_written(cli, page, request, brief_table_networks):
+    if page != "tables.md":  # the others download weights
+        request.getfixturevalue("real_data")
     if page == "images.md":
         request.getfixturevalue("pretrained")("resnet18")
     blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
@@ -333,3 +335,43 @@ def test_adapt_warns_of_unknown_classes_and_then_names_them(cli):
     exported = jax.export.deserialize(bytearray(Path("model.jax").read_bytes())).call(x[side == 1])
     classes = np.array(json.loads(Path("model.jax.json").read_text())["classes"], str)
     assert list(classes[exported.argmax(1)]) == list(predicted)
+
+
+def rich_table():
+    frame = table().replace({"007": "猫", "north": "<b>north</b>"}).rename(columns={"größe": "b"})
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(frame.index % 12, "D")
+    return frame.assign(id=frame.index, seen=days.strftime("%m/%d/%Y"), c=frame.c.mask(frame.index < 12))
+
+
+def test_inspect_shows_columns_tasks_and_labels(cli):
+    rich_table().to_csv("t.csv", index=False, encoding="shift_jis")
+    shown = cli("inspect", "t.csv", *ROLES, "--ignore", "a", "--encoding", "shift_jis", "--date-order", "mdy")
+    for line in (
+        r"a +ignored +left out",
+        r"c +feature +number +12 \(10%\) +\S+ +numbers",
+        r"colour +feature +category +0 +red +2 categories",
+        r"site +task +category +0 +<b>north</b> +2 tasks or domains",
+        r"id +feature +identifier +0 +0.0 +left out: .*",
+        r"seen +feature +date +0 +2024-01-01 00:00:00 +dates or times, month first: a trend and cycles",
+        r"south +60 +33.3% +33.3% +33.3%",
+        r"猫 +40 +33.3%",
+    ):
+        assert re.search(f"^{line}$", shown, re.MULTILINE), (line, shown)
+    assert "name one with --label" in cli("inspect", "t.csv", "--encoding", "shift_jis")
+    cli("inspect", "t.csv", "--task", "site", "--ignore", "site", "--encoding", "sjis", fails="only one role")
+
+
+@pytest.mark.slow
+def test_the_report_holds_every_column_and_note_and_predictions_are_utf_8(cli):
+    rich_table().to_csv("t.csv", index=False)
+    quick = "--sharing", "dmtl", "--augment", "none", "--steps", 100, "--seeds", 1, "--quiet"
+    said = cli("multitask", "t.csv", *ROLES, *quick, "--out", "run")
+    assert "column 'id': left out" in said and "nothing tells the day from the month" in said
+    report = Path("run/report.html").read_text()
+    for text in ("12 (10%)", "(a guess)", "treating this as classification", "&lt;b&gt;north"):
+        assert text in report
+    assert load("run").encoder is None
+    rich_table().drop(columns="id").to_excel("new.xlsx", index=False)
+    here = Path.cwd()
+    shown = python("-m", "hgnn_jax", "predict", here / "run", here / "new.xlsx", PYTHONIOENCODING="cp1252")
+    assert shown.count("猫") == 40 and "note" not in shown

@@ -14,10 +14,12 @@ import pytest
 import scipy.io
 from pyarrow import parquet
 
+from experiments import reading
 from hgnn_jax.data.reading import read
 from hgnn_jax.evaluation import plots
 from tests.conftest import unavailable
 from tests.helpers import blobs, table, write_images
+from tests.texts import sentences
 
 pytestmark = pytest.mark.slow
 
@@ -265,3 +267,21 @@ def test_office31_with_unknown_classes(experiment, tmp_path, setting, shown):
     )
     results, page = experiment("office31", *arguments, steps=("--steps", 200))
     assert shown in page and "H-score" in page and results[results.metric == "h_score"].value.item() > 80
+
+
+def test_text_by_site_and_between_sites(experiment, tmp_path, brief_table_networks):
+    text, y = sentences(120)
+    pd.DataFrame({"group": ["a", "b"] * 60, "text": text, "label": y}).to_csv(tmp_path / "t.csv", index=False)
+    results, report = experiment("text", "--data", tmp_path, "--rows", 60, "--text-encoders", steps=())
+    assert set(results.task) == {"t, by site", "t, a to b", "t, b to a"} and results.value.min() > 90
+    assert "mean of the pairs" in report
+
+
+def test_the_reading_benchmarks_files_are_what_it_says(tmp_path):
+    reading.write_svmlight(tmp_path / "wide.svm", 20, 50_000)
+    assert read(tmp_path / "wide.svm").x.shape == (20, 50_000)
+    for frame in reading.tables(50).values():
+        frame.to_csv(tmp_path / "t.csv", index=False)
+        assert read(tmp_path / "t.csv").x.shape == (50, 28) and "times" in reading.time_reading(
+            tmp_path / "t.csv"
+        )

@@ -17,6 +17,7 @@ from hgnn_jax.estimators import storage
 from hgnn_jax.training.arrays import load_arrays
 from tests.fixtures import make
 from tests.helpers import ROOT, assert_trees_close, blobs, steps_trained
+from tests.texts import write_bert
 
 FIXTURES = ROOT / "tests" / "fixtures"
 VERSIONS = [FIXTURES / f"v{n}" for n in range(1, storage.FORMAT_VERSION + 1)]
@@ -59,6 +60,14 @@ def test_a_version_3_adapter_keeps_its_novelty_and_its_estimates():
         load(FIXTURES / "v1" / "rada").novelty(make.X)
 
 
+def test_version_4_models_read_every_kind_of_column_as_they_did(tmp_path):
+    write_bert(tmp_path)
+    inputs = make.inputs_of_every_kind()
+    for name, values in json.loads((FIXTURES / "v4" / "kinds.json").read_text()).items():
+        model = load(FIXTURES / "v4" / name, weights=tmp_path)
+        np.testing.assert_allclose(model.predict(inputs[name][:20]), values, atol=1e-4)
+
+
 def test_a_version_1_model_opens_whole():
     folder = FIXTURES / "v1" / "hgnn"
     index, model = json.loads((folder / "model.json").read_text()), load(folder)
@@ -66,6 +75,7 @@ def test_a_version_1_model_opens_whole():
     kept = [leaf.tobytes() for leaf in jax.tree.leaves(model.learnt_)]
     assert len(stored) == 25 and all(array.tobytes() in kept for array in stored.values())
     since = {"encoder": None, "class_weight": None, "metric": "accuracy", "unknown_task": "error"}
+    since["text_encoder"] = None
     assert model.recipe_ == index["recipe"] and model.get_params() == index["settings"] | since
     for name in ("task_attention", "task_embeddings", "class_attention", "class_embeddings"):
         np.testing.assert_array_equal(getattr(model, f"{name}_"), stored[f"predictor/{name}"])

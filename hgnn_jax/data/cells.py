@@ -1,5 +1,6 @@
 """What one cell means, wherever it stands: a gap, a truth value, or the same value as another cell."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +17,9 @@ Cells: TypeAlias = pa.Array | pa.ChunkedArray  # of text, stripped
 Place: TypeAlias = Callable[[int], str]  # names a column's cell in a message, given its row
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "–", "—", ".", "<na>", "\\n"]
+GAP_SPELLINGS = sorted(  # in any case
+    {"".join(cased) for word in MISSING for cased in itertools.product(*({c, c.upper()} for c in word))}
+)
 INFINITE = r"(?i)[-+]?(inf|infinity|∞)"
 _TRUTH = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
 _INITIALS = {"t": 1, "y": 1, "f": 0, "n": 0}
@@ -40,7 +44,7 @@ def is_among(cells: Cells, words: Iterable[str]) -> np.ndarray:
 
 
 def is_missing(cells: Cells) -> np.ndarray:
-    return is_among(pc.ascii_lower(cells), MISSING)
+    return is_among(cells, GAP_SPELLINGS)
 
 
 def plain_text(value: object) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import dataclasses
 import io
 import itertools
 import re
@@ -14,12 +15,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.data.cells import looks_numeric
-from hgnn_jax.data.grids import from_cells
+from hgnn_jax.data.cells import GAP_SPELLINGS, looks_numeric
+from hgnn_jax.data.grids import CellTypes, cell_types, from_cells, rows_like
 from hgnn_jax.data.headers import HEAD_ROWS, Row, find_header
 from hgnn_jax.data.record import Dataset, Options
 
-_HEAD_CHARACTERS = 20_000_000
+_BLOCK_BYTES, _LONGEST_ROW = 4_000_000, 100_000_000
 _LEAST_EVEN = 0.7  # of the rows that the best delimiter splits evenly, for another to be considered
 
 
@@ -29,7 +30,7 @@ def _rows(text: str, delimiter: str, path: Path | None = None) -> Iterator[Row]:
     if delimiter == " ":
         source = (line.strip().replace("\t", " ") + "\n" for line in source)
     source = (re.sub(rf'" +(?=[{re.escape(delimiter)}\n])', '"', line) for line in source)
-    csv.field_size_limit(max(csv.field_size_limit(), _HEAD_CHARACTERS))  # a cell may be a whole document
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))  # a cell may be a whole document
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=path is not None)
     try:
         stripped = ([cell.strip() for cell in row] for row in reader)
@@ -42,7 +43,7 @@ def _find_delimiter(text: str, options: Options) -> tuple[str, int]:
     """The one that splits the first lines most evenly, and the number of cells that it gives."""
     found = {}
     for delimiter in options.delimiter or "\t;|, ":
-        rows = [cells for _, cells in itertools.islice(_rows(text[:_HEAD_CHARACTERS], delimiter), HEAD_ROWS)]
+        rows = [cells for _, cells in itertools.islice(_rows(text, delimiter), HEAD_ROWS)]
         sizes = [len(cells) for cells in rows]
         if sizes[:1] == [1] and rows[0][0] in options.text_columns:
             return "\t", 1  # the header of a lone column of text
@@ -58,21 +59,34 @@ def _find_delimiter(text: str, options: Options) -> tuple[str, int]:
     return (best, found[best][2]) if best else (options.delimiter or "\t", 1)
 
 
-def _parsed(text: str, delimiter: str, width: int, skip: int = 0, multiline: bool = False) -> pa.Table:
-    names = [str(i) for i in range(width)]
+def _parsed(text: str, delimiter: str, types: CellTypes, skip: int = 0, multiline: bool = False) -> pa.Table:
+    names = [str(i) for i in range(len(types.may_be_numbers))]
+    strings = {name: pa.string() for name, may in zip(names, types.may_be_numbers, strict=True) if not may}
     return pyarrow.csv.read_csv(
-        pa.py_buffer(text.encode()),
-        pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip, block_size=_HEAD_CHARACTERS),
+        pa.scalar(text, pa.large_string()).as_buffer(),
+        pyarrow.csv.ReadOptions(
+            column_names=names, skip_rows=skip, block_size=_LONGEST_ROW if multiline else _BLOCK_BYTES
+        ),
         pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=multiline, ignore_empty_lines=False),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=strings,
+            null_values=GAP_SPELLINGS,
+            true_values=[],
+            false_values=[],
+            decimal_point=types.decimal or ".",
+        ),
     )
 
 
-def _body(text: str, delimiter: str, width: int, skip: int, path: Path) -> tuple[pa.Table, np.ndarray]:
+def _body(text: str, delimiter: str, types: CellTypes, skip: int, path: Path) -> tuple[pa.Table, np.ndarray]:
     """What follows line `skip`, and each row's line. Untidy text is first made one row a line."""
-    if delimiter != " " and ('"' not in text or (f'{delimiter} "' not in text and text.count('"') % 2 == 0)):
+    width, has_quotes = len(types.may_be_numbers), '"' in text
+    if delimiter != " " and not (has_quotes and (f'{delimiter} "' in text or text.count('"') % 2)):
         with contextlib.suppress(pa.ArrowInvalid):
-            if (table := _parsed(text, delimiter, width, skip)).num_rows == text.count("\n") - skip:
+            table = _parsed(text, delimiter, types, skip)
+            is_whole = not has_quotes or table.num_rows == text.count("\n") - skip
+            if is_whole and not len(rows_like(table.columns, [""] * width)):
                 return table, np.arange(table.num_rows) + skip + 1
     tidy, lines = io.StringIO(), []
     writer = csv.writer(tidy)
@@ -86,7 +100,7 @@ def _body(text: str, delimiter: str, width: int, skip: int, path: Path) -> tuple
         writer.writerow(cells[:width])
     if not lines:
         raise InputError(f"{path} has no rows of data")
-    return _parsed(tidy.getvalue(), ",", width, multiline=True), np.array(lines)
+    return _parsed(tidy.getvalue(), ",", types, multiline=True), np.array(lines)
 
 
 def _with_loose_quotes_quoted(text: str) -> str:
@@ -104,8 +118,8 @@ def _with_loose_quotes_quoted(text: str) -> str:
 def read_delimited(text: str, path: Path, options: Options) -> Dataset:
     text = _with_loose_quotes_quoted(text)
     delimiter, width = _find_delimiter(text, options)
-    header, skip = find_header(
-        list(itertools.islice(_rows(text, delimiter, path), HEAD_ROWS)), width, options, path
-    )
-    table, lines = _body(text, delimiter, width, skip, path)
-    return from_cells(header, table, lines, path, options)
+    head = list(itertools.islice(_rows(text, delimiter, path), HEAD_ROWS))
+    header, skip = find_header(head, width, options, path)
+    types = cell_types(header, [cells for line, cells in head if line > skip], width, options)
+    table, lines = _body(text, delimiter, types, skip, path)
+    return from_cells(header, table, lines, path, dataclasses.replace(options, decimal=types.decimal))

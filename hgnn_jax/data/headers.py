@@ -49,7 +49,7 @@ def find_header(head: list[Row], width: int, options: Options, path: Path) -> tu
         0,
     )
     while len(head) > 1 and _is_title(head[0][1], used):
-        skip = head.pop(0)[0]
+        (skip, _), *head = head
         log.info("%s: skipped line %d as a title", path, skip)
     if not _has_header([cells for _, cells in head], options, path):
         return None, skip

@@ -87,7 +87,7 @@ def _of_numbers(name: str, column: pd.Series, hint: Meaning | None, place: Place
 
 def _of_quantities(name: str, column: Distinct, is_declared: bool) -> Meaning | None:
     """Numbers in text, if there are enough. `is_declared`: the column's type says that it is a category."""
-    if is_declared or np.isnan(quantities.parse(column.cells[:_SAMPLE]).values).all():
+    if is_declared or not quantities.has_numbers(column.cells):
         return None
     parsed = quantities.parse(column.cells)
     if parsed.is_unclear.any():
@@ -154,11 +154,10 @@ def treatment(meaning: Meaning, column: pd.Series) -> str:
     """In words, what becomes of the column."""
     units = " and ".join(unit for unit in meaning.units if unit)
     numbers = f"numbers{f' in {units}' if units else ''}"
+    if column.nunique(dropna=False) == 1 and meaning.kind != "empty":
+        return "unused: one value only"
     if meaning.kind == "number":
-        limits = ", with limits such as <5" if meaning.has_limits else ""
-        return (
-            f"{numbers}{limits}" if column.nunique() > 1 or column.isna().any() else "unused: one value only"
-        )
+        return f"{numbers}, with limits such as <5" if meaning.has_limits else numbers
     if meaning.kind == "date":
         order = (
             f", {dates.ORDER_NAMES[meaning.order]}{' (a guess)' * meaning.is_guess}" if meaning.order else ""

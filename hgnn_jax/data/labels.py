@@ -39,11 +39,11 @@ def as_vector(values: ArrayLike, rows: int, what: str, gaps: bool = False) -> np
 
 def in_one_spelling(vector: np.ndarray, what: str) -> np.ndarray:
     """Labels or tasks in which `1`, `1.0` and `+1` are whichever is the commonest. Gaps stay."""
-    if vector.dtype.kind not in "OU":
+    if vector.dtype.kind not in "OU" or len(set(vector[: 2 * _MOST_SPELLINGS])) > _MOST_SPELLINGS:
+        return vector
+    if len(set(cells.keys(distinct := [v for v in set(vector) if pd.notna(v)]))) == len(distinct):
         return vector
     codes, values = pd.factorize(vector)
-    if len(values) > _MOST_SPELLINGS:
-        return vector
     usual = cells.unified(values.tolist(), np.bincount(codes[codes >= 0]))
     changed = [f"{str(old)!r} as {str(new)!r}" for old, new in zip(values, usual, strict=True) if old != new]
     if not changed:

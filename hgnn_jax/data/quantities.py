@@ -30,11 +30,12 @@ _TIDYING = (
 )
 _PARTS = (
     r"^(?P<limit>[<>]=?|[≤≥]|) ?(?P<digits>[-+]?[\d.,]+(?:[eE][-+]?\d+)?) ?"
-    r"(?P<unit>[\pL%‰°℃℉$€£¥₹](?:[\pL°/·²³%]|/\d+| \pL){0,11}[23]?\.?|)$"
-)
+    r"(?P<unit>[LETTER%‰°℃℉$€£¥₹](?:[LETTER°/·²³%]|/\d+| [LETTER]){0,11}[23]?\.?|)$"
+).replace("LETTER", "A-Za-zµÅ-ÿΑ-ωА-я一-龥")  # those of all scripts would take 50 ms to compile
 # Half a detection limit is the usual stand-in. Above one there is no custom; a little keeps the order.
 _PAST_LIMIT = {"<": -0.5, "<=": -0.5, "≤": -0.5, ">": 0.05, ">=": 0.05, "≥": 0.05}
 _THOUSAND = 1000
+_SAMPLE = 1000
 
 
 class Parsed(NamedTuple):
@@ -62,9 +63,17 @@ def _proven(fits: dict[str, np.ndarray]) -> str | None:
     return None if dot == comma else "." if dot else ","
 
 
-def file_decimal(heads: Iterable[pa.ChunkedArray]) -> str | None:
-    """The decimal mark that the first rows of a file's columns agree on, if they show one."""
-    _, digits, units = _split(pa.chunked_array([c for cells in heads for c in cells.chunks], pa.string()))
+def has_numbers(cells: Cells) -> bool:
+    """By a sample."""
+    sample = cells[:_SAMPLE]
+    return bool(
+        matches(sample, rf".{{0,6}}\d.*|{INFINITE}").any() and not np.isnan(parse(sample).values).all()
+    )
+
+
+def file_decimal(cells: Iterable[str]) -> str | None:
+    """The decimal mark that these cells of a file agree on, if they show one."""
+    _, digits, units = _split(pa.array(list(cells), pa.string()))
     digits = digits.filter(pc.is_in(units, pa.array(_SIGNS)))
     return _proven({mark: matches(digits, pattern) for mark, pattern in _DIGITS.items()})
 

@@ -33,7 +33,9 @@ def _labels_alike(y: np.ndarray) -> np.ndarray:
 
 
 def _in_one_spelling(data: Dataset) -> Dataset:
-    y = None if data.y is None else np.apply_along_axis(_labels_alike, 0, data.y)
+    y = data.y
+    if y is not None:
+        y = _labels_alike(y) if y.ndim == 1 else np.stack(list(map(_labels_alike, y.T)), 1)
     return dataclasses.replace(data, y=y, domain=in_one_spelling(data.domain, "tasks"))
 
 

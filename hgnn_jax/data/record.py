@@ -150,7 +150,7 @@ class Dataset:
 
 
 def repeated(name: str, rows: int) -> np.ndarray:
-    return np.full(rows, name, dtype=object)
+    return np.array([name], object).repeat(rows)
 
 
 def numbers(x: Any, where: object) -> np.ndarray:

@@ -17,6 +17,7 @@ from hgnn_jax.data.compressed import plain_name
 from hgnn_jax.data.record import Dataset, Options, repeated
 
 _USUAL = {"label": ("label", "labels", "class", "target"), "task": ("task", "domain")}
+USUAL_NAMES = (*_USUAL["label"], *_USUAL["task"])
 
 
 class UnknownColumn(InputError):
@@ -153,13 +154,14 @@ def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarra
     def place(row: int, name: str) -> str:
         return f"{path}, {f'row {row + 1}' if lines is None else f'line {lines[row]}'}, column {name!r}"
 
-    def identifiers(name: str, required: bool) -> np.ndarray:
-        missing = frame[name].isna().to_numpy()
-        if required and missing.any():
+    def identifiers(name: str, required: bool, as_text: bool = False) -> np.ndarray:
+        codes, values = pd.factorize(frame[name])
+        if required and (missing := codes < 0).any():
             raise InputError(
                 f"{place(int(missing.argmax()), name)}: the cell is empty; fill it or drop the row"
             )
-        return frame[name].astype(object).where(~missing, None).to_numpy()
+        values = values.to_numpy(object)
+        return np.append(values.astype(str).astype(object) if as_text else values, np.array([None]))[codes]
 
     not_features = roles.not_features
     x = frame[[name for name in frame.columns if name not in not_features]]
@@ -180,7 +182,7 @@ def from_frame(frame: pd.DataFrame, roles: Options, path: Path, lines: np.ndarra
         weight = _weights(frame[weighs], lambda row: place(row, weighs))
     domain = repeated(plain_name(path).stem, len(x))
     if roles.task is not None:
-        domain = identifiers(roles.task, True).astype(str).astype(object)
+        domain = identifiers(roles.task, True, as_text=True)
     text = tuple(name for name, dtype in x.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype))
     return Dataset(
         x, y, domain, str(path), options=dataclasses.replace(roles, text_columns=text), weight=weight

@@ -85,7 +85,7 @@ class Encoder(Part):
         return f"the features that {type(self).__name__}.transform returns"
 
     def feature_names(self) -> list[str] | None:
-        """The column that each feature comes from, for notes. None if people do not know them by name."""
+        """The column that each feature comes from, for notes; "" for no note. None: they go by number."""
         return None
 
     def layout(self) -> Layout | None:

@@ -14,6 +14,8 @@ from hgnn_jax.data.cells import Distinct
 from hgnn_jax.data.dates import DAY, YEAR
 from hgnn_jax.encoders.base import Lesson
 
+_TREND = "days since 1970"
+
 
 class Coder(Part):
     """It is given a column of the kind that it is for. Dates come as seconds."""
@@ -31,6 +33,10 @@ class Coder(Part):
         """What each one is."""
         raise NotImplementedError
 
+    def plain_features(self) -> int:
+        """How many of the first features are the column's own numbers, which a note may speak of."""
+        return 0
+
     def unseen(self, column: pd.Series) -> tuple[float, float]:
         """The share of this column that training never had, and the share to expect."""
         return 0.0, 0.0
@@ -45,7 +51,7 @@ def _parts_of(seconds: np.ndarray) -> dict[str, tuple[float, np.ndarray]]:
     season, hour = 2 * np.pi * (seconds / YEAR % 1), seconds % DAY / 3600
     weekday = moments.day_of_week.to_numpy(float)
     return {
-        "days since 1970": (0, seconds / DAY),
+        _TREND: (0, seconds / DAY),
         "sine of the season": (YEAR, np.sin(season)),
         "cosine of the season": (YEAR, np.cos(season)),
         "day of the month": (YEAR / 12, moments.day.to_numpy(float)),
@@ -83,6 +89,9 @@ class Calendar(Coder, saved_as="calendar"):
     def features(self) -> list[str]:
         return list(self.fill)
 
+    def plain_features(self) -> int:
+        return int(_TREND in self.fill)
+
 
 class Amounts(Coder, saved_as="amounts"):
     """For numbers among words, or in several units: for each unit the number, and a flag if none."""
@@ -112,3 +121,6 @@ class Amounts(Coder, saved_as="amounts"):
     def features(self) -> list[str]:
         numbers = [f"number in {unit}" if unit else "number" for unit in self.units]
         return [*numbers, *(f"has no {number}" for number in numbers)]
+
+    def plain_features(self) -> int:
+        return len(self.units)

@@ -171,7 +171,14 @@ class Columns(Encoder, saved_as="columns"):
         return [name for name in self.names or map(str, range(self.width)) if name not in self.categories]
 
     def feature_names(self) -> list[str]:
-        return [str(entry.get("column", entry.get("is_missing"))) for entry in self.describe()]
+        numeric = self._numeric_names()
+        indicated = [name for name, words in self.categories.items() for _ in words]
+        coded = [
+            coder.name * (i < coder.plain_features())
+            for coder in self.coders
+            for i in range(len(coder.features()))
+        ]
+        return [*numeric, *(numeric[i] for i in self.flagged), *indicated, *coded]
 
     def describe(self) -> list[Mapping[str, object]]:
         """An entry for each feature."""

@@ -33,7 +33,7 @@ _SAMPLE_ROWS = 1000
 
 def _counts(column: pd.Series) -> list[Sparse]:
     distinct = Distinct.of(column)
-    texts = [*map(plain_text, distinct.cells.to_pylist()), ""]
+    texts = [plain_text(text).replace("’", "'") for text in (*distinct.cells.to_pylist(), "")]
     return [Sparse(counter.transform(texts))[distinct.codes] for counter in _COUNTERS]
 
 

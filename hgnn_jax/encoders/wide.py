@@ -77,5 +77,9 @@ class Wide(Encoder, saved_as="wide"):
     def layout(self) -> Layout:
         return Layout(self.width)
 
+    def feature_names(self) -> list[str]:
+        assert self.condenser is not None
+        return [""] * len(self.condenser.features())
+
     def describe(self) -> str:
         return "what model.learnt_.encoder.transform returns"

@@ -52,7 +52,9 @@ class Learnt(Part, saved_as="learnt"):
 def note_bounds(encoder: Encoder, scaling: Scaling, x: np.ndarray) -> bool:
     """Names the columns in which `scaling` will not take the values of `x` as they are. True if any."""
     names = encoder.feature_names() or [f"feature {i}" for i in range(x.shape[1])]
-    wild, ignored = (dict.fromkeys(names[i] for i in found) for found in scaling.bounded_columns(x))
+    wild, ignored = (
+        dict.fromkeys(names[i] for i in found if names[i]) for found in scaling.bounded_columns(x)
+    )
     if wild:
         log.warning("bounding values far outside the usual range of column %s", listing(wild))
     if ignored:  # among deep features there are always a few
