@@ -351,7 +351,7 @@ def test_inspect_shows_columns_tasks_and_labels(cli):
         r"c +feature +number +12 \(10%\) +\S+ +numbers",
         r"colour +feature +category +0 +red +2 categories",
         r"site +task +category +0 +<b>north</b> +2 tasks or domains",
-        r"id +feature +identifier +0 +0.0 +left out: .*",
+        r"id +feature +identifier +0 +0 +left out: .*",
         r"seen +feature +date +0 +2024-01-01 00:00:00 +dates or times, month first: a trend and cycles",
         r"south +60 +33.3% +33.3% +33.3%",
         r"猫 +40 +33.3%",

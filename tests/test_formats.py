@@ -122,7 +122,7 @@ def test_utf_8_is_never_taken_for_another_encoding_nor_a_late_accent_missed(tmp_
         labels = list(rng.choice(["猫", "+1", "<b>", "€", "½", "°C", "αβ", "a~b"], rng.choice([2, 5, 50])))
         text = "a,label\n" + "".join(f"{rng.normal():.2f},{label}\n" for label in labels)
         assert read_text(saved(tmp_path, text)) == text
-    assert not caplog.text
+    assert read_text(saved(tmp_path, FILES["t.jsonl"])).isascii() and not caplog.text
     text = "1,plain\n" * 100_000 + "2,café\n"
     assert read_text(saved(tmp_path, text.encode("cp1252"))) == text and "Windows-1252" in caplog.text
 

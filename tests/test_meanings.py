@@ -62,6 +62,9 @@ def feature(encoder, x, name):
         ("when", MOMENTS.dt.strftime("%Y%m%d").astype(int), "date"),
         ("remark", [f"the parcel {i} came late" for i in range(40)], "text"),
         ("remark", [f"这个产品{i}非常好用" for i in range(40)], "text"),
+        ("when", MOMENTS.dt.to_period("Q").astype(str), "date"),
+        ("when", MOMENTS.dt.date.astype("date32[pyarrow]"), "date"),
+        ("tags", ["|".join(RNG.choice(["red", "big", "flat", "new", "old"], 4)) for _ in range(40)], "text"),
         ("remark", [None] * 40, "empty"),
     ],
 )
@@ -72,6 +75,11 @@ def test_what_a_column_is_taken_for(name, values, kind, caplog):
     assert encoder.transform(frame).shape[1] == len(encoder.describe())
     assert any(entry.get("column") == name for entry in encoder.describe()) == (kind != "identifier")
     assert (f"column {name!r}: left out" in caplog.text) == (kind == "identifier")
+
+
+def test_lists_in_a_frame_are_refused():
+    with pytest.raises(InputError, match="column 'a' holds lists"):
+        Columns().fit(pd.DataFrame({"a": [[1], [2]]}))
 
 
 def test_an_identifier_is_not_needed_later_and_may_hold_anything(tmp_path):

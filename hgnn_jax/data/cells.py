@@ -12,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hgnn_jax.core.errors import InputError
+
 T = TypeVar("T")
 Cells: TypeAlias = pa.Array | pa.ChunkedArray  # of text, stripped
 Place: TypeAlias = Callable[[int], str]  # names a column's cell in a message, given its row
@@ -120,7 +122,14 @@ class Distinct(NamedTuple):
 
     @classmethod
     def of(cls, column: pd.Series) -> "Distinct":
-        codes, values = pd.factorize(column)
+        if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage == "pyarrow":
+            return cls.of_cells(pc.utf8_trim_whitespace(pa.table({"cells": column})[0].cast(pa.string())))
+        try:
+            codes, values = pd.factorize(column)
+        except TypeError as error:
+            raise InputError(
+                f"column {column.name!r} holds lists; spread it over columns or leave it out"
+            ) from error
         texts = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
         cells = pa.array([str(text).strip().encode(errors="replace") for text in texts], pa.string())
         return cls(cells, codes, np.bincount(codes[codes >= 0], minlength=len(cells)))
@@ -128,8 +137,10 @@ class Distinct(NamedTuple):
     @classmethod
     def of_cells(cls, cells: pa.ChunkedArray) -> "Distinct":
         encoded = pc.dictionary_encode(cells).combine_chunks()
-        codes = encoded.indices.to_numpy()
-        return cls(encoded.dictionary, codes, np.bincount(codes, minlength=len(encoded.dictionary)))
+        codes = encoded.indices.fill_null(-1).to_numpy()
+        return cls(
+            encoded.dictionary, codes, np.bincount(codes + 1, minlength=len(encoded.dictionary) + 1)[1:]
+        )
 
     def without(self, is_gap: np.ndarray) -> "Distinct":
         """These of the `cells` become gaps."""

@@ -30,6 +30,7 @@ _TIDYING = (
     (rf"[-/., ]*{_MONTH}[-/., ]*", r" \1 "),
     (r",? +", " "),
     (r"^ | $|日$", ""),
+    *((rf"^(\d{{4}})[- ]?q{q}$|^q{q}[- ](\d{{4}})$", rf"\1\2-{3 * q - 2}") for q in range(1, 5)),
     (r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3"),
     (r"^(\d\d\.\d\d)\.(\d\d)$", r"\1-\2"),  # but `1.2.10` is a version
     (r"^(\d+)\. ?(\d+)\. ?(\d{4})$|^(\d{4})\.(\d+)\.(\d+)$", r"\1\4-\2\5-\3\6"),
@@ -44,6 +45,7 @@ _SAMPLE = 200
 
 def seconds_of(column: pd.Series) -> np.ndarray:
     """Of a column of datetimes."""
+    column = pd.to_datetime(column.astype(object)) if isinstance(column.dtype, pd.ArrowDtype) else column
     return (
         (column.dt.tz_localize(None) - pd.Timestamp(0).as_unit("s"))
         .dt.total_seconds()

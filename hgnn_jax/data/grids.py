@@ -112,6 +112,8 @@ def _words(
         log.info("%s has %s as a category, not as a gap", where, " and ".join(map(repr, sorted(kept))))
     if gaps := [word for word in spelt if word.lower() not in kept]:
         cells = pc.if_else(is_among(cells, gaps), None, cells)
+    if decides and "none" in spellings - kept:
+        log.info("%s has 'none', which counts as a gap", where)
     return cells.to_pandas(), (known or Meaning("category"))._replace(words=tuple(sorted(kept)))
 
 

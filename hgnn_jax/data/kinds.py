@@ -116,7 +116,7 @@ def _of_quantities(name: str, column: Distinct, is_declared: bool) -> Meaning | 
 def _of_words(name: str, column: Distinct) -> Meaning:
     singles, distinct = column.share(column.counts == 1), len(column.cells)
     sample = column.cells[:: 1 + distinct // _SAMPLE].to_pylist()
-    words = np.mean([len(_WORD.findall(cell)) for cell in sample])
+    words = np.mean([len(_WORD.findall(re.sub("[|;,]", " ", cell))) for cell in sample])
     never_repeat = singles >= _NEARLY_ALL
     if never_repeat and (
         words < _PHRASE_WORDS or _name_words(name).endswith(" id") or _name_words(name) == "id"
@@ -170,7 +170,7 @@ def treatment(meaning: Meaning, column: pd.Series) -> str:
     return {
         "mixed": f"{numbers}, and what repeats also as categories",
         "text": "text",
-        "identifier": "left out: it only numbers or identifies the rows",
+        "identifier": "left out: it seems only to number or identify the rows",
         "empty": "unused: it is empty",
     }[meaning.kind]
 

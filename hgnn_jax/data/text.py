@@ -13,20 +13,22 @@ from hgnn_jax.data.compressed import content
 
 # Offered more code pages, a detector misreads short French and Spanish tables.
 _LIKELY = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_EXAMINED = 10_000_000  # bytes
 _ADVICE = "name its encoding, as in --encoding cp1251"
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's text in NFC, with `\\n` at the end of every line."""
     raw = content(path)
-    taken = encoding or chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_LIKELY)["encoding"]
+    taken = encoding or chardet.detect(raw, max_bytes=_EXAMINED, include_encodings=_LIKELY)["encoding"]
+    taken = "utf-8" if taken == "ascii" else taken  # which it may turn out to be, further on
     unreadable = InputError(f"{path} is cut off, or no {encoding or 'text'} file; if it is text, {_ADVICE}")
     try:
         if taken is None or "\0" in (text := raw.decode(taken).replace("\ufeff", "")):
             raise unreadable
     except UnicodeError as error:
         raise unreadable from error
-    if not encoding and not taken.lower().startswith(("ascii", "utf-8")):
+    if not encoding and not taken.lower().startswith("utf-8"):
         log.warning("%s is not UTF-8, and was read as %s; if that is wrong, %s", path, taken, _ADVICE)
     if "\r" in text:  # this and the next are asked first, since the text may be gigabytes
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

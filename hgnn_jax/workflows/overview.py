@@ -26,7 +26,8 @@ def _gaps(values: pd.Series | np.ndarray) -> str:
 
 
 def _example(values: pd.Series | np.ndarray) -> str:
-    first = " ".join(str(next(iter(values[pd.notna(values)]), "")).split())
+    first = next((value for value in values if pd.notna(value)), "")
+    first = " ".join((f"{first:.12g}" if isinstance(first, float) else str(first)).split())
     return first if len(first) <= _EXAMPLE_LENGTH else first[: _EXAMPLE_LENGTH - 3] + "..."
 
 
