@@ -100,9 +100,12 @@ def test_a_folder_may_mix_formats_and_counts_what_it_passes_over(tmp_path, caplo
     frame.astype(float).to_parquet(tmp_path / "south.parquet")
     frame.to_excel(tmp_path / "west.xlsx", index=False)
     saved(tmp_path, '{"title": "survey"}', "metadata.json")
+    saved(tmp_path, workbook(codes=FRAME), "codebook.xlsx")
+    frame.to_excel(tmp_path / "south.xlsx", index=False)
     data = read(tmp_path)
     assert data.names == ["north", "south", "west"] and list(data.y) == ["0", "1"] * 3
-    assert "passing over these files: 1 .json" in caplog.text
+    assert "passing over these files: 1 .json, 2 .xlsx" in caplog.text
+    assert "codebook.xlsx does not go with the other files" in caplog.text
 
 
 @pytest.mark.parametrize(("encoding", "word"), [("cp1251", "кот"), ("shift_jis", "猫"), ("cp1250", "żółć")])

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import log
 from hgnn_jax.data import arff, compressed, folders, matrices, plain_formats, table_formats
 from hgnn_jax.data.delimited import read_delimited
 from hgnn_jax.data.images import HEIC_ADVICE, HEIC_SUFFIXES, SUFFIXES
@@ -22,10 +23,9 @@ _PLAIN_SUFFIXES = (
     *(".csv", ".tsv", ".tab", ".dat", ".data", ".parquet", ".pq", ".npz", ".npy", ".mat"),
     *(".svm", ".svmlight", ".libsvm"),
 )
-_DATA_SUFFIXES = (
-    *(*_PLAIN_SUFFIXES, *_LOOSE_SUFFIXES),
-    *(".arff", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
-)
+# Beside the others, these are as often a codebook or a description.
+_DOUBTFUL_SUFFIXES = (".arff", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_DATA_SUFFIXES = (*_PLAIN_SUFFIXES, *_DOUBTFUL_SUFFIXES, *_LOOSE_SUFFIXES)
 _NOTES = ("readme", "license", "licence", "notes", "citation", "changelog")
 _Name = TypeVar("_Name", str, Path)
 
@@ -116,16 +116,7 @@ def _suffix(file: Path) -> str | None:
 def _data_files(folder: Path) -> list[Path]:
     files = [path for path in folder.iterdir() if path.is_file() and not folders.is_hidden(path.name)]
     files = [f for f in files if _suffix(f) in _DATA_SUFFIXES and not f.name.lower().startswith(_NOTES)]
-    if plain := [f for f in files if f.suffix.lower() in _PLAIN_SUFFIXES]:
-        stems = {
-            f.stem for f in plain
-        }  # beside them may lie a description, or the same table in another form
-        spare = [
-            f
-            for f in files
-            if f not in plain and (_suffix(f) == ".json" or compressed.plain_name(f).stem in stems)
-        ]
-        files = [f for f in files if f not in spare]
+    files = [f for f in files if (plain := compressed.plain_name(f)) == f or plain not in files]
     return sorted(files, key=lambda file: file.name.lower())
 
 
@@ -139,18 +130,32 @@ def _domain_lists(root: Path) -> list[Path]:
     return []
 
 
+def _without_strays(files: list[Path], options: Options) -> list[Path]:
+    """Beside plain files, a doubtful one counts if it has their columns and is no copy of one."""
+    plain = {compressed.plain_name(file).stem: file for file in files if _suffix(file) in _PLAIN_SUFFIXES}
+    strays = [file for file in files if _suffix(file) in _DOUBTFUL_SUFFIXES] if plain else []
+    for file in [file for file in strays if compressed.plain_name(file).stem not in plain]:
+        try:
+            read_each(read_path, [min(plain.values()), file], options, "")
+            strays.remove(file)
+        except InputError as error:
+            log.warning("%s does not go with the other files: %s", file.name, error)
+    return [file for file in files if file not in strays]
+
+
 def _read_folder(root: Path, options: Options) -> Dataset:
     (images, others), files = folders.find_images(root), _data_files(root)
     lists = _domain_lists(root)
     if lists and (lists[0].parent != root or all(len(image.parts) < 3 for image in images)):
         files = lists
-    elif len(images) > sum(file.suffix.lower() not in _LOOSE_SUFFIXES for file in files):
+    elif len(images) > sum(_suffix(file) not in (*_LOOSE_SUFFIXES, ".json") for file in files):
         folders.note_passed_over(root, others)
         return folders.read_image_folder(root, images, options.labelled)
     if not files:
         advice = f"; {HEIC_ADVICE}" if any(file.suffix.lower() in HEIC_SUFFIXES for file in others) else ""
         raise InputError(f"{root} holds no images and no data files{advice}")
     if not lists:
+        files = _without_strays(files, options)
         folders.note_passed_over(root, [file for file in (*images, *others) if root / file not in files])
     return read_each(read_path, files, options, str(root))
 

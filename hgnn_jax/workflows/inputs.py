@@ -54,11 +54,8 @@ def _kind_of_several(data: Dataset) -> tuple[Kind, str]:
 def with_kind(data: Dataset, kind: Kind | None = None) -> Dataset:
     """Settles whether the labels are classes or numbers, and says so if it had to be inferred."""
     if not (kind or data.kind):
-        kind, reason = (
-            infer_kind(data.labels()[pd.notna(data.labels())])
-            if data.labels().ndim == 1
-            else _kind_of_several(data)
-        )
+        y = data.labels()
+        kind, reason = infer_kind(y[pd.notna(y)]) if y.ndim == 1 else _kind_of_several(data)
         log.info("treating this as %s, because %s; --kind overrides that", kind, reason)
     return dataclasses.replace(data, kind=kind or data.kind)
 
