@@ -33,12 +33,14 @@ def _notes(quiet: bool) -> Iterator[None]:
     handler.addFilter(_Once())
     log.addHandler(handler)
     handler.setLevel(logging.WARNING if quiet else logging.INFO)
+    level = log.level
     log.setLevel(logging.INFO)  # a report holds them all
     log.propagate = False
     try:
         yield
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
         log.propagate = True
 
 
