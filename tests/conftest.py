@@ -13,6 +13,11 @@ jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 _DATA = os.environ.get("HGNN_JAX_DATA")
 
+# Each worker keeps to its share of the cores, or their thread pools wait on each other.
+if (_worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    _cores, _workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    os.sched_setaffinity(0, _cores[int(_worker.removeprefix("gw")) % _workers :: _workers] or _cores)
+
 
 def unavailable(reason):
     (pytest.fail if os.environ.get("HGNN_JAX_REQUIRE_ALL") else pytest.skip)(reason)
