@@ -75,9 +75,10 @@ def random_weights(tmp_path_factory):
 
 
 @pytest.fixture
-def brief_table_networks(monkeypatch):
-    """On rows with little noise they never stop by themselves, and their 2,000 steps are most of a test."""
+def brief_table_model(monkeypatch):
+    """On rows with little noise its networks and boosting never stop early, and are most of a test."""
     monkeypatch.setattr("hgnn_jax.methods.tables.bagging._STEPS", 100)
+    monkeypatch.setattr("hgnn_jax.methods.tables.trees._BOOSTED_TREES", 30)
 
 
 @pytest.fixture

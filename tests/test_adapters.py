@@ -26,7 +26,7 @@ def first(count, y):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("brief_table_networks")
+@pytest.mark.usefixtures("brief_table_model")
 def test_the_regressor_undoes_another_instruments_offset_and_leaves_a_like_target_alone(tmp_path):
     (x, y), (new, truth) = measurements(0), measurements(1)
     model = DomainRegressor().fit(x, y, 1.5 * new + 6)

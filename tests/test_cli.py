@@ -238,7 +238,7 @@ def test_bad_input_leaves_nothing_behind(cli):
 
 @pytest.mark.parametrize("page", ["tables.md", "images.md", "text.md"])
 @pytest.mark.slow
-def test_the_walk_throughs_run_as_written(cli, page, request, brief_table_networks):
+def test_the_walk_throughs_run_as_written(cli, page, request, brief_table_model):
     if page != "tables.md":  # the others download weights
         request.getfixturevalue("real_data")
     if page == "images.md":

@@ -191,7 +191,7 @@ def test_tfrecord_shards_need_no_tensorflow(tmp_path):
 
 
 @pytest.fixture
-def grouped(tmp_path, brief_table_networks):
+def grouped(tmp_path, brief_table_model):
     frame = table().rename(columns={"site": "group"})
     (tmp_path / "tables").mkdir()
     frame.rename(columns={"outcome": "label"}).to_csv(tmp_path / "tables" / "classes.csv.gz", index=False)
@@ -269,7 +269,7 @@ def test_office31_with_unknown_classes(experiment, tmp_path, setting, shown):
     assert shown in page and "H-score" in page and results[results.metric == "h_score"].value.item() > 80
 
 
-def test_text_by_site_and_between_sites(experiment, tmp_path, brief_table_networks):
+def test_text_by_site_and_between_sites(experiment, tmp_path, brief_table_model):
     text, y = sentences(120)
     pd.DataFrame({"group": ["a", "b"] * 60, "text": text, "label": y}).to_csv(tmp_path / "t.csv", index=False)
     results, report = experiment("text", "--data", tmp_path, "--rows", 60, "--text-encoders", steps=())
