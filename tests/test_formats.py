@@ -124,10 +124,25 @@ def test_utf_8_is_never_taken_for_another_encoding_nor_a_late_accent_missed(tmp_
     for _ in range(100):
         labels = list(rng.choice(["猫", "+1", "<b>", "€", "½", "°C", "αβ", "a~b"], rng.choice([2, 5, 50])))
         text = "a,label\n" + "".join(f"{rng.normal():.2f},{label}\n" for label in labels)
-        assert read_text(saved(tmp_path, text)) == text
+        assert read_text(saved(tmp_path, text)).decode() == text
     assert read_text(saved(tmp_path, FILES["t.jsonl"])).isascii() and not caplog.text
-    text = "1,plain\n" * 100_000 + "2,café\n"
-    assert read_text(saved(tmp_path, text.encode("cp1252"))) == text and "Windows-1252" in caplog.text
+    text = "1,plain\n" * 1_500_000 + "2,café\n"
+    assert read_text(saved(tmp_path, text)) == text.encode() and not caplog.text
+    assert read_text(saved(tmp_path, text.encode("cp1252"))) == text.encode() and "1252" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "word", "end"), [("a", "x", "\x1a"), ("a", "\x1b[1mx", ""), ("GIF89a", "x", ""), ("MZ", "é", "")]
+)
+def test_text_that_looks_like_a_binary_file_is_read(tmp_path, name, word, end):
+    data = read(saved(tmp_path, f"{name},label\r\n1,{word}\r\n2,y\r\n{end}".encode()))
+    assert list(data.x[name]) == [1, 2] and list(data.y) == [word, "y"]
+
+
+@pytest.mark.parametrize("row", ['3, "c"', '3,"c" ', "3 , c", ",\n\n3,c", "a,label\n3,c"])
+def test_an_untidy_row_far_down_is_read_like_any_other(tmp_path, row):
+    data = read(saved(tmp_path, "a,label\n" + "1,b\n" * 300 + f"{row}\n4,d\n"))
+    assert list(data.x["a"][-3:]) == [1, 3, 4] and list(data.y[-3:]) == ["b", "c", "d"]
 
 
 @pytest.mark.parametrize("cell", ["red|round", "a;b;c;d", "two\twords", 'a "quoted", word', "two\nlines"])

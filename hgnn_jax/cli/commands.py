@@ -31,8 +31,7 @@ def adapt(args: argparse.Namespace) -> None:
 
 
 def inspect(args: argparse.Namespace) -> None:
-    given = options.estimator_settings(args, ImageSettings)
-    overview.inspect(args.data, options.reading_options(args), args.kind, given, say)
+    overview.inspect(args.data, options.reading_options(args), args.kind, say)
 
 
 def _saved(args: argparse.Namespace) -> serving.SavedModel:

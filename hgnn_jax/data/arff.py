@@ -19,7 +19,7 @@ _NUMERIC = ("numeric", "real", "integer")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-def is_arff(text: str) -> bool:
+def is_arff(text: bytes) -> bool:
     first = next((line for _, line in lines(text) if not line.startswith("%")), "")
     return first.lower().startswith("@relation")
 
@@ -48,7 +48,7 @@ def _row(line: str, zeros: list[str | None]) -> list[str | None] | None:
     return row if "}" in line else None
 
 
-def read_arff(text: str, path: Path, options: Options) -> Dataset:
+def read_arff(text: bytes, path: Path, options: Options) -> Dataset:
     content = ((number, line) for number, line in lines(text) if not line.startswith("%"))
     names, kinds = [], []
     for _, line in content:

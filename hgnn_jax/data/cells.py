@@ -19,7 +19,7 @@ Cells: TypeAlias = pa.Array | pa.ChunkedArray  # of text, stripped
 Place: TypeAlias = Callable[[int], str]  # names a column's cell in a message, given its row
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "–", "—", ".", "<na>", "\\n"]
-GAP_SPELLINGS = sorted(  # in any case
+_GAP_SPELLINGS = sorted(  # in any case
     {"".join(cased) for word in MISSING for cased in itertools.product(*({c, c.upper()} for c in word))}
 )
 INFINITE = r"(?i)[-+]?(inf|infinity|∞)"
@@ -46,7 +46,7 @@ def is_among(cells: Cells, words: Iterable[str]) -> np.ndarray:
 
 
 def is_missing(cells: Cells) -> np.ndarray:
-    return is_among(cells, GAP_SPELLINGS)
+    return is_among(cells, _GAP_SPELLINGS)
 
 
 def plain_text(value: object) -> str:

@@ -1,8 +1,6 @@
 """CSV, TSV and the like, into columns of cells."""
 
-import contextlib
 import csv
-import dataclasses
 import io
 import itertools
 import re
@@ -15,18 +13,19 @@ import pyarrow as pa
 import pyarrow.csv
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.data.cells import GAP_SPELLINGS, looks_numeric
-from hgnn_jax.data.grids import CellTypes, cell_types, from_cells, rows_like
+from hgnn_jax.data.cells import looks_numeric
+from hgnn_jax.data.grids import from_cells, from_rows
 from hgnn_jax.data.headers import HEAD_ROWS, Row, find_header
 from hgnn_jax.data.record import Dataset, Options
 
-_BLOCK_BYTES, _LONGEST_ROW = 4_000_000, 100_000_000
+_BLOCK_BYTES, _LONGEST_ROW = 1_000_000, 100_000_000
 _LEAST_EVEN = 0.7  # of the rows that the best delimiter splits evenly, for another to be considered
+_LOOSE_QUOTE = re.compile(rb'(?<![^\t\n])(?!"([^"\t\n]|"")*" *[\t\n])"[^\t\n]*(?=[\t\n].)')
 
 
-def _rows(text: str, delimiter: str, path: Path | None = None) -> Iterator[Row]:
+def _rows(text: bytes, delimiter: str, path: Path | None = None) -> Iterator[Row]:
     """Those that are not blank. Given the `path` for a message, broken quoting is an error."""
-    source = (line[0] for line in re.finditer(".*\n", text))
+    source = (line.decode() for line in io.BytesIO(text))
     if delimiter == " ":
         source = (line.strip().replace("\t", " ") + "\n" for line in source)
     source = (re.sub(rf'" +(?=[{re.escape(delimiter)}\n])', '"', line) for line in source)
@@ -39,7 +38,7 @@ def _rows(text: str, delimiter: str, path: Path | None = None) -> Iterator[Row]:
         raise InputError(f"{path}, line {reader.line_num}: broken quoting or a cut-off file") from error
 
 
-def _find_delimiter(text: str, options: Options) -> tuple[str, int]:
+def _find_delimiter(text: bytes, options: Options) -> tuple[str, int]:
     """The one that splits the first lines most evenly, and the number of cells that it gives."""
     found = {}
     for delimiter in options.delimiter or "\t;|, ":
@@ -59,67 +58,39 @@ def _find_delimiter(text: str, options: Options) -> tuple[str, int]:
     return (best, found[best][2]) if best else (options.delimiter or "\t", 1)
 
 
-def _parsed(text: str, delimiter: str, types: CellTypes, skip: int = 0, multiline: bool = False) -> pa.Table:
-    names = [str(i) for i in range(len(types.may_be_numbers))]
-    strings = {name: pa.string() for name, may in zip(names, types.may_be_numbers, strict=True) if not may}
-    return pyarrow.csv.read_csv(
-        pa.scalar(text, pa.large_string()).as_buffer(),
-        pyarrow.csv.ReadOptions(
-            column_names=names, skip_rows=skip, block_size=_LONGEST_ROW if multiline else _BLOCK_BYTES
-        ),
-        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=multiline, ignore_empty_lines=False),
-        pyarrow.csv.ConvertOptions(
-            check_utf8=False,
-            column_types=strings,
-            null_values=GAP_SPELLINGS,
-            true_values=[],
-            false_values=[],
-            decimal_point=types.decimal or ".",
-        ),
-    )
-
-
-def _body(text: str, delimiter: str, types: CellTypes, skip: int, path: Path) -> tuple[pa.Table, np.ndarray]:
-    """What follows line `skip`, and each row's line. Untidy text is first made one row a line."""
-    width, has_quotes = len(types.may_be_numbers), '"' in text
-    if delimiter != " " and not (has_quotes and (f'{delimiter} "' in text or text.count('"') % 2)):
-        with contextlib.suppress(pa.ArrowInvalid):
-            table = _parsed(text, delimiter, types, skip)
-            is_whole = not has_quotes or table.num_rows == text.count("\n") - skip
-            if is_whole and not len(rows_like(table.columns, [""] * width)):
-                return table, np.arange(table.num_rows) + skip + 1
-    tidy, lines = io.StringIO(), []
-    writer = csv.writer(tidy)
-    for line, cells in itertools.dropwhile(lambda row: row[0] <= skip, _rows(text, delimiter, path)):
-        if len(cells) < width or any(cells[width:]):
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells where the table has {width}; "
-                "the file may be cut off, or a cell may need quotes, or --delimiter may help"
-            )
-        lines.append(line)
-        writer.writerow(cells[:width])
-    if not lines:
-        raise InputError(f"{path} has no rows of data")
-    return _parsed(tidy.getvalue(), ",", types, multiline=True), np.array(lines)
-
-
-def _with_loose_quotes_quoted(text: str) -> str:
-    """Sentences between tabs are often written as they are, and some open with a quote."""
-    tabs = text[: text.index("\n")].count("\t")
-    if tabs and '"' in text and text.count("\t") == tabs * text.count("\n"):
-        return re.sub(
-            r'(?<![^\t\n])(?!"([^"\t\n]|"")*" *[\t\n])"[^\t\n]*(?=[\t\n].)',
-            lambda cell: '"{}"'.format(cell[0].replace('"', '""')),
-            text,
+def _parsed(text: bytes, delimiter: str, width: int, skip: int) -> pa.Table | None:
+    """What follows line `skip`, by Arrow's fast parser. None unless every line is one tidy row."""
+    has_quotes, names = b'"' in text, [str(i) for i in range(width)]
+    is_cut_off = text[text.rfind(b"\n", 0, -1) :].count(b'"') % 2
+    is_padded = has_quotes and re.search(rb' "(?<=%b ")' % re.escape(delimiter).encode(), text)
+    if delimiter == " " or is_cut_off or is_padded:
+        return None
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(text),
+            pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
-    return text
+    except pa.ArrowInvalid:
+        return None
+    return None if has_quotes and table.num_rows != text.count(b"\n") - skip else table
 
 
-def read_delimited(text: str, path: Path, options: Options) -> Dataset:
+def _with_loose_quotes_quoted(text: bytes) -> bytes:
+    """Sentences between tabs are often written as they are, and some open with a quote."""
+    tabs = text[: text.index(b"\n")].count(b"\t")
+    if not (tabs and b'"' in text and text.count(b"\t") == tabs * text.count(b"\n")):
+        return text
+    return _LOOSE_QUOTE.sub(lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), text)
+
+
+def read_delimited(text: bytes, path: Path, options: Options) -> Dataset:
     text = _with_loose_quotes_quoted(text)
     delimiter, width = _find_delimiter(text, options)
-    head = list(itertools.islice(_rows(text, delimiter, path), HEAD_ROWS))
-    header, skip = find_header(head, width, options, path)
-    types = cell_types(header, [cells for line, cells in head if line > skip], width, options)
-    table, lines = _body(text, delimiter, types, skip, path)
-    return from_cells(header, table, lines, path, dataclasses.replace(options, decimal=types.decimal))
+    header, skip = find_header(_rows(text, delimiter, path), width, options, path)
+    if (table := _parsed(text, delimiter, width, skip)) is None:
+        return from_rows(
+            header, (row for row in _rows(text, delimiter, path) if row[0] > skip), width, path, options
+        )
+    return from_cells(header, table, np.arange(table.num_rows) + skip + 1, path, options)

@@ -122,7 +122,7 @@ def _locate(entry: str, folder: Path) -> Path | None:
     return next((candidate for candidate in candidates if candidate.is_file()), None)
 
 
-def read_image_list(text: str, path: Path, labelled: bool = True) -> Dataset:
+def read_image_list(text: bytes, path: Path, labelled: bool = True) -> Dataset:
     files, labels, names = [], [], []
     entries = [(number, line) for number, line in lines(text) if not line.startswith("#")]
     for number, line in entries[not _ENTRY.fullmatch(entries[0][1]) :]:  # the first may be a header

@@ -1,5 +1,7 @@
 """Where a table starts in a file or a sheet: the titles above it, and whether it has a header."""
 
+import itertools
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -40,14 +42,14 @@ def _has_header(head: list[list[str]], options: Options, path: Path) -> bool:
     return False
 
 
-def find_header(head: list[Row], width: int, options: Options, path: Path) -> tuple[list[str] | None, int]:
-    """From the first rows that are not blank: any header, and the last line above the data."""
-    if not head:
+def find_header(
+    rows: Iterable[Row], width: int, options: Options, path: Path
+) -> tuple[list[str] | None, int]:
+    """From the rows that are not blank: any header, and the last line above the data."""
+    if not (head := list(itertools.islice(rows, HEAD_ROWS))):
         raise InputError(f"{path} has no rows of data")
-    used, skip = (
-        max((i + 1 for _, cells in head for i, cell in enumerate(cells[:width]) if cell), default=0),
-        0,
-    )
+    used = max((i + 1 for _, cells in head for i, cell in enumerate(cells[:width]) if cell), default=0)
+    skip = 0
     while len(head) > 1 and _is_title(head[0][1], used):
         (skip, _), *head = head
         log.info("%s: skipped line %d as a title", path, skip)

@@ -46,8 +46,6 @@ def in_one_spelling(vector: np.ndarray, what: str) -> np.ndarray:
     codes, values = pd.factorize(vector)
     usual = cells.unified(values.tolist(), np.bincount(codes[codes >= 0]))
     changed = [f"{str(old)!r} as {str(new)!r}" for old, new in zip(values, usual, strict=True) if old != new]
-    if not changed:
-        return vector
     log.warning(
         "among the %s, counting %s%s", what, ", ".join(sorted(changed)[:3]), " and so on" * (len(changed) > 3)
     )

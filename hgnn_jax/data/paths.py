@@ -55,7 +55,7 @@ def like(earlier: Dataset, given: Options, labelled: bool) -> Options:
     )
 
 
-def _head(text: str) -> list[str]:
+def _head(text: bytes) -> list[str]:
     return [line for _, line in itertools.islice(lines(text), 10)]
 
 
@@ -93,7 +93,7 @@ def _read_file(path: Path, options: Options) -> Dataset:
     if plain_formats.are_sentences(head, path, options):
         return plain_formats.read_sentences(text, path, options)
     if table_formats.is_json(text):
-        return table_formats.read_json(text, path, options)
+        return table_formats.read_json(text.decode(), path, options)
     if arff.is_arff(text):
         return arff.read_arff(text, path, options)
     if options.delimiter:

@@ -26,7 +26,7 @@ def is_svmlight(head: list[str]) -> bool:
     return bool(data) and sum(_SVMLIGHT.fullmatch(line) is not None for line in data) >= len(data) / 2
 
 
-def read_svmlight(text: str, path: Path, options: Options) -> Dataset:
+def read_svmlight(text: bytes, path: Path, options: Options) -> Dataset:
     """`label [qid:task] index:value ...`. An index is a column number, so all files agree on it."""
     labels, tasks, name = [], [], plain_name(path).stem
     ends, columns, values = [0], array("q"), array("d")
@@ -72,7 +72,7 @@ def are_sentences(head: list[str], path: Path, options: Options) -> bool:
     )
 
 
-def read_sentences(text: str, path: Path, options: Options) -> Dataset:
+def read_sentences(text: bytes, path: Path, options: Options) -> Dataset:
     (name,) = in_use(options.meanings)
     x = pd.DataFrame({name: [line for _, line in lines(text)]})
     return Dataset(x, None, repeated(plain_name(path).stem, len(x)), str(path))
@@ -89,7 +89,7 @@ def is_authors_format(head: list[str]) -> bool:
     return len(offsets) > 1 and all(map(str.isdigit, offsets))
 
 
-def read_authors_format(text: str, path: Path) -> Dataset:
+def read_authors_format(text: bytes, path: Path) -> Dataset:
     """Task count; class count, absent for regression; cumulative offsets; the rows; a line of labels."""
     content = list(lines(text))
     tasks, classifies = int(content[0][1]), content[1][1].isdigit()

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
-from hgnn_jax.data.grids import from_cells
-from hgnn_jax.data.headers import HEAD_ROWS, find_header
+from hgnn_jax.data.grids import from_rows
+from hgnn_jax.data.headers import find_header
 from hgnn_jax.data.limits import check_dense_size
 from hgnn_jax.data.record import Dataset, Options
 from hgnn_jax.data.tables import assign_roles, from_frame
@@ -94,15 +94,13 @@ def read_workbook(path: Path, options: Options) -> Dataset:
     left = min((next(i for i, cell in enumerate(row) if cell) for row in rows if any(row)), default=0)
     filled = [(number, row[left:]) for number, row in enumerate(rows, 1) if any(row)]
     width = len(filled[0][1]) if filled else 0
-    header, skip = find_header(filled[:HEAD_ROWS], width, options, path)
-    body = [(number, row) for number, row in filled if number > skip]
-    table = pa.table({str(i): pa.array([row[i] for _, row in body], pa.string()) for i in range(width)})
-    numbers = np.array([number for number, _ in body])
-    return from_cells(header, table, numbers, path, dataclasses.replace(options, decimal="."))
+    header, skip = find_header(filled, width, options, path)
+    body = (row for row in filled if row[0] > skip)
+    return from_rows(header, body, width, path, dataclasses.replace(options, decimal="."))
 
 
-def is_json(text: str) -> bool:
-    return re.match(r'\s*(\[\s*)?\{\s*"', text) is not None or text[:9].strip() == "[]"
+def is_json(text: bytes) -> bool:
+    return re.match(rb'\s*(\[\s*)?\{\s*"', text) is not None or text[:9].strip() == b"[]"
 
 
 def read_json(text: str, path: Path, options: Options) -> Dataset:

@@ -17,7 +17,6 @@ from hgnn_jax.data.compressed import plain_name
 from hgnn_jax.data.record import Dataset, Options, repeated
 
 _USUAL = {"label": ("label", "labels", "class", "target"), "task": ("task", "domain")}
-USUAL_NAMES = (*_USUAL["label"], *_USUAL["task"])
 
 
 class UnknownColumn(InputError):

@@ -1,6 +1,6 @@
 """Bytes into text."""
 
-import re
+import io
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,33 +13,36 @@ from hgnn_jax.data.compressed import content
 
 # Offered more code pages, a detector misreads short French and Spanish tables.
 _LIKELY = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-_EXAMINED = 10_000_000  # bytes
 _ADVICE = "name its encoding, as in --encoding cp1251"
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """The file's text in NFC, with `\\n` at the end of every line."""
-    raw = content(path)
-    taken = encoding or chardet.detect(raw, max_bytes=_EXAMINED, include_encodings=_LIKELY)["encoding"]
-    taken = "utf-8" if taken == "ascii" else taken  # which it may turn out to be, further on
+def read_text(path: Path, encoding: str | None = None) -> bytes:
+    """The file's text in UTF-8, as Arrow parses it; in NFC, and with `\\n` at the end of every line."""
+    text = content(path)
+    reach = chardet.DEFAULT_MAX_BYTES if text.isascii() else len(text)  # the first accent may come late
+    taken = (
+        encoding or chardet.detect(text, max_bytes=reach, include_encodings=_LIKELY)["encoding"] or "utf-8"
+    )
     unreadable = InputError(f"{path} is cut off, or no {encoding or 'text'} file; if it is text, {_ADVICE}")
     try:
-        if taken is None or "\0" in (text := raw.decode(taken).replace("\ufeff", "")):
-            raise unreadable
+        if encoding or taken != "ascii":  # which is as wanted already, and may be gigabytes
+            text = unicodedata.normalize("NFC", text.decode(taken).replace("\ufeff", "")).encode()
     except UnicodeError as error:
         raise unreadable from error
-    if not encoding and not taken.lower().startswith("utf-8"):
+    if b"\0" in text:
+        raise unreadable
+    if not encoding and not taken.lower().startswith(("ascii", "utf-8")):
         log.warning("%s is not UTF-8, and was read as %s; if that is wrong, %s", path, taken, _ADVICE)
-    if "\r" in text:  # this and the next are asked first, since the text may be gigabytes
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    if not text.endswith("\n") or text.endswith(("\x1a\n", "\n\n")):
-        text = text.rstrip("\x1a\n") + "\n"
-    if text.isspace():
+    if b"\r" in text:
+        text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if not text.endswith(b"\n") or text.endswith((b"\x1a\n", b"\n\n")):
+        text = text.rstrip(b"\x1a\n") + b"\n"
+    if not any(lines(text)):
         raise InputError(f"{path} is empty")
-    return unicodedata.normalize("NFC", text)
+    return text
 
 
-def lines(text: str) -> Iterator[tuple[int, str]]:
+def lines(text: bytes) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, stripped, with their numbers from 1."""
-    stripped = (line[0].strip() for line in re.finditer(".*\n", text))
+    stripped = (line.decode().strip() for line in io.BytesIO(text))
     return ((number, line) for number, line in enumerate(stripped, 1) if line)

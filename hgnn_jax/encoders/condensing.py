@@ -11,7 +11,7 @@ from hgnn_jax.core.parts import Part, static
 from hgnn_jax.data.sparse import Sparse
 from hgnn_jax.encoders.base import Lesson
 
-Wide: TypeAlias = np.ndarray | Sparse  # [rows, features], each row of length 1 at most
+Features: TypeAlias = np.ndarray | Sparse  # [rows, features], each row of length 1 at most
 
 _FOLDS = 10
 _PENALTIES = (10.0, 2.0, 0.5)
@@ -40,7 +40,7 @@ def _conjugate_gradients(apply: Callable[[np.ndarray], np.ndarray], b: np.ndarra
 
 
 def ridge(
-    x: Wide, y: np.ndarray, known: np.ndarray, penalty: float, prior: np.ndarray | float = 1.0
+    x: Features, y: np.ndarray, known: np.ndarray, penalty: float, prior: np.ndarray | float = 1.0
 ) -> np.ndarray:
     """The weights for each column of `y`, learnt where `known` holds. `prior` is each weight's variance."""
     dual = _conjugate_gradients(lambda a: known * (x @ (prior * (x.T @ a))) + penalty * a, known * y)
@@ -75,7 +75,7 @@ def _explained(scores: np.ndarray, y: np.ndarray, known: np.ndarray) -> float:
     return float((np.maximum((scores * y).sum(0), 0) ** 2 / ((scores**2).sum(0) + _TINY)).sum())
 
 
-def _scores(x: Wide, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
+def _scores(x: Features, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
     """The weights, and each row's scores from weights that did not see its label."""
     y, known = _questions(lesson)
     fold = np.random.default_rng(0).permutation(len(y)) % _FOLDS
@@ -95,7 +95,7 @@ def _scores(x: Wide, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
     return weights(known, *way), scores
 
 
-def _axes(x: Wide, count: int) -> np.ndarray:
+def _axes(x: Features, count: int) -> np.ndarray:
     sample = x[:: 1 + x.shape[0] // _AXIS_ROWS]
     if not (count := min(count, min(sample.shape) - 1)) > 0:
         return np.zeros((x.shape[1], 0), np.float32)
@@ -107,7 +107,7 @@ class Condenser(Part, saved_as="condenser"):
     axes: int = static()  # the last columns
 
     @classmethod
-    def fit(cls, x: Wide, lesson: Lesson | None, axes: int) -> tuple[Self, np.ndarray]:
+    def fit(cls, x: Features, lesson: Lesson | None, axes: int) -> tuple[Self, np.ndarray]:
         """Also the columns to train on, which for the scores are not what `apply` gives for the same rows."""
         weights = _axes(x, axes)
         columns, axes = x @ weights, weights.shape[1]
@@ -116,7 +116,7 @@ class Condenser(Part, saved_as="condenser"):
             weights, columns = np.concatenate([learnt, weights], 1), np.concatenate([scores, columns], 1)
         return cls(weights.astype(np.float32), axes), columns
 
-    def apply(self, x: Wide) -> np.ndarray:
+    def apply(self, x: Features) -> np.ndarray:
         return x @ self.weights
 
     def features(self) -> list[str]:

@@ -118,13 +118,11 @@ def list_notes(report: Report, notes: Sequence[str]) -> None:
         report.text(note, printed=False)
 
 
-def inspect(
-    name: str, reading: Options, kind: Kind | None, given: inputs.Given, say: Callable[[str], None]
-) -> None:
+def inspect(name: str, reading: Options, kind: Kind | None, say: Callable[[str], None]) -> None:
     """Reads the data as `multitask` would, but labels need not be named and may have gaps."""
     data = read(name, dataclasses.replace(reading, labelled=bool(reading.labels)))
     if data.y is not None and pd.notna(data.y).any():
         data = inputs.with_kind(data, kind)
-    describe(Report(name, say), inputs.as_read(data, given), printed=True)
+    describe(Report(name, say), inputs.as_read(data, {}), printed=True)
     if data.y is None and data.options.layout:
         say("No column is the label yet; name one with --label.")
