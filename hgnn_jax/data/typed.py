@@ -134,8 +134,9 @@ def from_text(columns: dict[str, pa.ChunkedArray], lines: np.ndarray, path: Path
         mark = decimal or roles.meanings.get(name, Meaning("number")).decimal
         return _tidied(columns[name], mark, name in (*naming, *roles.text_columns))
 
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        tidy = list(pool.map(tidied, names))
+    pool = ThreadPoolExecutor(pa.cpu_count())
+    tidy = pool.map(tidied, names)
+    pool.shutdown(wait=False)  # it works ahead of the loop, which gives its notes in order
     frame, meanings = {}, {}
     for name, cells in zip(names, tidy, strict=True):
         known, where = roles.meanings.get(name), f"{path}, column {name!r}"
