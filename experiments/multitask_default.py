@@ -15,7 +15,8 @@ def experiment(run: common.Run) -> None:
     scores = common.compare_models(run, models | {"auto": {}})
     rivals = [*judging(run.data).baselines, "DMTL"]
     run.report.text(
-        "With DMTL among the baselines, " + tables.verdict(scores, judging(run.data).metric, "auto", rivals)
+        "With DMTL among the baselines, "
+        + tables.verdict(scores, judging(run.data).metric, "auto", rivals, run.args.train_fraction)
     )
 
 

@@ -8,7 +8,11 @@ from hgnn_jax.evaluation.kinds import judging
 def experiment(run: common.Run) -> None:
     models = {f"{pooling} pooling": {"augment": "hgnn", "pooling": pooling} for pooling in ("max", "mean")}
     scores = common.compare_models(run, models, baselines=False)
-    run.report.text(tables.verdict(scores, judging(run.data).metric, "max pooling", ["mean pooling"]))
+    run.report.text(
+        tables.verdict(
+            scores, judging(run.data).metric, "max pooling", ["mean pooling"], run.args.train_fraction
+        )
+    )
 
 
 if __name__ == "__main__":

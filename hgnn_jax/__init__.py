@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from hgnn_jax.estimators.adapter import DomainAdapter, DomainRegressor
     from hgnn_jax.estimators.loading import load
     from hgnn_jax.estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
+    from hgnn_jax.estimators.pipelines import adapter_pipeline
+    from hgnn_jax.workflows.reporting import report
 
 __all__ = [
     "DomainAdapter",
@@ -17,7 +19,9 @@ __all__ = [
     "InputError",
     "MultiTaskClassifier",
     "MultiTaskRegressor",
+    "adapter_pipeline",
     "load",
+    "report",
 ]
 __getattr__ = lazy_exports(
     __name__,
@@ -26,6 +30,8 @@ __getattr__ = lazy_exports(
         "DomainRegressor": "estimators.adapter",
         "MultiTaskClassifier": "estimators.multitask",
         "MultiTaskRegressor": "estimators.multitask",
+        "adapter_pipeline": "estimators.pipelines",
         "load": "estimators.loading",
+        "report": "workflows.reporting",
     },
 )

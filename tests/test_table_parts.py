@@ -128,7 +128,7 @@ def test_stopping_keeps_each_members_best_and_waits_for_the_last():
     stopping = Stopping(lambda state: state["loss"], every=10, patience=20)
     best, over = stopping.start({"loss": np.zeros(2), "w": np.zeros((2, 3))}), []
     for step, loss in zip(range(10, 60, 10), [[5, 5], [3, 4], [4, 2], [np.nan, 3], [9, 9]], strict=True):
-        best = stopping.review(best, {"loss": np.array(loss), "w": np.full((2, 3), step)}, step)
+        best, _ = stopping.review(best, {"loss": np.array(loss), "w": np.full((2, 3), step)}, step)
         over.append(stopping.is_over(best, step))
     assert best.state["w"][:, 0].tolist() == [20, 30] and over == [False] * 4 + [True]
 

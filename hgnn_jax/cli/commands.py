@@ -20,7 +20,9 @@ def _say_where(out: str) -> None:
 
 def multitask(args: argparse.Namespace) -> None:
     request = _request(args, MultiTaskSettings)
-    multitask_command.train_multitask(request, args.data, args.kind, args.seeds, args.train_fraction)
+    multitask_command.train_multitask(
+        request, args.data, args.kind, args.seeds, args.train_fraction, args.holdout
+    )
     _say_where(args.out)
 
 

@@ -48,12 +48,30 @@ def _add_multitask(commands: Commands) -> None:
     parser.add_argument(
         "--train-fraction", type=float, default=0.7, metavar="F", help="of each split (default: 0.7)"
     )
+    parser.add_argument(
+        "--holdout",
+        metavar="WHAT",
+        help="what to score on: rows, at random (the default); tasks, for how it does at a new site; or "
+        "time:COLUMN, for the latest rows",
+    )
     options.add_several_labels_and_weight(options.add_reading(parser))
     options.add_text(parser)
     options.add_images(parser)
     group = options.add_training(parser, MultiTaskSettings)
-    names = "sharing", "augment", "form", "recipe", "class_weight", "metric", "unknown_task"
+    names: tuple[str, ...] = "sharing", "augment", "form", "recipe", "class_weight", "metric", "unknown_task"
     options.add_settings(group, MultiTaskSettings, *names, seed=MultiTaskSettings.seed)
+    names = (
+        "l2",
+        "dropout",
+        "optimizer",
+        "hidden",
+        "graph_layers",
+        "pooling",
+        "task_size",
+        "class_size",
+        "borrowed_rows",
+    )
+    options.add_settings(parser.add_argument_group("details"), MultiTaskSettings, *names)
     options.add_running(parser)
 
 
@@ -77,8 +95,10 @@ def _add_adapt(commands: Commands) -> None:
     options.add_images(parser)
     group = options.add_training(parser, AdaptationSettings)
     options.add_settings(group, AdaptationSettings, method=AdaptationSettings.method)
-    names = "sources", "direction", "discriminator_width"
+    names: tuple[str, ...] = "sources", "direction", "discriminator_width"
     options.add_settings(group, AdaptationSettings, *names, seed=AdaptationSettings.seed)
+    names = "adversarial_weight", "reversal", "relationship_weight", "shrinkage", "bottleneck"
+    options.add_settings(parser.add_argument_group("details"), AdaptationSettings, *names)
     options.add_running(parser)
 
 
@@ -120,7 +140,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--out", metavar="DIR", required=True, help="a new folder for DOMAIN.npz with x, y and path"
     )
     options.add_images(features, finetune=False)
-    options.add_running(features)
+    options.add_running(features, trains=False)
     return parser
 
 

@@ -17,7 +17,17 @@ if TYPE_CHECKING:
 Group: TypeAlias = argparse._ActionsContainer  # a parser, or a group of its arguments
 
 # Options that do not change a result, or that name data, which is identified by its contents.
-_INCIDENTAL = ("out", "distributed", "checkpoint_seconds", "quiet", "command", "data", "source", "target")
+_INCIDENTAL = (
+    "out",
+    "distributed",
+    "checkpoint_seconds",
+    "quiet",
+    "tensorboard",
+    "command",
+    "data",
+    "source",
+    "target",
+)
 
 
 def count(text: str) -> int:
@@ -136,9 +146,17 @@ def add_training(parser: argparse.ArgumentParser, record: type) -> Group:
     return group
 
 
-def add_running(parser: argparse.ArgumentParser) -> None:
+def add_running(parser: argparse.ArgumentParser, trains: bool = True) -> None:
     group = parser.add_argument_group("running")
     group.add_argument("--quiet", action="store_true", help="print no notes, only results and errors")
+    if trains:
+        group.add_argument(
+            "--tensorboard",
+            nargs="?",
+            const="",
+            metavar="DIR",
+            help="write the losses for TensorBoard (default: to tensorboard in the output folder)",
+        )
     group.add_argument(
         "--checkpoint-seconds",
         type=float,

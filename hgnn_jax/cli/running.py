@@ -75,7 +75,10 @@ def run(command: Callable[[argparse.Namespace], None], args: argparse.Namespace)
             _notes(given.get("quiet", False)),
             # Pillow warns from 89 million pixels; `MAX_PIXELS` is the limit here, with its own message.
             warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            placement.runtime(checkpoint_seconds=given.get("checkpoint_seconds", CHECKPOINT_SECONDS)),
+            placement.runtime(
+                checkpoint_seconds=given.get("checkpoint_seconds", CHECKPOINT_SECONDS),
+                tensorboard=given.get("tensorboard"),
+            ),
         ):
             command(args)
     except (InputError, NonFiniteLoss, OSError) as error:

@@ -28,6 +28,11 @@ def static_dict() -> Any:
     return dataclasses.field(default_factory=dict, metadata={"static": True})
 
 
+def unsaved() -> Any:
+    """A `static` field for what cannot be saved, such as code. It is None in a loaded part."""
+    return dataclasses.field(default=None, metadata={"static": True, "unsaved": True})
+
+
 def _full_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
@@ -59,6 +64,8 @@ def pack(value: object, arrays: dict[str, np.ndarray] | None, path: str = "") ->
     if isinstance(value, Part):
         fields: JsonObject = {"$part": value.saved_as}
         for field in dataclasses.fields(value):  # type: ignore[arg-type]
+            if field.metadata.get("unsaved"):
+                continue
             store = None if field.metadata.get("static") else arrays
             fields[field.name] = pack(getattr(value, field.name), store, f"{path}/{field.name}")
         return fields

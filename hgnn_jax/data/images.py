@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import importlib.util
+import io
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -102,6 +103,12 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
         raise InputError(
             f"{path} is not a readable image (empty, cut off or damaged); fix or remove it"
         ) from error
+
+
+def thumbnail(path: str | os.PathLike[str], side: int = 160) -> bytes:
+    """The whole picture within a white square, in JPEG."""
+    ImageOps.pad(open_image(path), (side, side), color="white").save(jpeg := io.BytesIO(), "JPEG", quality=80)
+    return jpeg.getvalue()
 
 
 def shorter_side(size: int) -> int:

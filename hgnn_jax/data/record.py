@@ -153,10 +153,21 @@ def repeated(name: str, rows: int) -> np.ndarray:
     return np.array([name], object).repeat(rows)
 
 
+def _advice(x: np.ndarray) -> str:
+    """In the words that scikit-learn's users know, and its checks look for."""
+    if x.dtype.kind == "c":
+        return ". Complex data not supported"
+    if x.ndim == 1:
+        return ". Reshape your data: with (-1, 1) for one column, or (1, -1) for one row"
+    if x.shape[1:] == (0,):
+        return f": 0 feature(s) (shape={x.shape}) while a minimum of 1 is required."
+    return ""
+
+
 def numbers(x: Any, where: object) -> np.ndarray:
     """Checks that `x` is a table of numbers without infinities. NaN stands for a missing cell."""
     if x.ndim != 2 or x.dtype.kind not in "biuf" or 0 in x.shape:
-        raise InputError(f"{where}: expected rows of numbers, found {x.dtype} of shape {x.shape}")
+        raise InputError(f"{where}: expected rows of numbers, found {x.dtype} of shape {x.shape}{_advice(x)}")
     check_dense_size(x.shape[0], x.shape[1], where)
     x = x.toarray() if hasattr(x, "toarray") else x
     x = np.asarray(x, np.result_type(x.dtype, np.float32))

@@ -3,25 +3,30 @@
 import dataclasses
 import os
 
+import flax.linen as nn
+
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.sparse import stays_sparse
 from hgnn_jax.encoders.base import Encoder
 from hgnn_jax.encoders.columns import Columns
 from hgnn_jax.encoders.images import Images
+from hgnn_jax.encoders.networks import Network
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.tuning import Tunable
 from hgnn_jax.encoders.wide import Wide
 
 
-def choose_encoder(settings: EncoderSettings, X: object = None) -> Encoder:
+def choose_encoder(settings: EncoderSettings, X: object = None, seed: int = 0) -> Encoder:
     """The encoder for `X`, not yet fitted."""
-    encoder = settings.encoder
+    encoder = Network(settings.encoder, seed) if isinstance(settings.encoder, nn.Module) else settings.encoder
     if encoder is None and settings.backbone is not None:
         encoder = Images(settings.backbone, settings.image_size, settings.weights)
     elif encoder is None:
         encoder = Wide() if stays_sparse(X) else Columns()
     elif not isinstance(encoder, Encoder):
-        raise InputError(f"encoder must be an instance of hgnn_jax.encoders.Encoder, not {encoder!r}")
+        raise InputError(
+            f"encoder must be a linen module, or an instance of hgnn_jax.encoders.Encoder, not {encoder!r}"
+        )
     elif settings.backbone is not None:
         raise InputError("give either an encoder or a backbone, not both")
     if settings.finetune and not isinstance(encoder, Tunable):
@@ -33,7 +38,7 @@ def choose_encoder(settings: EncoderSettings, X: object = None) -> Encoder:
     return dataclasses.replace(encoder, text_encoder=os.fspath(settings.text_encoder))
 
 
-def is_our_own(encoder: Encoder | None) -> bool:
+def is_our_own(encoder: object) -> bool:
     """Whether it is one that the data choose. The commands pass it, so that all their splits agree."""
     return isinstance(encoder, Columns | Wide)
 

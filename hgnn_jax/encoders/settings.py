@@ -9,6 +9,8 @@ from hgnn_jax.core.settings import setting
 from hgnn_jax.core.types import PathLike
 
 if TYPE_CHECKING:
+    import flax.linen as nn
+
     from hgnn_jax.encoders.base import Encoder
 
 DEFAULT_BACKBONE: BackboneName = "resnet50"  # what the commands take for images: RADA's architecture
@@ -35,6 +37,6 @@ class EncoderSettings(ImageSettings):
         "for sentences, in place of n-grams: minilm, or a BERT's folder or name on the model hub",
         "NAME",
     )
-    encoder: "Encoder | None" = setting(
-        None, "an hgnn_jax.encoders.Encoder of your own, in place of the columns' coding or a backbone"
+    encoder: "nn.Module | Encoder | None" = setting(
+        None, "a linen module to train with the model, or an hgnn_jax.encoders.Encoder of your own"
     )

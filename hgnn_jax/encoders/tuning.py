@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import flax.linen as nn
 import jax
@@ -31,10 +31,13 @@ class Examples(NamedTuple):
 class Trainable(NamedTuple):
     module: nn.Module  # called with a stack of examples, and a mask if it is to use the batch's statistics
     variables: Params  # `params`, and `batch_stats` where there are any
+    rate: float = BACKBONE_RATE
 
 
 class Tunable(Encoder):
-    """An encoder with pretrained weights, which training may go on to change."""
+    """An encoder with weights, which training may go on to change."""
+
+    is_pretrained: ClassVar[bool] = True  # if not, its features mean nothing yet, and it is always trained
 
     def weights_digest(self) -> str:
         """Identifies the pretrained weights, so that a fit does not resume with others."""
@@ -72,7 +75,11 @@ class EndToEnd:
         examples = batch.x.reshape(batch.mask.size, *batch.x.shape[2:])
         mask = batch.mask.reshape(-1)
         features, changed = self.module.apply(
-            variables, examples, mask if self.batch_statistics else None, mutable=["batch_stats"]
+            variables,
+            examples,
+            mask if self.batch_statistics else None,
+            mutable=["batch_stats"],
+            rngs={"dropout": key},
         )
         scaling = state["scaling"].following(features, mask)
         batch = batch._replace(x=scaling.apply(features).reshape(*batch.mask.shape, -1))
@@ -90,7 +97,7 @@ def end_to_end(job: Job, trainable: Trainable, scaling: Scaling, batch_statistic
             "scaling": jax.tree.map(np.float32, scaling),
             "head": job.state,
         },
-        backbone_rate=BACKBONE_RATE,
+        backbone_rate=trainable.rate,
     )
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import warnings
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import ClassVar, Self, cast
@@ -10,6 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
 from hgnn_jax.core.choices import check_literal
@@ -19,6 +22,7 @@ from hgnn_jax.data import labels
 from hgnn_jax.encoders.sides import SideLabels
 from hgnn_jax.encoders.targets import Classes, Target, Values
 from hgnn_jax.estimators.base import Estimator
+from hgnn_jax.estimators.pipelines import warn_of_untransformed_target
 from hgnn_jax.estimators.posing import pose_adaptation
 from hgnn_jax.methods import adversarial
 from hgnn_jax.methods.adapting import adapt
@@ -27,6 +31,8 @@ from hgnn_jax.methods.models import features_of, outputs_of
 from hgnn_jax.methods.registry import ADAPTATION_METHODS
 from hgnn_jax.methods.settings import AdaptationSettings
 from hgnn_jax.methods.shift.novelty import Novelty
+
+_COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected"  # in scikit-learn's words
 
 
 @dataclass(eq=False, repr=False)
@@ -46,12 +52,20 @@ class Adapter(Estimator, AdaptationSettings):
         domain: ArrayLike | None = None,
         y_target: ArrayLike | None = None,
     ) -> Self:
-        """`X` and `y` are the source; `domain` names each row's source, if there are several.
+        """Learns from the source `X` and `y`, for the target whose rows are `X_target`.
+
+        `domain` names each row's source, if there are several.
 
         `y_target` hands over labels for some of the target's rows, with None or NaN in the others.
         """
+        self._check_labels(y, self.target_type)
+        if getattr(y, "shape", ())[1:] == (1,):
+            warnings.warn(_COLUMN_VECTOR, DataConversionWarning, stacklevel=2)
         if X_target is None:
-            raise InputError("fit needs the unlabelled target rows as X_target")
+            warnings.warn("fit was given no X_target, so the model is for the source itself", stacklevel=2)
+            X_target = X
+        else:
+            warn_of_untransformed_target(self)
         inputs, settings = self._start_fit(), checked(AdaptationSettings, self)
         method = ADAPTATION_METHODS.build(settings.method, settings, self.target_type.kind)
         if settings.unknown is not None and self.target_type is not Classes:
@@ -60,7 +74,9 @@ class Adapter(Estimator, AdaptationSettings):
             raise InputError(f"unknown must be one label, such as 'other' or -1, not {settings.unknown!r}")
         given = SideLabels(y, domain, y_target, settings.unknown)
         mixed_units = abilities_of(method).mixed_units
-        posed, strangers = pose_adaptation(inputs, self.target_type, X, X_target, given, mixed_units)
+        posed, strangers = pose_adaptation(
+            inputs, self.target_type, X, X_target, given, mixed_units, settings.seed
+        )
         target, is_open = posed.problem.target, settings.unknown is not None
         if is_open:
             target = cast(Classes, target).with_unknown(settings.unknown)
@@ -97,6 +113,23 @@ class Adapter(Estimator, AdaptationSettings):
         """The adapted features; `domain` is as in `predict`."""
         x = self._encoded(X)
         return features_of(self.learnt_.model, x, self._groups(domain, len(x)))
+
+    def fit_transform(
+        self,
+        X: object,
+        y: ArrayLike,
+        X_target: object = None,
+        domain: ArrayLike | None = None,
+        y_target: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """`fit`, and then the adapted features of the source's rows."""
+        self.fit(X, y, X_target, domain, y_target)
+        return self.transform(X, self.domains_[0] if domain is None else domain)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags(preserves_dtype=["float32"])
+        return tags
 
     def baseline(self) -> str:
         """The method that gives this fit without its adaptation."""

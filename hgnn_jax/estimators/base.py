@@ -3,15 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import flax.linen as nn
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.settings import checked, setting
 from hgnn_jax.core.types import JsonObject, PathLike, PyTree
+from hgnn_jax.data.labels import are_measurements
 from hgnn_jax.encoders.base import Layout
 from hgnn_jax.encoders.choice import has_derived_features, is_our_own
 from hgnn_jax.encoders.settings import EncoderSettings
+from hgnn_jax.encoders.targets import Classes, Target
 from hgnn_jax.estimators import storage
 from hgnn_jax.estimators.learnt import Learnt
 from hgnn_jax.estimators.posing import Posed
@@ -35,7 +41,15 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
         """Writes the model to a new or empty folder, which `hgnn_jax.load` opens."""
         check_is_fitted(self)
         settings = self.get_params(deep=False) | {"checkpoint_dir": None}
+        if isinstance(self.encoder, nn.Module):  # its weights are in `learnt_`
+            settings["encoder"] = None
         storage.write_model(path, storage.Saved(type(self).__name__, settings, self.learnt_))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        takes_tables = self.encoder is None and self.backbone is None
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = takes_tables
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "learnt_")
@@ -76,6 +90,21 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
             delattr(self, name)
         return checked(EncoderSettings, self)
 
+    def _check_labels(self, y: ArrayLike | None, target_type: type[Target]) -> None:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        is_vector = getattr(y, "ndim", 0) == 1 and np.asarray(y).dtype.kind == "f"
+        if (
+            target_type is Classes
+            and is_vector
+            and (np.asarray(y) % 1 > 0).any()
+            and are_measurements(np.asarray(y))
+        ):
+            raise InputError(
+                "the labels look like continuous measurements: use MultiTaskRegressor or DomainRegressor, or "
+                "pass them as text if they are classes"
+            )
+
     def _trainer(self, posed: Posed) -> Trainer:
         if self.checkpoint_dir is None:
             return Trainer(tuning=posed.tuning)
@@ -83,7 +112,7 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
         settings = {k: v for k, v in self.get_params(deep=False).items() if k != "checkpoint_dir"}
         settings |= {
             "estimator": type(self).__name__,
-            "encoder": None if self.encoder is None or is_our_own(self.encoder) else self.encoder.saved_as,
+            "encoder": None if self.encoder is None or is_our_own(self.encoder) else posed.encoder.saved_as,
             "weights": posed.weights_digest(),
         }
         if isinstance(weights := settings.get("class_weight"), Mapping):  # JSON's keys are text
@@ -94,6 +123,11 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
 
     def _encoded(self, X: object) -> np.ndarray:
         check_is_fitted(self)
+        layout, name = self.learnt_.encoder.layout(), type(self).__name__
+        if layout and isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != layout.width:
+            raise InputError(
+                f"X has {X.shape[1]} features, but {name} is expecting {layout.width} features as input"
+            )
         return self.learnt_.encode(X)
 
     def _answers(self, x: np.ndarray, group: np.ndarray, model: Model | None = None) -> np.ndarray:

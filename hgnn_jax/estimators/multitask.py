@@ -1,7 +1,7 @@
 """`MultiTaskClassifier` and `MultiTaskRegressor`."""
 
 import inspect
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -9,13 +9,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
-from hgnn_jax.core.settings import arguments_section, checked, declared
+from hgnn_jax.core.settings import arguments_section, checked, declared, setting
 from hgnn_jax.data import labels
+from hgnn_jax.encoders.base import Layout
 from hgnn_jax.encoders.several import Several
 from hgnn_jax.encoders.targets import Classes, Target, Values
+from hgnn_jax.estimators import task_columns
 from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.estimators.posing import Labelled, pose_multitask
 from hgnn_jax.methods.base import abilities_of
@@ -36,12 +39,18 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
     `auto` is our best recipe and may improve between releases; the other names are fixed.
     """
 
+    _: KW_ONLY
+    task: str | int | None = setting(None, "the column of `X` that names each row's task, or its position")
+
     target_type: ClassVar[type[Target]]
 
     def fit(
         self, X: object, y: ArrayLike, task: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """`task` names each row's task; without it all rows form one.
+        """Learns from all tasks together.
+
+        `task` has each row's task, or names the column of `X` that does, as the setting `task` can. With
+        neither, all rows form one task.
 
         `y` may have a column for each of several labels, with None or NaN where one is unknown.
         """
@@ -50,13 +59,20 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         abilities, has_rule = abilities_of(method), settings.metric != MultiTaskSettings.metric
         if self.target_type is not Classes and (has_rule or settings.class_weight is not None):
             raise InputError("metric and class_weight are for classes, and these labels are numbers")
+        self._check_labels(y, self.target_type)
+        if task is not None and self.task is not None:
+            raise InputError(f"the tasks are in column {self.task!r} already, so fit takes no task")
+        column, layout = task if task_columns.is_column(task, X) else self.task, None
+        if column is not None:
+            layout = task_columns.layout_of(X, column)
+            X, task = task_columns.taken_apart(X, layout)
         labelled = Labelled(y, task, sample_weight, settings.class_weight)
-        posed = pose_multitask(inputs, self.target_type, X, labelled, abilities.mixed_units)
+        posed = pose_multitask(inputs, self.target_type, X, labelled, abilities.mixed_units, settings.seed)
         problem, trainer = posed.problem, self._trainer(posed)
         if problem.weight is not None and not abilities.weights:
             raise InputError(f"augment={settings.augment!r} takes no weights")
         fitted = fit_labels(method, problem, trainer)
-        learnt = posed.learnt(fitted, vars(settings))
+        learnt = replace(posed.learnt(fitted, vars(settings) | {"task": column}), file_layout=layout)
         if has_rule:
             held_out = held_out_of(method, fitted, problem, trainer, settings.seed)
             learnt = replace(learnt, target=with_decision_rule(problem, held_out, settings.metric))
@@ -64,6 +80,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         return self
 
     def predict(self, X: object, task: ArrayLike | None = None) -> np.ndarray:
+        """A class or a number for each row. `task` is as in `fit`, or is one task's name for all rows."""
         answers = self._answers_for(X, task)
         return self.learnt_.target.decide(answers)
 
@@ -79,7 +96,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
 
     def hidden_features(self, X: object) -> np.ndarray:
         """The shared layer's output (Eq. 1) for each row. For `table`, its first network's last layer."""
-        x = self._encoded(X)
+        x = self._encoded(self._with_tasks(X, None)[0])
         return features_of(self.learnt_.model, x, np.zeros(len(x), np.int32))
 
     @property
@@ -117,10 +134,31 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         tags.target_tags.multi_output = True
         return tags
 
+    def _layout(self) -> Layout:
+        file = self.learnt_.file_layout
+        if file is None or self.recipe_.get("task") is None:
+            return super()._layout()
+        return Layout(len(file.columns), file.columns if super()._layout().names else ())
+
+    def _with_tasks(self, X: object, task: ArrayLike | None) -> tuple[object, ArrayLike | None]:
+        """The features, and the tasks: those given, or else those in the column that training had."""
+        check_is_fitted(self)
+        if task_columns.is_column(task, X) and labels.positions(np.array([task]), self.tasks_)[0] < 0:
+            return task_columns.taken_apart(X, task_columns.layout_of(X, cast(str, task)))
+        needs_tasks = task is None and len(self.tasks_) > 1 and isinstance(X, pd.DataFrame)
+        if self.recipe_.get("task") is None and not needs_tasks:  # if it does, a command's --task will do
+            return X, task
+        X, found = task_columns.taken_apart(X, self.learnt_.file_layout)
+        return X, found if task is None else task
+
     def _answers_for(self, X: object, task: ArrayLike | None) -> np.ndarray:
+        X, task = self._with_tasks(X, task)
         x, tasks = self._encoded(X), self.tasks_
         if task is None and len(tasks) > 1:
-            raise InputError(f"say which task each row belongs to; the model knows {listing(tasks)}")
+            raise InputError(
+                f"say which task each row belongs to; the model knows {listing(tasks)}. Inside "
+                'scikit-learn\'s tools, keep the tasks in a column of X, and set task="that column"'
+            )
         if task is None:
             return self._answers(x, np.zeros(len(x), np.int32))
         if not self.shares_with_unknown_tasks():

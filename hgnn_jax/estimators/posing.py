@@ -83,9 +83,10 @@ def pose_multitask(
     X: object,
     given: Labelled,
     mixed_units: bool = False,
+    seed: int = 0,
 ) -> Posed:
     """`mixed_units` is the method's ability of that name."""
-    encoder, x = choose_encoder(settings, X).fit_with_labels(
+    encoder, x = choose_encoder(settings, X, seed).fit_with_labels(
         X, functools.partial(_lesson, target_type, given)
     )
     tasks, group = labels.encode_groups(given.task, len(x), "task")
@@ -112,13 +113,14 @@ def pose_adaptation(
     X_target: object,
     given: SideLabels,
     mixed_units: bool = False,
+    seed: int = 0,
 ) -> tuple[Posed, np.ndarray]:
     """The source's rows, then the target's as the last group. The scaling is learnt from both.
 
     Also a mask of the rows that are labelled as of no known class.
     """
     teacher = functools.partial(_lesson, target_type, Labelled(given.y))
-    encoder, source = choose_encoder(settings, X).fit_with_labels(X, teacher, "the source")
+    encoder, source = choose_encoder(settings, X, seed).fit_with_labels(X, teacher, "the source")
     sources, group = labels.encode_groups(
         "source" if given.domain is None else given.domain, len(source), "domain"
     )
@@ -156,8 +158,8 @@ def _scaled(
     scaling = fit_scaling(unscaled.x, name, classes, unscaled.members(), labelled_rows)
     was_bounded = note_bounds(encoder, scaling, unscaled.x)
     tuning = None
-    if isinstance(encoder, Tunable) and settings.finetune:
-        tuning = Tuning(encoder, scaling, settings.batch_norm == "batch")
+    if isinstance(encoder, Tunable) and (settings.finetune or not encoder.is_pretrained):
+        tuning = Tuning(encoder, scaling, settings.batch_norm == "batch" or not encoder.is_pretrained)
     problem = dataclasses.replace(
         unscaled,
         x=scaling.transform(unscaled.x),

@@ -1,12 +1,17 @@
-"""The simple models that multi-task learning has to beat, on the estimators' own features."""
+"""The simple models that ours have to beat, on the estimators' own features."""
 
+import dataclasses
+import math
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
+from threadpoolctl import threadpool_limits
 
 from hgnn_jax.core.choices import MetricName
 from hgnn_jax.data import labels
@@ -14,25 +19,85 @@ from hgnn_jax.data.record import Dataset
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.targets import Classes, Target, Values
 from hgnn_jax.estimators.posing import Labelled, pose_multitask
+from hgnn_jax.evaluation.outcomes import Answers
 from hgnn_jax.methods.base import HeldOut
 from hgnn_jax.methods.decisions import held_out_fifth, with_decision_rule
 from hgnn_jax.methods.problem import Problem
 
+# The names to show.
+COMMONEST, MEAN, LINEAR, BOOSTED = "commonest answer", "mean answer", "linear", "boosted trees"
+
 _MOST_ITERATIONS = 500  # five times scikit-learn's, so that the baseline is not cut short
 _PENALTIES = np.logspace(-3, 4, 15)  # half a decade apart
+_STRENGTHS = (0.01, 0.1, 1.0, 10.0)  # logistic regression's C
+_RATE, _MOST_RATE = 0.1, 0.3  # of boosting. Classes divide its trees among them, and so learn faster
+_FEWEST_HELD_OUT = 10  # rows, for them to choose a setting
 _TINY = 1e-30  # the probability of a class that a task never had
+# Bounds on the cost.
+_BOOSTED_TREES, _MOST_BOOSTED_CLASSES, _AXES = 1000, 100, 64
+_MANY_ROWS = 20_000
+_MOST_INDICATORS, _MOST_INDICATOR_CELLS = 300, 30_000_000
 
 
-def logistic_regression(x: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None) -> LogisticRegression:
-    """With C = 1."""
+def logistic_regression(
+    x: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None, C: float = 1.0
+) -> LogisticRegression:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of few rows per class, which is the case under study
-        return LogisticRegression(max_iter=_MOST_ITERATIONS).fit(x, y, weight)
+        return LogisticRegression(C=C, max_iter=_MOST_ITERATIONS).fit(x, y, weight)
 
 
-def ridge_regression(x: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None) -> RidgeCV:
+def _logistic(rows: Problem) -> BaseEstimator:
+    return logistic_regression(rows.x, rows.y, rows.weight)
+
+
+def _ridge(rows: Problem) -> BaseEstimator:
     """With the penalty chosen by leave-one-out."""
-    return RidgeCV(_PENALTIES).fit(x, y, weight)
+    return RidgeCV(_PENALTIES).fit(rows.x, rows.y, rows.weight)
+
+
+def _divided(rows: Problem) -> tuple[Problem, Problem] | None:
+    """Four fifths, with every class among them, and the rest. None if there are too few."""
+    is_held = np.random.default_rng(0).permutation(len(rows.x)) % 5 == 0
+    if isinstance(rows.target, Classes):
+        is_held[np.unique(rows.y, return_index=True)[1]] = False
+    return (rows.take(~is_held), rows.take(is_held)) if is_held.sum() >= _FEWEST_HELD_OUT else None
+
+
+def _tuned_logistic(rows: Problem) -> BaseEstimator:
+    if (parts := _divided(rows)) is None:
+        return _logistic(rows)
+    kept, held = parts
+
+    def loss(C: float) -> float:
+        model = logistic_regression(kept.x, kept.y, kept.weight, C)
+        chances = model.predict_proba(held.x)[np.arange(len(held.y)), np.searchsorted(model.classes_, held.y)]
+        return float(np.average(-np.log(chances + _TINY), weights=held.weight))
+
+    return logistic_regression(rows.x, rows.y, rows.weight, min(_STRENGTHS, key=loss))
+
+
+def _boosted(rows: Problem) -> BaseEstimator:
+    """As many rounds as suit a held-out fifth; then, where that is cheap, again on all rows."""
+    classes = len(np.unique(rows.y)) if isinstance(rows.target, Classes) else 0
+    trees_a_round = classes if classes > 2 else 1
+    model = (HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor)(
+        max_iter=max(1, _BOOSTED_TREES // max(trees_a_round, 2)),
+        learning_rate=min(_RATE * math.sqrt(trees_a_round), _MOST_RATE),
+        min_samples_leaf=int(np.clip(len(rows.x) // 20, 2, 20)),
+        l2_regularization=1.0,
+        early_stopping=False,
+        random_state=0,
+    )
+    if (parts := _divided(rows)) is None:
+        return model.fit(rows.x, rows.y, rows.weight)
+    kept, held = parts
+    model.set_params(early_stopping=True)
+    model.fit(kept.x, kept.y, kept.weight, X_val=held.x, y_val=held.y, sample_weight_val=held.weight)
+    rounds = max(1, int(np.argmax(model.validation_score_)))
+    if len(rows.x) > _MANY_ROWS or 2 * rounds * trees_a_round > _BOOSTED_TREES:
+        return model
+    return model.set_params(early_stopping=False, max_iter=rounds).fit(rows.x, rows.y, rows.weight)
 
 
 class Terms(NamedTuple):
@@ -43,39 +108,84 @@ class Terms(NamedTuple):
     metric: MetricName = "accuracy"
 
 
-class Baseline(NamedTuple):
-    target_type: type[Target]
-    fit: Callable[[np.ndarray, np.ndarray, np.ndarray | None], BaseEstimator]
-    pooled: bool  # one model for all tasks, or one for each
+class Encoded(NamedTuple):
+    """One label's training rows, and the rows to answer for. An unknown task comes after the last."""
 
-    def predict(self, train: Dataset, test: Dataset, terms: Terms) -> np.ndarray:
-        """Labels are coded as the estimators code them; or tasks in other units could not be pooled."""
-        if train.labels().ndim == 2:
-            labelled_rows = (train.one_label(i)[1] for i in range(train.labels().shape[1]))
-            return np.stack([self.predict(rows, test, terms) for rows in labelled_rows], 1, dtype=object)
-        labelled = Labelled(train.labels(), train.domain, train.weight, terms.class_weight)
-        posed = pose_multitask(terms.encoding, self.target_type, train.x, labelled)
-        problem, group = posed.problem, labels.positions(test.domain, posed.groups)
-        target, x = problem.target, posed.scaling.transform(posed.encoder.transform(test.x))
-        if terms.metric != "accuracy":
+    problem: Problem
+    x: np.ndarray
+    group: np.ndarray
+
+    def with_task_columns(self) -> "Encoded":
+        """All rows as one task, with an indicator for each of the largest, and labels in their own units."""
+        problem = self.problem
+        most = min(_MOST_INDICATORS, _MOST_INDICATOR_CELLS // len(problem.x)) * (problem.groups > 1)
+        largest = np.argsort(-np.bincount(problem.group), kind="stable")[:most]
+        train, test = (np.hstack([own.x, own.group[:, None] == largest]) for own in (problem, self))
+        group, target, y = np.zeros_like(problem.group), problem.target, problem.y
+        if isinstance(target, Values):
+            target, y = Values.fit(target.uncode(y, problem.group), group)
+        problem = dataclasses.replace(problem, x=train, y=y, group=group, target=target)
+        return Encoded(problem, test, np.zeros_like(self.group))
+
+    def on_main_axes(self) -> "Encoded":
+        """Trees take very long on thousands of deep features, and find little in any single one."""
+        if not self.problem.are_features or min(self.problem.x.shape) <= _AXES:
+            return self
+        axes = PCA(_AXES, random_state=0).fit(self.problem.x)
+        problem = dataclasses.replace(self.problem, x=axes.transform(self.problem.x))
+        return Encoded(problem, axes.transform(self.x), self.group)
+
+
+def encoded(train: Dataset, test: Dataset, target_type: type[Target], terms: Terms) -> list[Encoded]:
+    """For each label. It is coded as the estimators code it, or tasks in other units could not be pooled."""
+    if train.labels().ndim == 2:
+        labelled_rows = (train.one_label(i)[1] for i in range(train.labels().shape[1]))
+        return [encoded(rows, test, target_type, terms)[0] for rows in labelled_rows]
+    labelled = Labelled(train.labels(), train.domain, train.weight, terms.class_weight)
+    posed = pose_multitask(terms.encoding, target_type, train.x, labelled)
+    group = labels.positions(test.domain, posed.groups)
+    x = posed.scaling.transform(posed.encoder.transform(test.x))
+    return [Encoded(posed.problem, x, np.where(group < 0, posed.problem.groups, group))]
+
+
+def _constant(rows: Encoded) -> Answers:
+    """Always the commonest class, with the classes' shares for probabilities; or always the mean."""
+    problem, weight = rows.problem, rows.problem.sample_weight
+    if isinstance(problem.target, Classes):
+        totals = np.bincount(problem.y, weight, problem.target.outputs)
+        return Answers(problem.target, np.tile(totals / totals.sum(), (len(rows.x), 1)))
+    mean = np.average(problem.target.uncode(problem.y, problem.group), weights=weight)
+    return Answers(problem.target, np.full(len(rows.x), mean))
+
+
+class Baseline(NamedTuple):
+    fit: Callable[[Problem], BaseEstimator]
+    tasks: Literal["apart", "pooled", "column"]  # a model for each; one for all; or one that is told the task
+    is_trees: bool = False
+
+    def answers(self, rows: Encoded, metric: MetricName) -> Answers:
+        rows = rows.on_main_axes() if self.is_trees else rows
+        problem, x, group = rows.with_task_columns() if self.tasks == "column" else rows
+        target = problem.target
+        if metric != "accuracy":
             is_held = held_out_fifth(problem, seed=0)
             outputs = self._outputs(problem.take(~is_held), problem.x[is_held], problem.group[is_held])
-            target = with_decision_rule(problem, HeldOut(np.flatnonzero(is_held), outputs), terms.metric)
-        group = np.where(group < 0, problem.groups, group)
-        return target.decide(target.link(self._outputs(problem, x, group), group))
+            target = with_decision_rule(problem, HeldOut(np.flatnonzero(is_held), outputs), metric)
+        return Answers(target, target.link(self._outputs(problem, x, group), group))
 
     def _outputs(self, problem: Problem, x: np.ndarray, group: np.ndarray) -> np.ndarray:
         """A task that has no training rows gets the pooled model."""
         outputs = np.zeros((len(x), problem.target.outputs))
-        models = np.full_like(group, problem.groups) if self.pooled else group
-        for task in np.unique(models):
-            own = problem if task == problem.groups else problem.take(problem.group == task)
-            outputs[models == task] = self._fit_outputs(own, x[models == task])
+        models = group if self.tasks == "apart" else np.full_like(group, problem.groups)
+        with threadpool_limits(1 if len(problem.x) <= _MANY_ROWS else None):  # threads would cost more
+            for task in np.unique(models):
+                own = problem if task == problem.groups else problem.take(problem.group == task)
+                outputs[models == task] = self._fit_outputs(own, x[models == task])
         return outputs
 
     def _fit_outputs(self, problem: Problem, x: np.ndarray) -> np.ndarray:
         seen = np.unique(problem.y)
-        model = self.fit(problem.x, problem.y, problem.weight) if len(seen) > 1 else None
+        model = self.fit(problem) if len(seen) > 1 else None
         if not isinstance(problem.target, Classes):
             return np.full((len(x), 1), seen[0]) if model is None else model.predict(x)[:, None]
         probabilities = np.zeros((len(x), problem.target.outputs))
@@ -84,10 +194,23 @@ class Baseline(NamedTuple):
 
 
 FOR_CLASSES = {
-    "logistic, per task": Baseline(Classes, logistic_regression, pooled=False),
-    "logistic, pooled": Baseline(Classes, logistic_regression, pooled=True),
+    "logistic, per task": Baseline(_logistic, "apart"),
+    "logistic, pooled": Baseline(_logistic, "pooled"),
 }
 FOR_VALUES = {
-    "ridge, per task": Baseline(Values, ridge_regression, pooled=False),
-    "ridge, pooled": Baseline(Values, ridge_regression, pooled=True),
+    "ridge, per task": Baseline(_ridge, "apart"),
+    "ridge, pooled": Baseline(_ridge, "pooled"),
 }
+
+
+def all_answers(
+    by_label: Sequence[Encoded], metric: MetricName, more: Mapping[str, Baseline]
+) -> dict[str, list[Answers]]:
+    """Of what a user would run instead, and of any `more`; by name and label."""
+    targets = [rows.problem.target for rows in by_label]
+    classifies = isinstance(targets[0], Classes)
+    models = {**more, LINEAR: Baseline(_tuned_logistic if classifies else _ridge, "column")}
+    if max(target.outputs for target in targets) <= _MOST_BOOSTED_CLASSES:
+        models[BOOSTED] = Baseline(_boosted, "column", is_trees=True)
+    found = {name: [model.answers(rows, metric) for rows in by_label] for name, model in models.items()}
+    return {COMMONEST if classifies else MEAN: list(map(_constant, by_label)), **found}

@@ -5,11 +5,9 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import f1_score
 
 from hgnn_jax.data import labels
 from hgnn_jax.data.record import Dataset
-from hgnn_jax.methods.decisions import f1_classes
 
 
 class Score(TypedDict):
@@ -37,8 +35,6 @@ METRICS = {
     "balanced_accuracy": Metric("Balanced accuracy (every class counts equally), %", 1, "points", 2),
     "h_score": Metric("H-score, %", 1, "points", 2),
     "nmse": Metric("test MSE over target variance", 4, "nMSE", 4, higher_is_better=False),
-    "overall_balanced_accuracy": Metric("balanced accuracy over all test rows, %", 1, "points", 2),
-    "overall_f1": Metric("F1 over all test rows, %", 1, "points", 2),
 }
 ALL_ROWS = "all rows"  # in place of a task's name
 
@@ -66,19 +62,6 @@ def accuracies(data: Dataset, test: np.ndarray, predicted: np.ndarray) -> dict[s
     }
 
 
-def overall(data: Dataset, test: np.ndarray, predicted: np.ndarray) -> dict[str, pd.Series]:
-    """The metrics for rare classes, over all tasks together: a small task may have no row of such a class."""
-    classes, codes = labels.encode_classes(data.labels(), len(data))
-    truth, chosen, weights = codes[test], labels.positions(predicted, classes), _weights(data, test)
-    counted = f1_classes(np.bincount(codes, data.weight))
-    f1 = f1_score(truth, chosen, labels=counted, average="macro", sample_weight=weights, zero_division=0)
-    balanced = _means(1.0 * (chosen == truth), weights, [truth]).mean()
-    return {
-        "overall_balanced_accuracy": pd.Series({ALL_ROWS: 100 * balanced}),
-        "overall_f1": pd.Series({ALL_ROWS: 100 * f1}),
-    }
-
-
 def squared_errors(data: Dataset, test: np.ndarray, predicted: np.ndarray) -> dict[str, pd.Series]:
     """By metric and task, from the values `predicted` for the rows in the mask `test`."""
     truth = labels.as_values(data.labels(), len(data))
@@ -94,10 +77,7 @@ def measured(
     """`measure`, with the tasks in the data's order. Each of several labels is measured on its own."""
     if data.labels().ndim == 1:
         found = measure(data, test, predicted)
-        return {
-            name: v.reindex(list(dict.fromkeys([*data.names, ALL_ROWS]))).dropna()
-            for name, v in found.items()
-        }
+        return {name: values.reindex(data.names).dropna() for name, values in found.items()}
     by_metric: dict[str, list[pd.Series]] = {}
     for i, label in enumerate(data.options.labels):
         known, own = data.one_label(i)

@@ -3,7 +3,7 @@
 import contextlib
 import io
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 _MARKERS = "o^sDvP*X"
+_DPI = 150
 
 Curve: TypeAlias = tuple[Sequence[float] | Sequence[str], Sequence[float]]  # x and y
 
@@ -22,7 +23,7 @@ class Scatter(TypedDict):
 
 
 @contextlib.contextmanager
-def _panels(png: io.BytesIO, count: int, size: tuple[float, float], per_row: int = 4) -> Iterator[Any]:
+def figure_of(png: io.BytesIO, count: int, size: tuple[float, float], per_row: int = 4) -> Iterator[Any]:
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -33,11 +34,11 @@ def _panels(png: io.BytesIO, count: int, size: tuple[float, float], per_row: int
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
         yield [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
-        figure.savefig(png, dpi=110)
+        figure.savefig(png, dpi=_DPI)
 
 
-def _short(names: Sequence[object]) -> list[str]:
-    return [text if len(text) <= 24 else text[:23] + "…" for text in map(str, names)]
+def short(names: Iterable[object], most: int = 24) -> list[str]:
+    return [text if len(text) <= most else text[: most - 1] + "…" for text in map(str, names)]
 
 
 def thinned(values: np.ndarray, points: int = 100) -> Curve:
@@ -49,7 +50,7 @@ def thinned(values: np.ndarray, points: int = 100) -> Curve:
 def curves(panels: Mapping[str, Mapping[str, Curve]], x_label: str = "step") -> bytes:
     """`panels[title][line]` is a pair of x and y values. A line has one colour in all panels."""
     png, names = io.BytesIO(), list(dict.fromkeys(name for lines in panels.values() for name in lines))
-    with _panels(png, len(panels), (4.2, 3.1), 3) as axes:
+    with figure_of(png, len(panels), (4.2, 3.1), 3) as axes:
         for ax, (title, lines) in zip(axes, panels.items(), strict=True):
             for name, (x, y) in lines.items():
                 ax.plot(x, y, "o-" if len(x) < 10 else "-", label=name, color=f"C{names.index(name) % 10}")
@@ -67,12 +68,12 @@ def heat_maps(panels: Mapping[str, ArrayLike], names: Sequence[object], signed: 
     png, side = io.BytesIO(), float(np.clip(2.6 + 0.11 * len(names), 3.6, 7.5))
     matrices = [np.where(signed & np.eye(len(names), dtype=bool), np.nan, m) for m in panels.values()]
     top = max(np.nanmax(np.abs(matrices)), 1e-9)
-    with _panels(png, len(panels), (side + 0.5, side), 2) as axes:
+    with figure_of(png, len(panels), (side + 0.5, side), 2) as axes:
         for ax, title, matrix in zip(axes, panels, matrices, strict=True):
             image = ax.imshow(matrix, cmap="RdBu_r" if signed else "Blues", vmin=-top * signed, vmax=top)
             ticks = range(0, len(names), -(-len(names) // 45))
-            ax.set_xticks(ticks, _short([names[i] for i in ticks]), rotation=90, fontsize=7)
-            ax.set_yticks(ticks, _short([names[i] for i in ticks]), fontsize=7)
+            ax.set_xticks(ticks, short([names[i] for i in ticks]), rotation=90, fontsize=7)
+            ax.set_yticks(ticks, short([names[i] for i in ticks]), fontsize=7)
             ax.set_title(title)
         axes[0].figure.colorbar(image, ax=axes, shrink=0.7)
     return png.getvalue()
@@ -81,7 +82,7 @@ def heat_maps(panels: Mapping[str, ArrayLike], names: Sequence[object], signed: 
 def dots(by_seed: pd.DataFrame, label: str) -> bytes:
     """Each method's (column's) mean, with a grey dot for each seed (row)."""
     png = io.BytesIO()
-    with _panels(png, 1, (6.5, 0.9 + 0.3 * by_seed.shape[1])) as (ax,):
+    with figure_of(png, 1, (6.5, 0.9 + 0.3 * by_seed.shape[1])) as (ax,):
         places = np.arange(by_seed.shape[1])
         for _, row in by_seed.iterrows():
             ax.plot(row.to_numpy(), places, ".", color="0.65")
@@ -94,11 +95,11 @@ def dots(by_seed: pd.DataFrame, label: str) -> bytes:
 
 def bars(table: pd.DataFrame, label: str) -> bytes:
     png = io.BytesIO()
-    with _panels(png, 1, (float(np.clip(0.3 * len(table), 6, 12)), 3.6)) as (ax,):
+    with figure_of(png, 1, (float(np.clip(0.3 * len(table), 6, 12)), 3.6)) as (ax,):
         width, places = 0.8 / table.shape[1], np.arange(len(table))
         for i, name in enumerate(table.columns):
             ax.bar(places - 0.4 + (i + 0.5) * width, table[name], width, label=name)
-        ax.set_xticks(places, _short(list(table.index)), rotation=90)
+        ax.set_xticks(places, short(list(table.index)), rotation=90)
         ax.set_ylabel(label)
         ax.figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return png.getvalue()
@@ -116,7 +117,7 @@ def tsne(features: np.ndarray) -> np.ndarray:
 
 def scatters(panels: Mapping[str, Scatter], per_row: int = 2) -> bytes:
     png = io.BytesIO()
-    with _panels(png, len(panels), (4.6, 4.2) if per_row < 3 else (3.0, 2.8), per_row) as axes:
+    with figure_of(png, len(panels), (4.6, 4.2) if per_row < 3 else (3.0, 2.8), per_row) as axes:
         for ax, (title, panel) in zip(axes, panels.items(), strict=True):
             points, colour, group = map(np.asarray, (panel["points"], panel["colour"], panel["group"]))
             names = list(dict.fromkeys(group))

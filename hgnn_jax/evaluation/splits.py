@@ -8,13 +8,17 @@ import pandas as pd
 from hgnn_jax.core.errors import InputError
 
 
+def check_fraction(fraction: float) -> None:
+    if not 0 < fraction < 1:
+        raise InputError(f"the training fraction must lie between 0 and 1, not {fraction}")
+
+
 def training_rows(keys: np.ndarray, strata: list[np.ndarray], fraction: float, seed: int) -> np.ndarray:
     """A mask with `fraction` of every stratum, rounded up, as nearly as duplicates allow.
 
     Rows with equal `keys` stay together, across strata too, and every stratum gets a training row.
     """
-    if not 0 < fraction < 1:
-        raise InputError(f"the training fraction must lie between 0 and 1, not {fraction}")
+    check_fraction(fraction)
     group, distinct = pd.factorize(keys)
     side = np.zeros(len(distinct), np.int8)  # 1 training, -1 test, 0 not yet placed
     rng = np.random.default_rng(seed)

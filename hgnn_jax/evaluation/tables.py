@@ -49,8 +49,14 @@ def summary(scores: pd.DataFrame, metric: str, most_tasks: int | None = None) ->
     return table.rename_axis(index=None, columns=None)
 
 
-def verdict(scores: pd.DataFrame, metric: str, method: str, rivals: Sequence[str]) -> str:
-    """One sentence on `method` against the best of `rivals`, by a paired t-test over seeds at 5%."""
+def verdict(
+    scores: pd.DataFrame, metric: str, method: str, rivals: Sequence[str], fraction: float = 1.0
+) -> str:
+    """One sentence on `method` against the best of `rivals`, by a paired t-test over seeds at 5%.
+
+    If each seed trains on its own `fraction` of the same rows, the splits overlap, and the variance gets
+    Nadeau and Bengio's correction (2003). Otherwise the interval speaks of other seeds on these very rows.
+    """
     means, sign = by_seed(scores, metric), 1 if METRICS[metric].higher_is_better else -1
     rival = max(rivals, key=lambda name: sign * means[name].mean())
     gains = (means[method] - means[rival]).to_numpy()
@@ -58,7 +64,8 @@ def verdict(scores: pd.DataFrame, metric: str, method: str, rivals: Sequence[str
     size = f"{method} against {rival}: {gains.mean():+.{digits}f} {unit}"
     if len(gains) < 2:
         return f"{size}; one seed cannot tell that from chance."
-    margin = scipy.stats.t.ppf(0.975, len(gains) - 1) * gains.std(ddof=1) / np.sqrt(len(gains))
+    share = 1 / len(gains) + (1 - fraction) / fraction
+    margin = scipy.stats.t.ppf(0.975, len(gains) - 1) * np.sqrt(gains.var(ddof=1) * share)
     direction = "better" if sign * gains.mean() > 0 else "worse"
     finding = "no clear difference" if abs(gains.mean()) <= margin else direction
     return f"{size} (95% interval ± {margin:.{digits}f}): {finding}."

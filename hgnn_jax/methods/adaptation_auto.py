@@ -3,6 +3,7 @@
 import dataclasses
 from typing import ClassVar
 
+from hgnn_jax.core.choices import Adversary
 from hgnn_jax.encoders.targets import Classes
 from hgnn_jax.methods.adaptation_mixture import AdaptationMixture
 from hgnn_jax.methods.adversarial import Adversarial
@@ -24,6 +25,9 @@ class AdaptationAuto:
     abilities: ClassVar[Abilities] = Abilities(mixed_units=True, anchors=True)
 
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
+        if trainer.starts_from_scratch:  # the other ways, and the choice among them, need good features first
+            adversary: Adversary = "rada" if isinstance(problem.target, Classes) else "dann"
+            return Adversarial(self.settings, adversary).fit(joined(problem), trainer)
         if problem.are_features and isinstance(problem.target, Classes):
             return self._chosen(problem, trainer)
         return AdaptationMixture(self.settings).fit(problem, trainer)

@@ -110,7 +110,8 @@ def _mixed(
     largest = max(share_of, key=share_of.__getitem__)
     choice = {"method": largest, "reason": _reason(share_of, evidence, len(labels)), "scores": scores}
 
-    first = "rada_pseudo" if "rada_pseudo" in members else largest  # whose features and weights are shown
+    # The most adapted member's features and weights are the ones shown.
+    first = "rada_pseudo" if "rada_pseudo" in members else [name for name in members if share_of[name]][-1]
     kept = [first] + [name for name in members if name != first and share_of[name]]
     models, weights = tuple(members[name].fitted.model for name in kept), [share_of[name] for name in kept]
     fitted = Fitted(

@@ -84,10 +84,10 @@ def held_out_of(method: Method, fitted: Fitted, problem: Problem, trainer: Train
     is_held = held_out_fifth(problem, seed)
     if not is_held.any():
         return HeldOut(np.zeros(0, int), np.zeros((0, problem.target.outputs)))
-    trial = fit_labels(method, problem.take(~is_held), trainer.for_candidates())
-    return HeldOut(
-        np.flatnonzero(is_held), outputs_of(trial.model, problem.x[is_held], problem.group[is_held])
-    )
+    trainer = trainer.under("candidate") if trainer.starts_from_scratch else trainer.for_candidates()
+    trial = fit_labels(method, problem.take(~is_held), trainer)
+    held = trial.reencoded(problem.take(is_held))
+    return HeldOut(np.flatnonzero(is_held), outputs_of(trial.model, held.x, held.group))
 
 
 def with_decision_rule(problem: Problem, held_out: HeldOut, metric: MetricName) -> Target:

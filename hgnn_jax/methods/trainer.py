@@ -7,6 +7,7 @@ from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.types import PyTree
 from hgnn_jax.encoders.tuning import Tuning
 from hgnn_jax.methods.problem import Problem
+from hgnn_jax.training import boards
 from hgnn_jax.training.batches import ArraySource, BatchSource, StreamSource
 from hgnn_jax.training.checkpoints import CheckpointRoot
 from hgnn_jax.training.job import Job
@@ -47,6 +48,11 @@ class Trainer:
     prefix: str = ""  # of the jobs' names
     _names: set[str] = dataclasses.field(default_factory=set)
 
+    @property
+    def starts_from_scratch(self) -> bool:
+        """Whether the problem's features are those of an encoder that has learnt nothing yet."""
+        return self.tuning is not None and not self.tuning.encoder.is_pretrained
+
     def for_candidates(self) -> "Trainer":
         """For fits that are only to be compared: the encoder stays as it is, and the names stay apart."""
         return dataclasses.replace(self.under("candidate"), tuning=None)
@@ -76,13 +82,15 @@ class Trainer:
         if self.checkpoints is not None:
             settings = {"data": problem.fingerprint(), **dataclasses.asdict(job.optimiser)}
             checkpoints = self.checkpoints.of_job(name, settings)
-        return train(
-            job.objective,
-            source,
-            job.transformation(),
-            job.params,
-            job.state,
-            steps=job.optimiser.steps,
-            checkpoints=checkpoints,
-            stopping=job.stopping,
-        )
+        with boards.writing(name) as callback:
+            return train(
+                job.objective,
+                source,
+                job.transformation(),
+                job.params,
+                job.state,
+                steps=job.optimiser.steps,
+                checkpoints=checkpoints,
+                stopping=job.stopping,
+                callback=callback,
+            )

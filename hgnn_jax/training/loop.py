@@ -1,7 +1,7 @@
 """The training loop: steps scanned inside `pmap`, on one device or many."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ from hgnn_jax.training.placement import (
 from hgnn_jax.training.stopping import Best, Stopping
 
 History = dict[str, np.ndarray]
+Callback = Callable[[int, Mapping[str, float], PyTree], object]  # (steps done, metrics, params)
 Steps = Any  # `scan_steps` under `pmap`, for which JAX names no type
 
 
@@ -146,10 +147,15 @@ def train(
     steps: int,
     checkpoints: Checkpoints | None = None,
     stopping: Stopping | None = None,
+    callback: Callback | None = None,
 ) -> Trained:
     """Minimises `objective` for `steps` steps, continuing from `checkpoints` if they hold any.
 
     With `stopping` it may end sooner, and the state that it returns is each member's best.
+
+    `callback(step, metrics, params)` is called on the host whenever the devices report back, which is every
+    `source.steps_per_call` steps or sooner. It gets the steps done so far, the mean of `loss` and of each
+    metric since its last call, and a copy of the parameters.
 
     Raises:
         NonFiniteLoss: naming the first step and the term at fault.
@@ -180,8 +186,12 @@ def train(
             pieces.append(metrics)
             bar.update(len(call))
             if stopping and best:
-                best = stopping.review(best, _first_copy(carry.state), call.stop)
+                best, held_out = stopping.review(best, _first_copy(carry.state), call.stop)
                 is_over = stopping.is_over(best, call.stop)
+                metrics["held_out"] = np.full(len(call), held_out, np.float32)
+            if callback:
+                means = {name: float(values.mean()) for name, values in metrics.items()}
+                callback(call.stop, means, _first_copy(carry.params))
             if checkpoints and (stop or checkpoints.due(last=is_over or call.stop == steps)):
                 checkpoints.save(call.stop, Progress._make((*_first_copy(carry), best)), _joined(pieces))
             if stop:

@@ -12,6 +12,7 @@ import jax
 
 from hgnn_jax.core.defaults import CHECKPOINT_SECONDS
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.types import PathLike
 from hgnn_jax.data.files import cache_folder
 
 Devices: TypeAlias = tuple[jax.Device, ...]
@@ -24,6 +25,9 @@ class Runtime:
     devices: Devices | None = None  # None: every device of every host
     checkpoint_seconds: float = CHECKPOINT_SECONDS
     checkpoint_at_end: bool = True
+    tensorboard: PathLike | None = (
+        None  # a folder, in which each job writes its losses; "" for a command's own
+    )
 
 
 _current: contextvars.ContextVar[Runtime | None] = contextvars.ContextVar("runtime", default=None)

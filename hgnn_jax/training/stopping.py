@@ -37,7 +37,8 @@ class Stopping:
         members = len(jax.tree.leaves(state)[0])
         return Best(state, np.full(members, np.inf, np.float32), np.zeros(members, np.int32))
 
-    def review(self, best: Best, state: PyTree, step: int) -> Best:
+    def review(self, best: Best, state: PyTree, step: int) -> tuple[Best, float]:
+        """Also the members' mean loss."""
         loss = np.asarray(self.losses(state), np.float32)
         if jax.process_count() > 1:  # hosts that rounded differently would stop at different steps
             loss = np.asarray(multihost_utils.broadcast_one_to_all(loss))
@@ -46,7 +47,9 @@ class Stopping:
         def better(new: np.ndarray, old: np.ndarray) -> np.ndarray:
             return np.where(improved.reshape(-1, *[1] * (new.ndim - 1)), new, old)
 
-        return jax.tree.map(better, Best(state, loss, np.full_like(best.step, step)), best)
+        return jax.tree.map(better, Best(state, loss, np.full_like(best.step, step)), best), float(
+            loss.mean()
+        )
 
     def is_over(self, best: Best, step: int) -> bool:
         return self.patience is not None and step - int(best.step.max()) >= self.patience

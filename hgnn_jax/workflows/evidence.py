@@ -1,7 +1,7 @@
-"""Did adaptation help? What can be said without target labels, and the score if there are any."""
+"""What can be said of adaptation without target labels."""
 
 from collections.abc import Mapping
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,35 +9,66 @@ import pandas as pd
 from hgnn_jax.core.notes import log
 from hgnn_jax.data import labels
 from hgnn_jax.data.record import Dataset
-from hgnn_jax.encoders.targets import Classes
 from hgnn_jax.estimators.adapter import Adapter, DomainAdapter
 from hgnn_jax.evaluation import plots
 from hgnn_jax.evaluation.metrics import Score
 from hgnn_jax.evaluation.proxies import class_shares, separability
-from hgnn_jax.evaluation.target_scores import target_scores
-from hgnn_jax.methods.shift.anchors import FOLDS
 from hgnn_jax.workflows.report import Report
 
 Values: TypeAlias = dict[str, dict[str, float]]  # by method and metric
 
-_TITLES = {
-    "proxy_agreement": "agreement with source only",
-    "proxy_confidence": "mean confidence",
-    "proxy_share_gap": "class shares' gap to the source's",
-    "proxy_mean": "mean prediction",
-    "proxy_deviation": "its deviation",
-    "proxy_change": "typical change from source only",
-    "proxy_separability": "domain separability (50 is aligned)",
-    "h_score": "H-score (known and unknown rows count equally)",
-    "rmse": "RMSE",
+# By the name in results.csv or in `recipe_["choice"]`: the name to show, and its meaning.
+_TERMS = {
+    "proxy_agreement": ("agreement", "the target rows that get the same class as without adaptation"),
+    "proxy_confidence": (
+        "confidence",
+        "the mean probability of the predicted class; worry if it is near chance",
+    ),
+    "proxy_share_gap": (
+        "change in the mix",
+        "the share of rows by which the predicted classes differ from the source's mix",
+    ),
+    "proxy_mean": ("mean", "of the predictions; compare it with what you know of the target"),
+    "proxy_deviation": ("deviation", "the predictions' standard deviation"),
+    "proxy_change": ("change", "how far a typical prediction is from the one without adaptation"),
+    "proxy_separability": (
+        "separability",
+        "how often, in percent, a linear model tells source from target by the features; 50 is chance",
+    ),
+    "neighbours agree beyond chance": (
+        "neighbours agree",
+        "how far similar target rows get the same class; 0 is chance, and 100 always",
+    ),
+    "weight of its gain": (
+        "faith in that sign",
+        "from 0 to 1, how far the source's true classes follow their neighbours",
+    ),
+    "loss on held-out source": (
+        "cost in a trial",
+        "the points of accuracy that the method lost in a trial on the source",
+    ),
+    "cross-validated accuracy": ("accuracy in a trial", "of a quick stand-in, on the labelled target rows"),
+    "lead": (
+        "net gain",
+        "the gain in agreement, times the faith, less the cost and a margin; the highest wins",
+    ),
+    "share": ("share", "its weight in the mixture that was saved"),
+    "cross-validated error": ("error in a trial", "on labelled target rows that it had not seen"),
+}
+_METHODS = {
+    "source_only": "no adaptation",
+    "standardised": "each domain's columns are moved onto common means and deviations",
+    "centred": "the target's rows are moved onto the source's mean",
+    "rada_pseudo": "RADA, which also trains on its best guesses at the target's labels",
 }
 _MOST_BARS = 40  # classes whose names can be read in one plot
 _MUCH_NOVELTY = 0.2  # of the target's rows; closed sets of images stayed well below it
 
 
-def _shown(values: Values, classifies: bool) -> pd.DataFrame:
-    table = pd.DataFrame(values).rename(index=_TITLES)
-    return table.round(1) if classifies else table.map("{:.4g}".format)
+def _show(report: Report, table: pd.DataFrame, more: Mapping[str, str]) -> None:
+    """With what its rows mean."""
+    report.table(table.rename(index={name: title for name, (title, _) in _TERMS.items()}))
+    report.terms(dict(_TERMS[name] for name in table.index if name in _TERMS) | dict(more))
 
 
 def _class_proxies(answers: Mapping[str, np.ndarray], source_shares: np.ndarray) -> Values:
@@ -84,11 +115,9 @@ def describe_proxies(
         values = _value_proxies(answers)
     for name, each in models.items():
         values[name]["proxy_separability"] = 100 * separability(each, source, target)
-    report.heading("Did it help? Evidence without target labels" + (", %" if classifies else ""))
-    report.text(
-        "These are proxies: they can improve while answers worsen. A few labelled target rows tell more."
-    )
-    report.table(_shown(values, classifies))
+    report.heading("Signs that need no target labels" + (", %" if classifies else ""))
+    report.text("These are only proxies for accuracy: they can improve while the answers get worse.")
+    _show(report, pd.DataFrame(values).map(("{:.1f}" if classifies else "{:.4g}").format, "ignore"), {})
     return values
 
 
@@ -119,7 +148,8 @@ def describe_estimates(
     return {"estimated_accuracy": 100 * estimates.accuracy} if estimates else {}
 
 
-def warn_of_novelty(report: Report, model: DomainAdapter, target: Dataset) -> None:
+def warn_of_novelty(report: Report, model: DomainAdapter, target: Dataset) -> float | None:
+    """Returns the share of rows that it warned of, if any."""
     if (
         model.unknown is None
         and model.learnt_.novelty
@@ -132,26 +162,8 @@ def warn_of_novelty(report: Report, model: DomainAdapter, target: Dataset) -> No
         )
         log.warning("%s", warning)
         report.text(f"Warning: {warning}.", printed=False)
-
-
-def describe_scores(
-    report: Report, model: Adapter, answers: Mapping[str, np.ndarray], y: np.ndarray, cross_validated: bool
-) -> Values:
-    """`answers` has each method's for the target's labelled rows, whose labels are `y`."""
-    coding, classifies = model.learnt_.target, isinstance(model, DomainAdapter)
-    if classifies and (strangers := int((cast(Classes, coding).codes(y, len(y)) < 0).sum())):
-        log.warning("%d target labels are not among the source's classes, and count as errors", strangers)
-    values = {name: target_scores(coding, own, y) for name, own in answers.items()}
-    rows = f"the {len(y):,} labelled target rows"
-    report.heading(f"Accuracy on {rows}, %" if classifies else f"Error on {rows}, in the label's units")
-    report.text(
-        f"Cross-validated in {FOLDS} folds: no row is scored by a model that saw its label. Source only "
-        "learns from the same labels. The saved models have learnt from them all."
-        if cross_validated
-        else "Those labels were used for this score and nothing else."
-    )
-    report.table(_shown(values, classifies))
-    return values
+        return share
+    return None
 
 
 def as_scores(parts: list[Values], seed: int) -> pd.DataFrame:
@@ -168,4 +180,5 @@ def describe_choice(report: Report, model: Adapter, with_labels: bool) -> None:
     if choice := model.recipe_.get("choice"):
         report.heading(f"The choice of method, made {'with' if with_labels else 'without'} target labels")
         report.text(choice["reason"])
-        report.table(pd.DataFrame(choice["scores"]).round(3))
+        scores = pd.DataFrame(choice["scores"]).round(2)
+        _show(report, scores, {name: _METHODS[name] for name in scores if name in _METHODS})

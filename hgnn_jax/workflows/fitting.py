@@ -16,6 +16,7 @@ from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.estimators.loading import load
 from hgnn_jax.estimators.storage import is_saved
 from hgnn_jax.evaluation.kinds import judging
+from hgnn_jax.training import boards
 from hgnn_jax.training.placement import runtime
 from hgnn_jax.workflows.inputs import Given
 from hgnn_jax.workflows.predictions import file_layout
@@ -39,7 +40,10 @@ def saved(study: Study, name: str, data: Dataset, fit: Callable[[epath.Path], E]
     if is_saved(study.folder / name):
         model = cast(E, load(study.folder / name))
     else:
-        with runtime(checkpoint_at_end=False):  # the saved model stands in for it
+        with (
+            runtime(checkpoint_at_end=False),
+            boards.under(name),
+        ):  # the saved model stands in for a checkpoint
             model = fit(study.work / name)
         model.learnt_ = dataclasses.replace(model.learnt_, file_layout=file_layout(data))
         if is_our_own(model.encoder):  # what it settled is in `learnt_`; a new fit is to decide anew

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+import flax.linen as nn
 import numpy as np
 import pandas as pd
 
@@ -12,7 +13,8 @@ from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
 from hgnn_jax.core.settings import checked, declared
 from hgnn_jax.data import kinds
-from hgnn_jax.data.labels import infer_kind
+from hgnn_jax.data.images import thumbnail
+from hgnn_jax.data.labels import are_measurements, infer_kind
 from hgnn_jax.data.record import Dataset
 from hgnn_jax.data.sparse import stays_sparse
 from hgnn_jax.encoders.choice import choose_encoder
@@ -57,7 +59,12 @@ def with_kind(data: Dataset, kind: Kind | None = None) -> Dataset:
         y = data.labels()
         kind, reason = infer_kind(y[pd.notna(y)]) if y.ndim == 1 else _kind_of_several(data)
         log.info("treating this as %s, because %s; --kind overrides that", kind, reason)
-    return dataclasses.replace(data, kind=kind or data.kind)
+    data = dataclasses.replace(data, kind=kind or data.kind)
+    if data.kind == "classification" and data.y is not None and data.y.ndim == 1 and data.y.dtype.kind == "f":
+        return (
+            dataclasses.replace(data, y=data.y.astype(str)) if are_measurements(data.y) else data
+        )  # but said to be classes
+    return data
 
 
 def check_alike(source: Dataset, target: Dataset) -> None:
@@ -74,6 +81,8 @@ def contents(data: Dataset) -> str:
     """In a sentence."""
     if data.is_images:
         return f"{len(data):,} images."
+    if data.x.ndim > 2:
+        return f"{len(data):,} arrays of shape {data.x.shape[1:]}."
     size = f"{len(data):,} rows of {data.x.shape[1]:,} feature column{'s' * (data.x.shape[1] > 1)}"
     if stays_sparse(data.x):
         return f"{size}, sparse: they are condensed into scores for the labels and main axes."
@@ -109,6 +118,19 @@ def frozen(data: Dataset, given: Given) -> Prepared:
     encoder = choose_encoder(settings).fit(data.x)
     features, scaling = encoder.transform(data.x), encoder.scaling_for(settings.scaling)
     return Prepared(dataclasses.replace(data, x=features), _without_images(given) | {"scaling": scaling})
+
+
+def for_baselines(data: Dataset, given: Given) -> Prepared:
+    """They train no encoder: they get a backbone's features as they are, and a linen module's inputs."""
+    if isinstance(given.get("encoder"), nn.Module):
+        data = dataclasses.replace(data, x=np.asarray(data.x).reshape(len(data), -1))
+        given = {name: value for name, value in given.items() if name != "encoder"}
+    return frozen(data, given)
+
+
+def thumbnails(data: Dataset) -> list[bytes] | None:
+    """In JPEG; None unless the rows are images."""
+    return [thumbnail(path) for path in data.x] if data.is_images else None
 
 
 def for_many_fits(data: Dataset, given: Given) -> Prepared:

@@ -12,9 +12,9 @@ from hgnn_jax.core.choices import Form, MetricName, PaperSharing
 from hgnn_jax.data.record import Dataset
 from hgnn_jax.estimators.multitask import MultiTaskEstimator
 from hgnn_jax.evaluation import plots, tables
-from hgnn_jax.evaluation.baselines import Terms
+from hgnn_jax.evaluation.baselines import Terms, encoded
 from hgnn_jax.evaluation.kinds import judging
-from hgnn_jax.evaluation.metrics import METRICS, Score, measured, overall
+from hgnn_jax.evaluation.metrics import METRICS, Score, measured
 from hgnn_jax.evaluation.splits import training_rows
 from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.workflows import inputs
@@ -47,9 +47,14 @@ def paper_models(forms: Sequence[Form] = (MultiTaskSettings.form,)) -> dict[str,
     }
 
 
-def fitted(data: Dataset, given: Given, checkpoints: epath.Path) -> MultiTaskEstimator:
+def fitted(data: Dataset, given: Given, checkpoints: epath.Path | None) -> MultiTaskEstimator:
     model = judging(data).estimator(checkpoint_dir=checkpoints).set_params(**given)
     return model.fit(data.x, data.named_labels(), data.domain, data.weight)
+
+
+def terms_of(prepared: inputs.Prepared) -> Terms:
+    metric = cast(MetricName, prepared.given.get("metric", MultiTaskSettings.metric))
+    return Terms(prepared.encoding, prepared.given.get("class_weight"), metric)
 
 
 def split(data: Dataset, fraction: float, seed: int) -> np.ndarray:
@@ -71,22 +76,21 @@ def compare(
     tunes = prepared.encoding.finetune
     frozen = inputs.frozen(data, given) if baselines and tunes else prepared
 
-    rule = cast(MetricName, given.get("metric", MultiTaskSettings.metric))
-    terms = Terms(frozen.encoding, given.get("class_weight"), rule)
-    measures = [judge.measure] if rule == MultiTaskSettings.metric else [judge.measure, overall]
+    terms = terms_of(frozen)
 
     def scored(name: str, seed: int, predicted: np.ndarray) -> MultiTaskResult:
         rows = [
             Score(method=name, task=task, seed=seed, metric=metric, value=value)
-            for measure in measures
-            for metric, values in measured(measure, data, ~masks[seed], predicted).items()
+            for metric, values in measured(judge.measure, data, ~masks[seed], predicted).items()
             for task, value in values.items()
         ]
         return MultiTaskResult(method=name, seed=seed, scores=rows)
 
     def fit_baseline(name: str, seed: int, checkpoints: epath.Path) -> MultiTaskResult:
         train, test = frozen.data.take(masks[seed]), frozen.data.take(~masks[seed])
-        return scored(name, seed, judge.baselines[name].predict(train, test, terms))
+        by_label = encoded(train, test, judge.estimator.target_type, terms)
+        decided = [judge.baselines[name].answers(rows, terms.metric).decided() for rows in by_label]
+        return scored(name, seed, decided[0] if len(decided) == 1 else np.stack(decided, 1, dtype=object))
 
     def fit_model(name: str, seed: int, checkpoints: epath.Path) -> MultiTaskResult:
         train, test = prepared.data.take(masks[seed]), prepared.data.take(~masks[seed])
@@ -108,19 +112,19 @@ def compare(
 
 
 def describe(
-    report: Report, data: Dataset, results: Sequence[MultiTaskResult], fraction: float, rule: object = None
+    report: Report, data: Dataset, results: Sequence[MultiTaskResult], fraction: float
 ) -> pd.DataFrame:
-    """Adds the comparison to a report, and returns its scores. `rule` is the setting `metric`, if given."""
+    """Adds the comparison to a report, and returns its scores."""
     table = scores(results)
-    metric = judging(data).metric if rule in (None, MultiTaskSettings.metric) else f"overall_{rule}"
+    metric = judging(data).metric
     means, title = tables.by_seed(table, metric), METRICS[metric].title
     report.heading(f"Multi-task on {data.origin}: {title}")
     report.text(f"{tables.spread_note(len(means))}, training on {fraction:.0%} of every task.")
     report.table(tables.summary(table, metric, _MOST_TASK_COLUMNS))
     for name in (name for name in means if name + _WITH_HGNN in means):
-        report.text(tables.verdict(table, metric, name + _WITH_HGNN, [name]))
+        report.text(tables.verdict(table, metric, name + _WITH_HGNN, [name], fraction))
     if rivals := [name for name in judging(data).baselines if name in means]:
-        report.text(tables.verdict(table, metric, means.columns[-1], rivals))
+        report.text(tables.verdict(table, metric, means.columns[-1], rivals, fraction))
     report.figure(plots.dots(means, title), "The mean over tasks; a grey dot is one seed.")
     if table[table.metric == metric].task.nunique() > _MOST_TASK_COLUMNS:
         report.heading("Each task", printed=False)
@@ -131,19 +135,3 @@ def describe(
     if losses := {r["method"]: r["loss"] for r in results if r["seed"] == 0 and "loss" in r}:
         report.figure(plots.curves({"training loss": losses}), "The prediction loss in training, first seed.")
     return table
-
-
-def model_summary(model: MultiTaskEstimator) -> str:
-    if shares := model.recipe_.get("shares"):
-        return "a blend of " + ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
-    return f"{model.recipe_['sharing']} + {model.recipe_['augment']}"
-
-
-def describe_attention(report: Report, model: MultiTaskEstimator) -> None:
-    names = list(model.tasks_)
-    if model.task_pairs_ is not None:
-        names = [f"{label}: {task}" if len(names) > 1 else label for label, task in model.task_pairs_]
-    if model.task_attention_ is not None and len(names) > 1:
-        report.heading("Task attention", printed=False)
-        figure = plots.heat_maps({"task attention": model.task_attention_}, names)
-        report.figure(figure, "How much each task (row) draws on each task (column). Rows sum to 1.")

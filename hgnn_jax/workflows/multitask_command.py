@@ -1,22 +1,24 @@
 """`multitask`: own data in; a saved model and an answer to "did it help?" out."""
 
+import dataclasses
+import functools
+from pathlib import PurePath
+
+import pandas as pd
+
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import collected, log
 from hgnn_jax.data import labels
 from hgnn_jax.data.reading import read
 from hgnn_jax.data.record import Dataset
+from hgnn_jax.evaluation import holdouts
 from hgnn_jax.workflows import inputs, multitask, overview
 from hgnn_jax.workflows.fitting import Request, check_labels, saved
+from hgnn_jax.workflows.multitask_report import judge_multitask
 from hgnn_jax.workflows.report import Report
+from hgnn_jax.workflows.scorecards import settings_used
 from hgnn_jax.workflows.study import open_study
-
-
-def _size(data: Dataset) -> str:
-    rows, tasks = f"{len(data):,} rows", f" in {len(data.names):,} tasks"
-    if not data.options.labels:
-        return rows + tasks
-    return f"{rows}{tasks if len(data.names) > 1 else ''}, with {len(data.options.labels)} labels"
 
 
 def _counted(data: Dataset) -> Dataset:
@@ -29,27 +31,35 @@ def _counted(data: Dataset) -> Dataset:
     return data if counts.all() else data.take(counts)
 
 
-def train_multitask(request: Request, name: str, kind: Kind | None, seeds: int, fraction: float) -> None:
+def made_ready(data: Dataset) -> Dataset:
+    """Checked, and with only the rows that count."""
+    if len(data.names) == 1 and not data.options.labels:
+        log.warning("%s holds a single task; if a column names the tasks, give it with --task", data.origin)
+    check_labels(data)
+    return _counted(data)
+
+
+def _without(data: Dataset, column: str) -> Dataset:
+    """As if it had been ignored in reading."""
+    options = dataclasses.replace(data.options, ignore=(*data.options.ignore, column))
+    return dataclasses.replace(data, x=pd.DataFrame(data.x).drop(columns=column), options=options)
+
+
+def train_multitask(
+    request: Request, name: str, kind: Kind | None, seeds: int, fraction: float, holdout: str | None = None
+) -> None:
     """Saves a model trained on all rows, and scores its recipe on held-out splits."""
+    timing, ignored = holdouts.time_column(holdout), request.reading.ignore
+    reading = dataclasses.replace(request.reading, ignore=tuple(each for each in ignored if each != timing))
     with collected() as notes:
-        data = inputs.with_kind(read(name, request.reading), kind)
-        if len(data.names) == 1 and not data.options.labels:
-            log.warning(
-                "%s holds a single task; if a column names the tasks, give it with --task", data.origin
-            )
-        check_labels(data)
-        data = _counted(data)
-        multitask.split(data, fraction, 0)  # refuses data too small to split
+        data = made_ready(inputs.with_kind(read(name, reading), kind))
+        splits = holdouts.holdout_of(data, holdout, fraction, seeds)
+        data = _without(data, timing) if timing and timing in ignored else data
         prepared = inputs.as_read(data, request.given)
-    given = prepared.given
-    report = Report(f"Multi-task {data.kind}: {data.origin}", request.say)
+    report = Report(f"Multi-task {data.kind}: {PurePath(data.origin).name}", request.say)
     identity = {**request.identity, "command": "multitask", "data": data.fingerprint()}
     with open_study(request.out, identity) as study:
-        model = saved(study, "model", data, lambda checkpoints: multitask.fitted(data, given, checkpoints))
-        report.text(f"{str(data.kind).capitalize()}: {_size(data)}. Model: {multitask.model_summary(model)}.")
-        results = multitask.compare(study, data, {"multi-task": {}}, given, seeds, fraction)
-        table = multitask.describe(report, data, results, fraction, given.get("metric"))
-        multitask.describe_attention(report, model)
-        overview.describe(report, prepared)
+        model = saved(study, "model", data, functools.partial(multitask.fitted, data, prepared.given))
+        judged = judge_multitask(study, report, model, prepared, splits)
         overview.list_notes(report, notes)
-        study.finish(table, report)
+        study.finish(judged.scores, report, settings_used(model))

@@ -1,7 +1,7 @@
 """What a data set holds and what will become of it: the command `inspect`, and a part of every report."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -25,10 +25,10 @@ def _gaps(values: pd.Series | np.ndarray) -> str:
     return f"{count:,} ({count / len(values):.0%})" if count else "0"
 
 
-def _example(values: pd.Series | np.ndarray) -> str:
+def example(values: Iterable[object], length: int = _EXAMPLE_LENGTH) -> str:
     first = next((value for value in values if pd.notna(value)), "")
     first = " ".join((f"{first:.12g}" if isinstance(first, float) else str(first)).split())
-    return first if len(first) <= _EXAMPLE_LENGTH else first[: _EXAMPLE_LENGTH - 3] + "..."
+    return first if len(first) <= length else first[: length - 3] + "..."
 
 
 def _label_columns(data: Dataset) -> dict[str, np.ndarray]:
@@ -41,7 +41,7 @@ def _column_table(data: Dataset, meanings: dict[str, Meaning], text_encoder: obj
     options, rows = data.options, {}
 
     def add(name: str, role: str, kind: str, values: pd.Series | np.ndarray, treatment: str) -> None:
-        rows[name] = [role, kind, _gaps(values), _example(values), treatment]
+        rows[name] = [role, kind, _gaps(values), example(values), treatment]
 
     for name, meaning in meanings.items():
         treatment = kinds.treatment(meaning, data.x[name])
@@ -107,7 +107,7 @@ def describe_target(report: Report, source: inputs.Prepared, target: Dataset) ->
     report.text(inputs.contents(target), printed=False)
     if isinstance(source.data.x, pd.DataFrame) and isinstance(target.x, pd.DataFrame):
         shared = [name for name in source.data.x if name in target.x]
-        rows = [[_gaps(target.x[name]), _example(target.x[name])] for name in shared]
+        rows = [[_gaps(target.x[name]), example(target.x[name])] for name in shared]
         report.table(pd.DataFrame(rows, shared, ["gaps", "example"]), printed=False, left=True)
 
 

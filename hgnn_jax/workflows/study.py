@@ -5,6 +5,7 @@ import importlib.metadata
 import itertools
 import json
 import platform
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, TypedDict, TypeVar, cast
 
@@ -22,12 +23,13 @@ from hgnn_jax.data.files import PARTIAL_NAME, digest, output_path, read_versione
 from hgnn_jax.data.progress import progress
 from hgnn_jax.evaluation.metrics import Score
 from hgnn_jax.evaluation.tables import to_csv
-from hgnn_jax.training import placement
+from hgnn_jax.training import boards, placement
 from hgnn_jax.training.checkpoints import discard_checkpoints
 from hgnn_jax.workflows.report import Report
 from hgnn_jax.workflows.scheduling import over_devices
 
 _RESULT_FORMAT = 1
+_LONGEST_BOARD_NAME = 80
 
 
 class Result(TypedDict):
@@ -60,6 +62,10 @@ def _keep_aside(path: epath.Path) -> None:
     log.warning("%s was there already, with other contents; it is now %s", path, kept.name)
 
 
+def _board_name(key: tuple[object, ...]) -> str:
+    return re.sub(r"[^\w+-]+", "_", "-".join(map(str, key)))[-_LONGEST_BOARD_NAME:]
+
+
 class Study:
     def __init__(self, folder: epath.Path, settings: Mapping[str, object]):
         self.folder, self.settings = folder, settings
@@ -84,7 +90,10 @@ class Study:
         if file.exists():
             result = read_versioned(file, _RESULT_FORMAT)
         else:
-            with placement.runtime(checkpoint_at_end=False):  # the result stands in for it
+            with (
+                placement.runtime(checkpoint_at_end=False),
+                boards.under(_board_name(fit.key)),
+            ):  # the result stands in for a last checkpoint
                 text = to_json(
                     {"format_version": _RESULT_FORMAT, "fit": fit.key, **fit.run(self.work / name)}
                 )
@@ -104,10 +113,11 @@ class Study:
                 bar.update()
         return results
 
-    def finish(self, table: pd.DataFrame, report: Report) -> None:
+    def finish(self, table: pd.DataFrame, report: Report, more: Mapping[str, object] | None = None) -> None:
+        """`more` joins the settings at the foot of the page."""
         self.write("results.csv", to_csv(table))
         self.write("versions.json", to_json(versions()))
-        self.write("report.html", report.html({**self.settings, **versions()}))
+        self.write("report.html", report.html({**self.settings, **(more or {}), **versions()}))
 
     def abandon(self) -> None:
         """Takes away the claim and any checkpoints, unless something is finished and worth resuming."""
@@ -128,8 +138,10 @@ def open_study(out: PathLike, settings: Mapping[str, object]) -> Iterator[Study]
     claims.claim_folder(study.folder, settings, write=placement.is_first_host(), flags=True)
     if placement.is_first_host():
         claims.remove_named(study.folder, PARTIAL_NAME)
+    board = placement.current().tensorboard
     try:
-        yield study
+        with placement.runtime(tensorboard=study.folder / "tensorboard" if board == "" else board):
+            yield study
     except (InputError, NonFiniteLoss):
         if not resumed and placement.is_first_host():
             study.abandon()

@@ -8,8 +8,8 @@ from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
-import scipy.cluster.vq
 from jax import Array
+from scipy.cluster.vq import kmeans
 from sklearn.preprocessing import normalize
 
 from hgnn_jax.core.numerics import exact_dot, unit_rows
@@ -128,7 +128,12 @@ def _centres(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     rows_per_centre = max(_ROWS_PER_CENTRE, len(x) // _MOST_CENTRES)
     classes = (x[y == k] for k in np.unique(y))
     starts = ((rows, sample(rows, max(1, len(rows) // rows_per_centre))) for rows in classes)
-    return np.concatenate([scipy.cluster.vq.kmeans(rows, start, thresh=0.01)[0] for rows, start in starts])
+    # SciPy would take a start of one number for the count of centres.
+    found = (
+        kmeans(rows, start, thresh=0.01)[0] if start.size > 1 else rows.mean(0)[None]
+        for rows, start in starts
+    )
+    return np.concatenate(list(found))
 
 
 def _drift(target: np.ndarray, centres: np.ndarray, start: np.ndarray) -> np.ndarray:

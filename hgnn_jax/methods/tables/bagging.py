@@ -165,8 +165,8 @@ class Bagging:
 
         def held_out_losses(state: Params) -> np.ndarray:
             outputs = self.held_out({**state, "params": packing.unpack(state["params"])}, reviewed)
-            losses = (data.weight[reviewed] * losses_of(outputs, data.truth[reviewed])).sum(1)
-            return np.bincount(data.fold[reviewed], losses)
+            losses = (data.weight[reviewed] * losses_of(outputs, data.truth[reviewed])).mean(1)
+            return np.bincount(data.fold[reviewed], losses) / np.bincount(data.fold[reviewed])
 
         optimiser = Optimiser(
             "adam",

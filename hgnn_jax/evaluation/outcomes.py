@@ -1,0 +1,115 @@
+"""A model's answers set against the truth, row by row, in the same terms for every model."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hgnn_jax.data import labels
+from hgnn_jax.data.record import Dataset
+from hgnn_jax.encoders.several import Several
+from hgnn_jax.encoders.targets import Classes, Target
+from hgnn_jax.estimators.multitask import MultiTaskEstimator
+
+_LEAST_CHANCE = 1e-4  # or one row that a model has ruled out would decide its log loss
+
+
+class Answers(NamedTuple):
+    """For one label: probabilities `[rows, classes]` or values `[rows]`, and what they are of."""
+
+    target: Target
+    values: np.ndarray
+
+    def decided(self) -> np.ndarray:
+        return self.target.decide(self.values)
+
+    def among(self, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities and the chosen class, by these `classes`: training may have lacked some."""
+        assert isinstance(self.target, Classes)
+        places = labels.positions(self.target.names, classes)
+        probabilities = np.zeros((len(self.values), len(classes)))
+        probabilities[:, places] = self.values
+        return probabilities, places[self.target.choose(self.values)]
+
+
+def answers_of(model: MultiTaskEstimator, data: Dataset) -> list[Answers]:
+    """For each label."""
+    found, target = getattr(model, "predict_proba", model.predict)(data.x, data.domain), model.learnt_.target
+    if not isinstance(target, Several):
+        return [Answers(target, found)]
+    return list(map(Answers, target.parts, found if isinstance(found, list) else target.split(found)))
+
+
+class Truth(NamedTuple):
+    """One label of a whole data set."""
+
+    name: str
+    coded: np.ndarray  # floats: values, or indices into `classes` with -1 for none of them. NaN at a gap
+    classes: np.ndarray | None
+
+    @classmethod
+    def of(cls, name: str, y: np.ndarray, are_classes: bool) -> "Truth":
+        if not are_classes:
+            return cls(name, labels.as_values(y, len(y), gaps=True), None)
+        classes = labels.encode_classes(y[pd.notna(y)], int(pd.notna(y).sum()))[0]
+        return cls(name, np.where(pd.isna(y), np.nan, labels.positions(y, classes)), classes)
+
+    def shares(self) -> pd.Series:
+        """Of the classes, the commonest first."""
+        assert self.classes is not None
+        counts = np.bincount(self.coded[self.coded >= 0].astype(int), minlength=len(self.classes))
+        return pd.Series(counts / max(counts.sum(), 1), self.classes).sort_values(
+            ascending=False, kind="stable"
+        )
+
+
+def truths(data: Dataset) -> list[Truth]:
+    columns = data.labels().reshape(len(data), -1).T
+    names = data.options.label_columns or ("label",)
+    return [Truth.of(name, y, data.kind != "regression") for name, y in zip(names, columns, strict=True)]
+
+
+class Outcomes(NamedTuple):
+    """An entry for each time that a label of a row was answered for."""
+
+    row: np.ndarray
+    label: np.ndarray
+    split: np.ndarray
+    weight: np.ndarray
+    truth: np.ndarray
+    predicted: np.ndarray  # coded like the truth
+    confidence: np.ndarray  # in the predicted class
+    loss: np.ndarray  # the log loss; or the squared error, over the label's variance
+
+    @classmethod
+    def of(
+        cls, answers: Answers, truth: Truth, rows: np.ndarray, weight: np.ndarray | None = None
+    ) -> "Outcomes":
+        """`answers` are for these `rows`, of which those without the label are passed over."""
+        known = ~np.isnan(truth.coded[rows])
+        answers, rows = answers._replace(values=answers.values[known]), rows[known]
+        true, each = truth.coded[rows], np.arange(len(rows))
+        if truth.classes is None:
+            predicted, confidence = answers.values, np.zeros(len(rows))
+            loss = (predicted - true) ** 2 / (np.nanvar(truth.coded) or 1)
+        else:
+            probabilities, predicted = answers.among(truth.classes)
+            confidence, chance = probabilities[each, predicted], probabilities[each, true.astype(int)]
+            loss = -np.log(np.maximum(chance * (true >= 0), _LEAST_CHANCE))
+        weights, zeros = np.ones(len(rows)) if weight is None else weight[rows], np.zeros(len(rows), int)
+        return cls(rows, zeros, zeros, weights, true, predicted, confidence, loss)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outcomes"], numbering: str) -> "Outcomes":
+        """The field `numbering`, which is `label` or `split`, says which part each entry is from."""
+        whole = cls._make(map(np.concatenate, zip(*parts, strict=True)))
+        return whole._replace(
+            **{numbering: np.repeat(np.arange(len(parts)), [len(own.row) for own in parts])}
+        )
+
+    def take(self, chosen: np.ndarray) -> "Outcomes":
+        return Outcomes(*(field[chosen] for field in self))
+
+    def distinct_rows(self) -> int:
+        return len(np.unique(self.row))

@@ -1,0 +1,115 @@
+"""A source and a target: the models that `adapt` fits, and their answers for the target's labelled rows."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from etils import epath
+
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.data import labels
+from hgnn_jax.data.record import Dataset, combine, repeated
+from hgnn_jax.encoders.targets import Classes, Target
+from hgnn_jax.estimators.adapter import Adapter
+from hgnn_jax.evaluation import baselines
+from hgnn_jax.evaluation.outcomes import Answers
+from hgnn_jax.methods.shift.anchors import deal
+from hgnn_jax.workflows import adaptation, inputs
+from hgnn_jax.workflows.inputs import Given
+from hgnn_jax.workflows.study import Fit, Result, Study
+
+# The folders of the model asked for and of the one that it is set against, which also goes by that name.
+MODEL, UNADAPTED = "model", "source_only"
+
+Fitter: TypeAlias = Callable[[epath.Path | None], Adapter]  # takes a folder for checkpoints
+
+
+class Sides(NamedTuple):
+    source: Dataset
+    target: Dataset
+    given: Given
+    handed: np.ndarray | None = None  # a mask of the target's rows whose labels may be learnt from
+
+    def fit(self, checkpoints: epath.Path | None) -> Adapter:
+        try:
+            return adaptation.fitted(self.source, self.target, self.given, checkpoints, self.handed)
+        except InputError as error:
+            raise InputError(f"{self.source.origin} to {self.target.origin}: {error}") from error
+
+    def without_adaptation(self, model: Adapter, checkpoints: epath.Path | None) -> Adapter:
+        plain = self._replace(given={**self.given, "method": model.baseline()})
+        return getattr(model, "source_only_", None) or plain.fit(checkpoints)
+
+    def both(self, keep: Callable[[str, Fitter], Adapter]) -> dict[str, Adapter]:
+        """By method, source only and the model asked for. `keep` takes a folder's name and a way to fit."""
+        model = keep(MODEL, self.fit)
+        if model.method == model.baseline():
+            return {model.method: model}
+        plain = keep(UNADAPTED, functools.partial(self.without_adaptation, model))
+        return {UNADAPTED: plain, model.method: model}
+
+
+class _Answered(Result):
+    answers: dict[str, np.ndarray]  # by model; probabilities are in the order of the saved model's classes
+
+
+def _by_baselines(sides: Sides, held: np.ndarray, coding: Target) -> dict[str, np.ndarray]:
+    """They learn from the source and from any labels handed over, as one data set."""
+    plain = inputs.for_baselines(sides.source, sides.given)
+    source, target = plain.data, inputs.for_baselines(sides.target, sides.given).data
+    if isinstance(source.x, pd.DataFrame) and isinstance(target.x, pd.DataFrame):
+        target = dataclasses.replace(target, x=target.x.reindex(columns=source.x.columns))
+    train = source if sides.handed is None else combine([source, target.take(sides.handed)], source.origin)
+    y, rows = train.labels(), len(train)
+    y = coding.codes(y, rows) if isinstance(coding, Classes) else labels.as_values(y, rows)
+    train = dataclasses.replace(train, y=y, domain=repeated("all", rows))
+    by_label = baselines.encoded(train, target.take(held), type(coding), baselines.Terms(plain.encoding))
+    found = baselines.all_answers(by_label, "accuracy", {})
+    classes = np.arange(coding.outputs) if isinstance(coding, Classes) else None
+    return {name: own.values if classes is None else own.among(classes)[0] for name, (own,) in found.items()}
+
+
+def _by_models(models: dict[str, Adapter], rows: Dataset, coding: Target) -> dict[str, np.ndarray]:
+    """A class that only these rows have is missing from models that did not see their labels."""
+    found = {
+        name: Answers(model.learnt_.target, adaptation.answers(model, rows)) for name, model in models.items()
+    }
+    return {
+        name: own.among(coding.names)[0] if isinstance(coding, Classes) else own.values
+        for name, own in found.items()
+    }
+
+
+def _fold(sides: Sides, held: np.ndarray, coding: Target, checkpoints: epath.Path) -> _Answered:
+    rest = sides._replace(handed=pd.notna(sides.target.labels()) & ~held)
+    models = rest.both(lambda name, fit: fit(checkpoints if name == MODEL else None))
+    answers = _by_baselines(rest, held, coding) | _by_models(models, sides.target.take(held), coding)
+    return _Answered(scores=[], answers=answers)
+
+
+def _cross_validated(study: Study, sides: Sides, coding: Target) -> dict[str, np.ndarray]:
+    rows = np.flatnonzero(pd.notna(sides.target.labels()))
+    labelled = sides.target.take(rows)
+    y = labelled.labels()
+    y = y.astype(str) if isinstance(coding, Classes) else labels.as_values(y, len(y))
+    _, first, copies = np.unique(labelled.row_keys(), return_index=True, return_inverse=True)
+    fold = deal(y[first])[copies]  # duplicates stay together
+    masks = [np.isin(np.arange(len(sides.target)), rows[fold == held]) for held in np.unique(fold)]
+    fits = [Fit(("fold", i), functools.partial(_fold, sides, held, coding)) for i, held in enumerate(masks)]
+    results = study.run(fits, spread=not sides.given.get("finetune"))
+    order = np.argsort(np.argsort(fold, kind="stable"))
+    return {
+        name: np.concatenate([result["answers"][name] for result in results])[order]
+        for name in results[0]["answers"]
+    }
+
+
+def labelled_answers(study: Study, sides: Sides, models: dict[str, Adapter]) -> dict[str, np.ndarray]:
+    """By model, the baselines first: the answers for the labelled target rows, none from its own label."""
+    coding, known = list(models.values())[-1].learnt_.target, pd.notna(sides.target.labels())
+    if sides.handed is not None:
+        return _cross_validated(study, sides, coding)
+    return _by_baselines(sides, known, coding) | _by_models(models, sides.target.take(known), coding)
