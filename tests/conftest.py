@@ -79,6 +79,7 @@ def brief_table_model(monkeypatch):
     """On rows with little noise its networks and boosting never stop early, and are most of a test."""
     monkeypatch.setattr("hgnn_jax.methods.tables.bagging._STEPS", 100)
     monkeypatch.setattr("hgnn_jax.methods.tables.trees._BOOSTED_TREES", 30)
+    monkeypatch.setattr("hgnn_jax.evaluation.baselines._BOOSTED_TREES", 60)
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def test_multitask_predict_and_export(cli):
     frame.to_csv("data.csv", index=False)
     new.drop(columns="outcome").iloc[:, ::-1].to_csv("new.csv", index=False, sep=";", decimal=",")
     printed = cli("multitask", "data.csv", *ROLES, *QUICK, "--out", "run")
-    assert "as classification" in printed and "multi-task against logistic" in printed and "\r" not in printed
+    assert "as classification" in printed and "Did it help?" in printed and "\r" not in printed
     page, results = Path("run/report.html").read_text(), text_frame("run/results.csv")
     assert (
         "<script" not in page
@@ -189,6 +189,7 @@ def test_images_with_a_flat_target_and_feature_files(cli, random_weights, tmp_pa
     for target in ("flat", "sorted"):
         cli("adapt", "source", target, *images, "--method", "rada", "--steps", 100, "--out", f"run-{target}")
     assert_trees_close(load("run-flat").params_, load("run-sorted").params_, 0)
+    assert Path("run-flat/report.html").read_text().count("data:image/jpeg") == 16
     cli("predict", "run-flat", "flat", "--out", "out.csv")
     written = pd.read_csv("out.csv")
     assert list(written.path) == sorted(written.path) and list(written.prediction) == list(
@@ -312,7 +313,7 @@ def test_handed_labels_are_learnt_but_never_score_themselves_or_their_duplicates
     command = ["adapt", "source.npz", "target.npz", "--method", "rada", "--steps", 200, "--out", "run"]
     assert "Cross-validated" in cli(*command, "--use-target-labels")
     scored = pd.read_csv("run/results.csv").query("metric == 'accuracy'").value
-    assert len(scored) == 2 and scored.max() < 70 and load("run").score(x[60:], y[60:]) > 0.9
+    assert len(scored) == 5 and scored.max() < 70 and load("run").score(x[60:], y[60:]) > 0.9
     assert not [path for path in Path("run/work").iterdir() if path.is_dir()]
     cli(*command, fails="use_target_labels was True")
 

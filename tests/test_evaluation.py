@@ -48,6 +48,10 @@ def test_summary_and_verdict():
     ]
     assert tables.verdict(scores, "accuracy", "steady", ["plain"]).endswith(": better.")
     assert tables.verdict(scores, "accuracy", "lucky", ["plain"]).endswith(": no clear difference.")
+    margins = [
+        float(tables.verdict(scores, "accuracy", "lucky", ["plain"], f).split("± ")[1][:5]) for f in (1, 0.5)
+    ]
+    assert margins[1] / margins[0] == pytest.approx(((1 / 3 + 1) / (1 / 3)) ** 0.5, rel=1e-3)
     assert tables.verdict(scores.assign(metric="nmse"), "nmse", "steady", ["plain"]).endswith(": worse.")
 
 

@@ -79,7 +79,7 @@ def test_flags_and_docstrings_follow_the_declarations(command, estimator):
     ]
     settings = declared(estimator)
     flags = [action for action in commands.choices[command]._actions if action.dest in settings]
-    assert len(flags) == {"adapt": 16, "multitask": 18}[command]
+    assert set(settings) - {flag.dest for flag in flags} == {"encoder", "checkpoint_dir"}  # code; and --out
     for flag in flags:
         assert list(flag.choices or ()) == list(settings[flag.dest].choices)
     assert list(settings) == list(inspect.signature(estimator).parameters)

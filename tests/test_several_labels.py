@@ -111,7 +111,7 @@ def test_the_command_on_several_labels_and_a_new_site(cli):
     frame.assign(**with_gaps(frame[["outcome", "big"]])).to_csv("d.csv", index=False)
     options = "--labels", "outcome,big", "--task", "site", "--steps", 100, "--seeds", 1
     assert "114 rows in 2 tasks, with 2 labels" in cli("multitask", "d.csv", *options, "--out", "run")
-    tasks = {f"{label}: {site}" for label in ("outcome", "big") for site in ("north", "south")}
+    tasks = {f"{label}: {site}" for label in ("outcome", "big") for site in ("north", "south", "all rows")}
     assert set(pd.read_csv("run/results.csv").task) == tasks and list(load("run").labels_) == [
         "outcome",
         "big",

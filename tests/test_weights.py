@@ -125,7 +125,7 @@ def test_the_command_takes_weights_and_judges_by_the_metric(cli):
     frame = pd.DataFrame(x).add_prefix("x").assign(label=np.where(y, "bad", "good"), task=task, w=1 + task)
     frame.to_csv("data.csv", index=False)
     options = "--weight", "w", "--metric", "f1", "--class-weight", "bad=2", "--steps", 100, "--seeds", 1
-    assert "F1 over all test rows" in cli("multitask", "data.csv", *options, "--out", "run")
+    assert "the verdict rests on F1" in cli("multitask", "data.csv", *options, "--out", "run")
     results, model = pd.read_csv("run/results.csv"), load("run")
     f1 = results[results.metric == "overall_f1"].set_index("method").value
     assert f1["multi-task"] > 20 and f1["logistic, pooled"] > 20 and "w" not in model.feature_names_in_

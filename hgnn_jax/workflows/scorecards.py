@@ -92,8 +92,8 @@ def describe_reliance(report: Report, model: Estimator, data: Dataset, group: np
         report.heading("Which columns does the model rely on?", printed=False)
         report.figure(
             diagnostic_plots.ranking(moved[:MOST_RANKED], f"change in the answers, {unit}"),
-            f"How far the saved model's answers move when one column is shuffled among the rows. Columns that "
-            f"say the same thing share the credit, and a column is not thereby a cause.{some}",
+            f"How far the saved model's answers move when one column is shuffled among the rows. Columns "
+            f"that say the same thing share the credit, and a column is not thereby a cause.{some}",
         )
     return moved
 

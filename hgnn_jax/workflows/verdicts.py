@@ -64,7 +64,7 @@ class _Match(NamedTuple):
             return f"{size}{' points' * criterion.is_percent} {'better' if amount >= 0 else 'worse'}"
 
         ends = f"{end(value - margin)} and {end(value + margin)}"
-        return f"the model's true {criterion.title} is very likely (95%) between {ends}"
+        return f"the true gap in {criterion.title} very likely (95%) lies between {ends}"
 
 
 def _simple(

@@ -8,8 +8,8 @@ from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
+import scipy.cluster.vq
 from jax import Array
-from scipy.cluster.vq import kmeans
 from sklearn.preprocessing import normalize
 
 from hgnn_jax.core.numerics import exact_dot, unit_rows
@@ -130,7 +130,7 @@ def _centres(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     starts = ((rows, sample(rows, max(1, len(rows) // rows_per_centre))) for rows in classes)
     # SciPy would take a start of one number for the count of centres.
     found = (
-        kmeans(rows, start, thresh=0.01)[0] if start.size > 1 else rows.mean(0)[None]
+        scipy.cluster.vq.kmeans(rows, start, thresh=0.01)[0] if start.size > 1 else rows.mean(0)[None]
         for rows, start in starts
     )
     return np.concatenate(list(found))
