@@ -29,7 +29,7 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.slow
-def test_multitask_predict_and_export(cli):
+def test_multitask_predict_and_export(cli, brief_table_model):
     frame, new = table(), table(seed=1)
     for part in (frame, new):
         part["site"] = part.site.replace({"north": "<script>alert(1)</script>", "south": "=SUM($A$1)"})
@@ -108,7 +108,7 @@ def test_regression_is_inferred_and_exported(cli):
 
 
 @pytest.mark.slow
-def test_target_labels_only_score(cli):
+def test_target_labels_only_score(cli, brief_table_model):
     table().to_csv("source.csv", index=False)
     target, printed = table(seed=1), {}
     for name, frame in {
@@ -133,7 +133,7 @@ def test_target_labels_only_score(cli):
     ("method", "networks"), [("auto", 2), ("centred", 1), ("rada", 2), ("source_only", 1)]
 )
 @pytest.mark.slow
-def test_adapt_trains_the_source_only_model_once(cli, method, networks):
+def test_adapt_trains_the_source_only_model_once(cli, method, networks, brief_table_model):
     source, target = table().drop(columns="site"), table(seed=1).drop(columns="site")
     source.to_csv("source.csv", index=False)
     target.to_csv("target.csv", index=False)
@@ -268,7 +268,7 @@ def test_the_walk_throughs_run_as_written(cli, page, request, brief_table_model)
     ],
 )
 @pytest.mark.slow
-def test_real_files(cli, real_data, arguments, kind):
+def test_real_files(cli, real_data, arguments, kind, brief_table_model):
     for path in (real_data / "other").iterdir():
         Path(path.name).symlink_to(path)
     assert kind in cli(*arguments.split(), "--steps", 100, "--out", "run")
@@ -305,7 +305,7 @@ def test_adapt_infers_numbers_and_exports_their_model(cli):
 
 
 @pytest.mark.slow
-def test_handed_labels_are_learnt_but_never_score_themselves_or_their_duplicates(cli):
+def test_handed_labels_are_learnt_but_never_score_themselves_or_their_duplicates(cli, brief_table_model):
     rng = np.random.default_rng(0)
     x, y = rng.standard_normal((120, 128)), rng.integers(0, 2, 120)
     np.savez("source", x=x[:60], y=y[:60])
@@ -319,7 +319,7 @@ def test_handed_labels_are_learnt_but_never_score_themselves_or_their_duplicates
 
 
 @pytest.mark.slow
-def test_adapt_warns_of_unknown_classes_and_then_names_them(cli):
+def test_adapt_warns_of_unknown_classes_and_then_names_them(cli, brief_table_model):
     x, y, side = blobs(600, 8, classes=5, shift=0)
     np.savez("source", x=x[(side == 0) & (y < 3)], y=y[(side == 0) & (y < 3)])
     np.savez("closed", x=x[(side == 1) & (y < 3)])
@@ -363,7 +363,7 @@ def test_inspect_shows_columns_tasks_and_labels(cli):
 
 
 @pytest.mark.slow
-def test_the_report_holds_every_column_and_note_and_predictions_are_utf_8(cli):
+def test_the_report_holds_every_column_and_note_and_predictions_are_utf_8(cli, brief_table_model):
     rich_table().to_csv("t.csv", index=False)
     quick = "--sharing", "dmtl", "--augment", "none", "--steps", 100, "--seeds", 1, "--quiet"
     said = cli("multitask", "t.csv", *ROLES, *quick, "--out", "run")

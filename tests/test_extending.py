@@ -145,7 +145,7 @@ class Faulty(Encoder):
     [
         ({"encoder": Faulty(np.ones(120))}, "as Faulty encodes it: expected rows of numbers"),
         ({"encoder": Faulty(np.where(X > 6, np.nan, X))}, "as Faulty encodes it: row .* has a gap"),
-        ({"encoder": encoder.Words}, "must be an instance of"),
+        ({"encoder": encoder.Words}, "or an instance of"),
         ({"encoder": encoder.Words(), "backbone": "resnet18"}, "not both"),
         ({"encoder": encoder.Words(), "finetune": True}, "fine-tuning needs"),
     ],

@@ -106,7 +106,7 @@ def test_labels_that_the_command_cannot_take(cli):
 
 
 @pytest.mark.slow
-def test_the_command_on_several_labels_and_a_new_site(cli):
+def test_the_command_on_several_labels_and_a_new_site(cli, brief_table_model):
     frame = table().assign(big=lambda rows: np.where(rows.a > rows.a.median(), "yes", "no"))
     frame.assign(**with_gaps(frame[["outcome", "big"]])).to_csv("d.csv", index=False)
     options = "--labels", "outcome,big", "--task", "site", "--steps", 100, "--seeds", 1

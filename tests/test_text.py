@@ -111,7 +111,7 @@ def test_wide_svmlight_files_stay_sparse_and_are_condensed(tmp_path):
     model = MultiTaskClassifier("dmtl", "none", **SMALL).fit(train.x, train.y)
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").score(test.x, test.y) == 1
-    with pytest.raises(InputError, match="has 5 feature columns"):
+    with pytest.raises(InputError, match="has 5 features"):
         model.predict(np.ones((2, 5)))
 
 

@@ -147,7 +147,7 @@ def test_a_new_study_that_fails_takes_away_only_its_own_files(tmp_path, name):
 
 
 @pytest.mark.slow
-def test_a_rerun_keeps_an_output_that_the_user_has_edited(cli):
+def test_a_rerun_keeps_an_output_that_the_user_has_edited(cli, brief_table_model):
     table().to_csv("data.csv", index=False)
     command = ["adapt", "data.csv", "data.csv", "--label", "outcome", "--steps", 100, "--out", "run"]
     cli(*command)

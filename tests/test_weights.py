@@ -120,7 +120,7 @@ def test_a_metric_moves_the_decisions_and_not_the_probabilities(augment):
 
 
 @pytest.mark.slow
-def test_the_command_takes_weights_and_judges_by_the_metric(cli):
+def test_the_command_takes_weights_and_judges_by_the_metric(cli, brief_table_model):
     x, y, task, _ = rare(600, 0)
     frame = pd.DataFrame(x).add_prefix("x").assign(label=np.where(y, "bad", "good"), task=task, w=1 + task)
     frame.to_csv("data.csv", index=False)

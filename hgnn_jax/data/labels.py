@@ -180,3 +180,9 @@ def are_measurements(y: np.ndarray) -> bool:
         return len(counts) > max(_MOST_WHOLE_CLASSES, len(y) / _FEWEST_REPEATS)
     is_numbered = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
     return len(counts) > _MOST_WHOLE_CLASSES and (counts == 1).mean() > _MOST_SINGLES and not is_numbered
+
+
+def are_continuous(y: ArrayLike) -> bool:
+    """Whether these are one column of measurements, and not all whole numbers."""
+    values = np.asarray(y) if getattr(y, "ndim", None) == 1 else np.zeros(0, int)
+    return values.dtype.kind == "f" and bool((values > np.floor(values)).any()) and are_measurements(values)

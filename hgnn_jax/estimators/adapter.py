@@ -58,7 +58,7 @@ class Adapter(Estimator, AdaptationSettings):
 
         `y_target` hands over labels for some of the target's rows, with None or NaN in the others.
         """
-        self._check_labels(y, self.target_type)
+        self._check_labels(y, self.target_type, "DomainRegressor")
         if getattr(y, "shape", ())[1:] == (1,):
             warnings.warn(_COLUMN_VECTOR, DataConversionWarning, stacklevel=2)
         if X_target is None:

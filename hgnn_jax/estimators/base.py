@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.settings import checked, setting
 from hgnn_jax.core.types import JsonObject, PathLike, PyTree
-from hgnn_jax.data.labels import are_measurements
+from hgnn_jax.data.labels import are_continuous
 from hgnn_jax.encoders.base import Layout
 from hgnn_jax.encoders.choice import has_derived_features, is_our_own
 from hgnn_jax.encoders.settings import EncoderSettings
@@ -90,19 +90,13 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
             delattr(self, name)
         return checked(EncoderSettings, self)
 
-    def _check_labels(self, y: ArrayLike | None, target_type: type[Target]) -> None:
+    def _check_labels(self, y: ArrayLike | None, target_type: type[Target], regressor: str) -> None:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        is_vector = getattr(y, "ndim", 0) == 1 and np.asarray(y).dtype.kind == "f"
-        if (
-            target_type is Classes
-            and is_vector
-            and (np.asarray(y) % 1 > 0).any()
-            and are_measurements(np.asarray(y))
-        ):
+        if target_type is Classes and are_continuous(y):
             raise InputError(
-                "the labels look like continuous measurements: use MultiTaskRegressor or DomainRegressor, or "
-                "pass them as text if they are classes"
+                f"the labels look like continuous measurements: use {regressor}, or pass them as text if they "
+                "are classes"
             )
 
     def _trainer(self, posed: Posed) -> Trainer:

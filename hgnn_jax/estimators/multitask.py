@@ -59,7 +59,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         abilities, has_rule = abilities_of(method), settings.metric != MultiTaskSettings.metric
         if self.target_type is not Classes and (has_rule or settings.class_weight is not None):
             raise InputError("metric and class_weight are for classes, and these labels are numbers")
-        self._check_labels(y, self.target_type)
+        self._check_labels(y, self.target_type, "MultiTaskRegressor")
         if task is not None and self.task is not None:
             raise InputError(f"the tasks are in column {self.task!r} already, so fit takes no task")
         column, layout = task if task_columns.is_column(task, X) else self.task, None

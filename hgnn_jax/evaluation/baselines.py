@@ -42,8 +42,7 @@ _MOST_INDICATORS, _MOST_INDICATOR_CELLS = 300, 30_000_000
 def logistic_regression(
     x: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None, C: float = 1.0
 ) -> LogisticRegression:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of few rows per class, which is the case under study
+    with warnings.catch_warnings(action="ignore"):  # of few rows per class, which is the case under study
         return LogisticRegression(C=C, max_iter=_MOST_ITERATIONS).fit(x, y, weight)
 
 
@@ -185,7 +184,8 @@ class Baseline(NamedTuple):
 
     def _fit_outputs(self, problem: Problem, x: np.ndarray) -> np.ndarray:
         seen = np.unique(problem.y)
-        model = self.fit(problem) if len(seen) > 1 else None
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of few rows per class
+            model = self.fit(problem) if len(seen) > 1 else None
         if not isinstance(problem.target, Classes):
             return np.full((len(x), 1), seen[0]) if model is None else model.predict(x)[:, None]
         probabilities = np.zeros((len(x), problem.target.outputs))

@@ -14,7 +14,7 @@ from hgnn_jax.core.notes import log
 from hgnn_jax.core.settings import checked, declared
 from hgnn_jax.data import kinds
 from hgnn_jax.data.images import thumbnail
-from hgnn_jax.data.labels import are_measurements, infer_kind
+from hgnn_jax.data.labels import are_continuous, infer_kind
 from hgnn_jax.data.record import Dataset
 from hgnn_jax.data.sparse import stays_sparse
 from hgnn_jax.encoders.choice import choose_encoder
@@ -60,10 +60,10 @@ def with_kind(data: Dataset, kind: Kind | None = None) -> Dataset:
         kind, reason = infer_kind(y[pd.notna(y)]) if y.ndim == 1 else _kind_of_several(data)
         log.info("treating this as %s, because %s; --kind overrides that", kind, reason)
     data = dataclasses.replace(data, kind=kind or data.kind)
-    if data.kind == "classification" and data.y is not None and data.y.ndim == 1 and data.y.dtype.kind == "f":
-        return (
-            dataclasses.replace(data, y=data.y.astype(str)) if are_measurements(data.y) else data
-        )  # but said to be classes
+    if (
+        data.kind == "classification" and data.y is not None and are_continuous(data.y)
+    ):  # but said to be classes
+        return dataclasses.replace(data, y=data.y.astype(str))
     return data
 
 

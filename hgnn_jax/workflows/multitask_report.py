@@ -159,8 +159,8 @@ def _describe_tasks(report: Report, data: Dataset, trial: Trial, judge: Judge) -
 def _tally(findings: pd.Series, scored: int) -> str:
     parts = []
     for finding in ("gained", "lost", _UNCLEAR, _TOO_FEW):
-        if names := list(findings.index[findings == finding]):
-            which = "" if finding == _UNCLEAR else f" ({listing(names, 6)})"
+        if (names := list(findings.index[findings == finding])) or finding != _TOO_FEW:
+            which = f" ({listing(names, 6)})" if names and finding != _UNCLEAR else ""
             parts.append(f"{finding.capitalize()}: {len(names):,}{which}.")
     return " ".join(parts) + " About one task in twenty will seem to gain or lose by chance." * (scored >= 10)
 
@@ -192,7 +192,7 @@ def _describe_training(report: Report, trial: Trial) -> None:
     report.text(
         f"The model's {criterion.title} is {criterion.show(means[TRAINING + metric])} on rows that it "
         f"was trained on, and {criterion.show(held_out)} on held-out rows. Only the second says what to "
-        "expect. A wide gap means that it has partly learnt its rows by heart, so more rows would help.",
+        "expect. A wide gap means that it has partly learnt its rows by heart, and more rows may help.",
         printed=False,
     )
     if trial.curves:

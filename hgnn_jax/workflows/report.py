@@ -32,6 +32,7 @@ figure { margin: 1rem 0 } img { max-width: 100%; height: auto }
 .side figure { width: 27rem; max-width: 100% }
 .gallery { gap: 0 .6rem } .gallery figure { width: 6.5rem; margin: .4rem 0; line-height: 1.2 }
 .gallery figcaption { font-size: .75rem; overflow-wrap: anywhere }
+@media (max-width: 30rem) { table { font-size: .78rem } th, td { padding: .25rem .35rem } }
 """
 _PNG_PIXELS = 1.5  # to one of the page's, so that plots stay sharp
 
@@ -54,7 +55,9 @@ _QUESTIONS = Verdict("Did it help?", "How far can I trust that?", "What should I
 
 def _prose(text: str) -> str:
     """Escaped, and with no line break within a flag."""
-    return re.sub(r"(?<= )--[a-z-]+", r"<code>\g<0></code>", escape(text))
+    return re.sub(
+        r"(?<= )--[a-z-]+( (tasks|shared|LABEL|balanced_accuracy))?", r"<code>\g<0></code>", escape(text)
+    )
 
 
 def _figure(image: bytes, caption: str, kind: str = "png") -> str:

@@ -161,7 +161,7 @@ def of_scored_adaptation(
         step = "Use the model without adaptation, which is saved as source_only"
     else:
         answer = f"Not clearly: chance could explain the gap between the adapted model and {against}"
-        step = "Use either model, since these rows cannot tell them apart"
+        step = "Keep the adapted model, though these rows cannot tell the two apart"
     if best.gain.is_worse:
         answer += f", but {rival} did clearly better ({judge.criterion.amount(best.scores[1])})"
         step = f"Consider {rival} instead"
