@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from hgnn_jax.methods import ADAPTATION_METHODS
 from tests.helpers import ROOT, python
 
 
@@ -22,8 +23,6 @@ def run_page(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_examples_for_researchers(run_page, monkeypatch):
-    from hgnn_jax.methods import ADAPTATION_METHODS
-
     pytest.importorskip("mlxtend")
     monkeypatch.setattr(ADAPTATION_METHODS, "_entries", dict(ADAPTATION_METHODS._entries))
     found = run_page("research.md")

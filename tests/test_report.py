@@ -22,9 +22,10 @@ from hgnn_jax import (
 from hgnn_jax.data.record import Dataset
 from hgnn_jax.encoders.targets import Classes, Values
 from hgnn_jax.evaluation import criteria, holdouts, intervals
+from hgnn_jax.evaluation.columns import reliance
 from hgnn_jax.evaluation.outcomes import Answers, Outcomes, Truth
 from hgnn_jax.workflows import verdicts
-from tests.helpers import SMALL, table
+from tests.helpers import SMALL, blobs, table
 
 PLAIN = {"sharing": "dmtl", "augment": "none", **SMALL}
 NUMBERS = Values(np.zeros(1), np.ones(1))
@@ -45,7 +46,7 @@ def said_right(right, split=0):
     found = Outcomes.of(
         Answers(Classes(truth.classes), 0.1 + 0.8 * np.eye(2)[chosen]), truth, np.arange(len(right))
     )
-    judge = intervals.Judge(criteria.CRITERIA["overall_accuracy"], [truth], np.arange(len(right)) % 30, True)
+    judge = intervals.Judge(criteria.ACCURACY, [truth], np.arange(len(right)) % 30, True)
     return found, judge
 
 
@@ -265,9 +266,17 @@ def test_an_adapters_report_names_the_shifted_column_and_the_strange_row(adapter
     assert {"linear", "boosted trees", "source_only", "centred"} < set(found.scores.method)
 
 
-def test_reliance_finds_the_column_that_matters():
-    from hgnn_jax.evaluation.columns import reliance
+@pytest.mark.parametrize("named", [0, 1])
+@pytest.mark.slow
+def test_one_side_may_have_named_columns_and_the_other_none(named):
+    x, y, _ = blobs()
+    sides = [x, x + np.float32([0, 0, 50, 0, 0, 0])]
+    sides[named] = pd.DataFrame(sides[named]).add_prefix("c")
+    found = report(DomainAdapter("centred", steps=100), sides[0], y, X_target=sides[1], y_target=y)
+    assert re.search(r"typical in target\|+c?2\|+100\|", re.sub(r"\s*<[^>]*>\s*", "|", found.html))
 
+
+def test_reliance_finds_the_column_that_matters():
     X = table().drop(columns=["site", "outcome"])
     model = MultiTaskClassifier(**PLAIN).fit(X, X.colour == "red")
     moved = reliance(model.learnt_, X, np.zeros(120, np.int32))

@@ -95,8 +95,8 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         if target_type is Classes and are_continuous(y):
             raise InputError(
-                f"the labels look like continuous measurements: use {regressor}, or pass them as text if they "
-                "are classes"
+                f"the labels look like continuous measurements: use {regressor}, or pass them as text if "
+                "they are classes"
             )
 
     def _trainer(self, posed: Posed) -> Trainer:

@@ -16,9 +16,9 @@ _MOST_RANKED_CLASSES = 200
 class Criterion(NamedTuple):
     title: str
     meaning: str
+    of_label: Callable[[Outcomes, Truth], float] | None = None  # None: it needs every class's probability
     higher_is_better: bool = True
     is_percent: bool = False
-    of_label: Callable[[Outcomes, Truth], float] | None = None  # None: it needs every class's probability
 
     def __call__(self, outcomes: Outcomes, truths: Sequence[Truth]) -> float:
         """The mean over the labels."""
@@ -75,65 +75,64 @@ def _rmse(outcomes: Outcomes, truth: Truth) -> float:
     return _mean((outcomes.predicted - outcomes.truth) ** 2, outcomes) ** 0.5
 
 
+def _accuracy(outcomes: Outcomes, truth: Truth) -> float:
+    return 100 * _mean(outcomes.truth == outcomes.predicted, outcomes)
+
+
+ACCURACY = Criterion("accuracy", "the share of rows answered rightly", _accuracy, is_percent=True)
+BALANCED_ACCURACY = Criterion(
+    "balanced accuracy", "accuracy with every class counting equally", _balanced_accuracy, is_percent=True
+)
+F1 = Criterion(
+    "F1",
+    "high only if few rows of a class are missed, and few are wrongly called so; for the rarer of two "
+    "classes, or the mean over more",
+    _f1,
+    is_percent=True,
+)
+AUC = Criterion(
+    "AUC", "the chance that a row of a class is ranked above a row of another; 0.5 is guessing, and 1 perfect"
+)
+AVERAGE_PRECISION = Criterion(
+    "average precision",
+    "how many of the rows ranked highest for a class are of it; guessing gives that class's share. For the "
+    "rarer of two classes, or the mean over more",
+)
+LOG_LOSS = Criterion(
+    "log loss",
+    "how surprised a model is by the true answers; lower is better, and 0 is perfect",
+    lambda found, _: _mean(found.loss, found),
+    higher_is_better=False,
+)
+RMSE = Criterion(
+    "RMSE",
+    "the typical error in the label's own units, with large errors counting more; lower is better",
+    _rmse,
+    higher_is_better=False,
+)
+MEAN_ERROR = Criterion(
+    "mean error",
+    "the mean size of the errors, in the label's own units",
+    lambda found, _: _mean(np.abs(found.predicted - found.truth), found),
+    higher_is_better=False,
+)
+RELATIVE_RMSE = Criterion(
+    "relative RMSE",
+    "RMSE over the label's standard deviation; 1 is no better than the mean, and 0 perfect",
+    lambda found, _: _mean(found.loss, found) ** 0.5,
+    higher_is_better=False,
+)
+
 # By their names in results.csv.
 FOR_CLASSES = {
-    "overall_accuracy": Criterion(
-        "accuracy",
-        "the share of rows answered rightly",
-        True,
-        True,
-        lambda found, _: 100 * _mean(found.truth == found.predicted, found),
-    ),
-    "overall_balanced_accuracy": Criterion(
-        "balanced accuracy", "accuracy with every class counting equally", True, True, _balanced_accuracy
-    ),
-    "overall_f1": Criterion(
-        "F1",
-        "high only if few rows of a class are missed, and few are wrongly called so; for the rarer of "
-        "two classes, or the mean over more",
-        True,
-        True,
-        _f1,
-    ),
-    "auc": Criterion(
-        "AUC", "the chance that a row of a class is ranked above a row of another; 0.5 is guessing, 1 perfect"
-    ),
-    "average_precision": Criterion(
-        "average precision",
-        "how many of the rows ranked highest for a class are of it; guessing gives that "
-        "class's share. For the rarer of two classes, or the mean over more",
-    ),
-    "log_loss": Criterion(
-        "log loss",
-        "how surprised a model is by the true answers; lower is better, and 0 is perfect",
-        False,
-        False,
-        lambda found, _: _mean(found.loss, found),
-    ),
+    "overall_accuracy": ACCURACY,
+    "overall_balanced_accuracy": BALANCED_ACCURACY,
+    "overall_f1": F1,
+    "auc": AUC,
+    "average_precision": AVERAGE_PRECISION,
+    "log_loss": LOG_LOSS,
 }
-FOR_VALUES = {
-    "rmse": Criterion(
-        "RMSE",
-        "the typical error in the label's own units, with large errors counting more; lower is better",
-        False,
-        False,
-        _rmse,
-    ),
-    "mae": Criterion(
-        "mean error",
-        "the mean size of the errors, in the label's own units",
-        False,
-        False,
-        lambda found, _: _mean(np.abs(found.predicted - found.truth), found),
-    ),
-    "relative_rmse": Criterion(
-        "relative RMSE",
-        "RMSE over the label's standard deviation; 1 is no better than the mean, and 0 perfect",
-        False,
-        False,
-        lambda found, _: _mean(found.loss, found) ** 0.5,
-    ),
-}
+FOR_VALUES = {"rmse": RMSE, "mae": MEAN_ERROR, "relative_rmse": RELATIVE_RMSE}
 CRITERIA = FOR_CLASSES | FOR_VALUES
 
 
@@ -148,14 +147,12 @@ def is_lopsided(truth: Truth) -> bool:
 def deciding(truths: Sequence[Truth], metric: object = None, class_weight: object = None) -> Criterion:
     """What a verdict rests on. It follows from the labels and the settings, never from a result."""
     if truths[0].classes is None:
-        return CRITERIA["rmse" if len(truths) == 1 else "relative_rmse"]
+        return RMSE if len(truths) == 1 else RELATIVE_RMSE
     if metric not in (None, "accuracy"):
         return CRITERIA[f"overall_{metric}"]
     if not any(map(is_lopsided, truths)):
-        return CRITERIA["overall_accuracy"]
-    return CRITERIA[
-        "log_loss" if class_weight is None else "overall_balanced_accuracy"
-    ]  # weights skew the first
+        return ACCURACY
+    return LOG_LOSS if class_weight is None else BALANCED_ACCURACY  # such weights skew the probabilities
 
 
 def measured(answers: Answers, truth: Truth, rows: np.ndarray, weight: np.ndarray | None) -> dict[str, float]:

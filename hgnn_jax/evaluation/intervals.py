@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.stats
 
-from hgnn_jax.evaluation.criteria import CRITERIA, Criterion
+from hgnn_jax.evaluation.criteria import RMSE, Criterion
 from hgnn_jax.evaluation.outcomes import Outcomes, Truth
 
 _QUANTILE = 0.975
@@ -88,7 +88,7 @@ def accuracy_range(outcomes: Outcomes) -> tuple[float, float]:
 
 def rmse_range(outcomes: Outcomes, truth: Truth) -> tuple[float, float]:
     """From the chi-squared law, with fewer degrees of freedom if the errors have heavy tails."""
-    squares, rmse = (outcomes.predicted - outcomes.truth) ** 2, CRITERIA["rmse"](outcomes, [truth])
+    squares, rmse = (outcomes.predicted - outcomes.truth) ** 2, RMSE(outcomes, [truth])
     freedom = (
         len(squares) * min(1, 2 * squares.mean() ** 2 / squares.var()) if squares.var() else len(squares)
     )

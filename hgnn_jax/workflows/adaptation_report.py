@@ -32,7 +32,7 @@ def _truth(coding: Target, y: np.ndarray, name: str) -> Truth:
 def _score_table(values: evidence.Values, outcomes: Mapping[str, Outcomes], truth: Truth) -> pd.DataFrame:
     table = {}
     for name, found in values.items():
-        lead = criteria.CRITERIA["rmse" if truth.classes is None else "overall_accuracy"]
+        lead = criteria.RMSE if truth.classes is None else criteria.ACCURACY
         ends = (
             intervals.rmse_range(outcomes[name], truth)
             if truth.classes is None
@@ -64,7 +64,7 @@ def _describe_scores(
     }
     criterion = criteria.deciding([truth])
     if truth.classes is not None and len(rows) < verdicts.FEW_ROWS:  # too few to show that a class is rare
-        criterion = criteria.CRITERIA["overall_accuracy"]
+        criterion = criteria.ACCURACY
     judge = intervals.Judge(criterion, [truth], clusters_of(labelled.row_keys()))
 
     report.heading(
@@ -100,7 +100,7 @@ def _describe_losses(report: Report, model: Adapter, sides: Sides, held_out: Out
     seen, coding = sides.source.sample(_TRAINING_ROWS), model.learnt_.target
     answers = getattr(model, "predict_proba", model.predict)(seen.x, seen.domain)
     own_truth = _truth(coding, seen.labels(), truth.name)
-    criterion = criteria.CRITERIA["rmse" if truth.classes is None else "log_loss"]
+    criterion = criteria.RMSE if truth.classes is None else criteria.LOG_LOSS
     training = criterion(Outcomes.of(Answers(coding, answers), own_truth, np.arange(len(seen))), [own_truth])
     report.text(
         f"The model's {criterion.title} is {criterion.show(training)} on the source rows that it "
@@ -120,6 +120,7 @@ def _change(answers: Mapping[str, np.ndarray]) -> str:
 
 def judge_adaptation(study: Study, report: Report, sides: Sides, models: dict[str, Adapter]) -> Judged:
     """`models` are what `Sides.both` returned."""
+    sides = sides.in_one_form()
     source, target, given, handed = sides
     method, model = list(models.items())[-1]
     classes = f" of {len(pd.unique(source.labels()))} classes" if isinstance(model, DomainAdapter) else ""

@@ -38,7 +38,7 @@ def title_of(criterion: criteria.Criterion) -> str:
 def basis(criterion: criteria.Criterion, truths: Sequence[Truth]) -> str:
     """What the verdict rests on, and why."""
     lopsided = [truth.shares() for truth in truths if criteria.is_lopsided(truth)]
-    if not lopsided or criterion.title == "accuracy":
+    if not lopsided or criterion is criteria.ACCURACY:
         return f"The verdict rests on {criterion.title}."
     return (
         f"Always answering '{lopsided[0].index[0]}' is right for {lopsided[0].iloc[0]:.0%} of the rows, so "

@@ -12,6 +12,7 @@ from etils import epath
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data import labels
 from hgnn_jax.data.record import Dataset, combine, repeated
+from hgnn_jax.encoders import frames
 from hgnn_jax.encoders.targets import Classes, Target
 from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.evaluation import baselines
@@ -43,6 +44,16 @@ class Sides(NamedTuple):
         plain = self._replace(given={**self.given, "method": model.baseline()})
         return getattr(model, "source_only_", None) or plain.fit(checkpoints)
 
+    def in_one_form(self) -> "Sides":
+        """With the target's columns as the source has them. A fit has shown by now that they match."""
+        source, x = self.source.x, self.target.x
+        if isinstance(source, pd.DataFrame):
+            x = x if isinstance(x, pd.DataFrame) else pd.DataFrame(x, columns=source.columns)
+            x = x.reindex(columns=source.columns)
+        elif isinstance(x, pd.DataFrame):
+            x = frames.floats(x, {}, self.target.origin)
+        return self._replace(target=dataclasses.replace(self.target, x=x))
+
     def both(self, keep: Callable[[str, Fitter], Adapter]) -> dict[str, Adapter]:
         """By method, source only and the model asked for. `keep` takes a folder's name and a way to fit."""
         model = keep(MODEL, self.fit)
@@ -60,8 +71,6 @@ def _by_baselines(sides: Sides, held: np.ndarray, coding: Target) -> dict[str, n
     """They learn from the source and from any labels handed over, as one data set."""
     plain = inputs.for_baselines(sides.source, sides.given)
     source, target = plain.data, inputs.for_baselines(sides.target, sides.given).data
-    if isinstance(source.x, pd.DataFrame) and isinstance(target.x, pd.DataFrame):
-        target = dataclasses.replace(target, x=target.x.reindex(columns=source.x.columns))
     train = source if sides.handed is None else combine([source, target.take(sides.handed)], source.origin)
     y, rows = train.labels(), len(train)
     y = coding.codes(y, rows) if isinstance(coding, Classes) else labels.as_values(y, rows)

@@ -130,11 +130,8 @@ class _Split(NamedTuple):
         return self.found({WITHOUT_TASKS: answers_of(model, data.take(~self.train))})
 
     def fit_labels_apart(self, prepared: inputs.Prepared, checkpoints: epath.Path) -> _Found:
-        train, test, given = (
-            prepared.data.take(self.train),
-            prepared.data.take(~self.train),
-            self._given(prepared),
-        )
+        train, test = prepared.data.take(self.train), prepared.data.take(~self.train)
+        given = self._given(prepared)
         models = (multitask.fitted(train.one_label(i)[1], given, None) for i in range(len(self.truths)))
         return self.found({LABELS_APART: [answers_of(model, test)[0] for model in models]})
 
@@ -148,12 +145,8 @@ def overall_task(truth: Truth, among: Sequence[Truth]) -> str:
 
 
 def run_trial(study: Study, data: Dataset, given: Given, holdout: Holdout) -> Trial:
-    prepared, plain, known = (
-        inputs.for_many_fits(data, given),
-        inputs.for_baselines(data, given),
-        truths(data),
-    )
-    terms, fits = multitask.terms_of(plain), []
+    prepared, plain = inputs.for_many_fits(data, given), inputs.for_baselines(data, given)
+    terms, known, fits = multitask.terms_of(plain), truths(data), []
     for seed in range(len(holdout.training)):
         split = _Split(data, known, holdout, seed)
         ways = {"baselines": functools.partial(split.fit_baselines, plain, terms)}

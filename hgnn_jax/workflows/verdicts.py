@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from hgnn_jax.evaluation import baselines
-from hgnn_jax.evaluation.criteria import is_lopsided
+from hgnn_jax.evaluation.criteria import LOG_LOSS
 from hgnn_jax.evaluation.holdouts import Holdout
 from hgnn_jax.evaluation.intervals import Gain, Judge
 from hgnn_jax.evaluation.outcomes import Outcomes
@@ -28,6 +28,7 @@ _CALLED = {
     "logistic, pooled": "one linear model for all tasks",
     "ridge, pooled": "one linear model for all tasks",
 }
+_DO_NOT_RELY = "Do not rely on this model yet: add labelled rows, or columns that bear on the label"
 _SCOPE = {
     "rows": "new rows like these",
     "tasks": "a new task like these",
@@ -88,7 +89,7 @@ def _sharing(judge: Judge, outcomes: Mapping[str, Outcomes]) -> str:
 def _missed(judge: Judge, ours: Outcomes) -> str:
     """Of a rare class that the model seldom predicts."""
     truth, *others = judge.truths
-    if others or truth.classes is None or not is_lopsided(truth) or judge.criterion.title != "log loss":
+    if others or truth.classes is None or judge.criterion is not LOG_LOSS:
         return ""
     shares = truth.shares()
     rare = ours.take(ours.truth == list(truth.classes).index(shares.index[-1]))
@@ -129,11 +130,15 @@ def of_multitask(
     against = f"the best simple alternative, {rival} ({best.figures()}){_sharing(judge, outcomes)}"
     if best.gain.is_worse:
         answer = f"No: the model did worse than {against}"
-        step = f"Use {rival} instead"
+        step = _DO_NOT_RELY if best.rival == constant.rival else f"Use {rival} instead"
     elif not constant.gain.is_better:
         match, rival = constant, _CALLED[constant.rival]
         answer = f"Not that these rows show: the model did not clearly beat {rival} ({constant.figures()})"
-        step = "Do not rely on this model yet: add labelled rows, or columns that bear on the label"
+        step = (
+            _DO_NOT_RELY
+            if holdout.way != "tasks"
+            else "Test it on some labelled rows of a new task before relying on it there"
+        )
     elif best.gain.is_better:
         answer, step = f"Yes: the model beat {against}", f"Use the saved model{advice}"
     else:
