@@ -20,9 +20,8 @@ def read_text(path: Path, encoding: str | None = None) -> bytes:
     """The file's text in UTF-8, as Arrow parses it; in NFC, and with `\\n` at the end of every line."""
     text = content(path)
     reach = chardet.DEFAULT_MAX_BYTES if text.isascii() else len(text)  # the first accent may come late
-    taken = (
-        encoding or chardet.detect(text, max_bytes=reach, include_encodings=_LIKELY)["encoding"] or "utf-8"
-    )
+    taken = encoding or chardet.detect(text, max_bytes=reach, include_encodings=_LIKELY)["encoding"]
+    taken = taken or "utf-8"  # it names none for text with many control characters
     unreadable = InputError(f"{path} is cut off, or no {encoding or 'text'} file; if it is text, {_ADVICE}")
     try:
         if encoding or taken != "ascii":  # which is as wanted already, and may be gigabytes

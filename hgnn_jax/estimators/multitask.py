@@ -60,19 +60,16 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         if self.target_type is not Classes and (has_rule or settings.class_weight is not None):
             raise InputError("metric and class_weight are for classes, and these labels are numbers")
         self._check_labels(y, self.target_type, "MultiTaskRegressor")
-        if task is not None and self.task is not None:
-            raise InputError(f"the tasks are in column {self.task!r} already, so fit takes no task")
-        column, layout = task if task_columns.is_column(task, X) else self.task, None
-        if column is not None:
-            layout = task_columns.layout_of(X, column)
-            X, task = task_columns.taken_apart(X, layout)
+        X, task, layout = task_columns.separated(X, task, self.task)
         labelled = Labelled(y, task, sample_weight, settings.class_weight)
         posed = pose_multitask(inputs, self.target_type, X, labelled, abilities.mixed_units, settings.seed)
         problem, trainer = posed.problem, self._trainer(posed)
         if problem.weight is not None and not abilities.weights:
             raise InputError(f"augment={settings.augment!r} takes no weights")
         fitted = fit_labels(method, problem, trainer)
-        learnt = replace(posed.learnt(fitted, vars(settings) | {"task": column}), file_layout=layout)
+        learnt = replace(
+            posed.learnt(fitted, vars(settings) | {"task": layout and layout.task}), file_layout=layout
+        )
         if has_rule:
             held_out = held_out_of(method, fitted, problem, trainer, settings.seed)
             learnt = replace(learnt, target=with_decision_rule(problem, held_out, settings.metric))

@@ -5,6 +5,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from numpy.typing import ArrayLike
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.estimators.learnt import FileLayout
@@ -54,3 +55,15 @@ def taken_apart(X: object, layout: FileLayout | None) -> tuple[object, np.ndarra
     is_task = np.array(layout.columns) == layout.task
     tasks = x[:, np.flatnonzero(is_task)]
     return x[:, np.flatnonzero(~is_task)], (tasks.toarray() if hasattr(tasks, "toarray") else tasks)[:, 0]
+
+
+def separated(
+    X: object, task: ArrayLike | None, setting: object
+) -> tuple[object, ArrayLike | None, FileLayout | None]:
+    """From what `fit` was given and the setting `task`: the features, the tasks, and any column's place."""
+    if task is not None and setting is not None:
+        raise InputError(f"the tasks are in column {setting!r} already, so fit takes no task")
+    if (column := task if is_column(task, X) else setting) is None:
+        return X, task, None
+    layout = layout_of(X, column)
+    return *taken_apart(X, layout), layout

@@ -52,11 +52,8 @@ class Judge(NamedTuple):
         def on(chosen: np.ndarray) -> float:
             return sign * (self.score(ours.take(chosen)) - self.score(theirs.take(chosen)))
 
-        value, cluster, splits = (
-            on(np.ones(len(ours.row), bool)),
-            self.cluster[ours.row],
-            np.unique(ours.split),
-        )
+        value = on(np.ones(len(ours.row), bool))
+        cluster, splits = self.cluster[ours.row], np.unique(ours.split)
         if (clusters := len(np.unique(cluster))) < 2:
             return Gain(value, np.inf)
         # Six rows on which two models agree do not prove them equal: allow for one more on which they differ.

@@ -25,9 +25,7 @@ class Runtime:
     devices: Devices | None = None  # None: every device of every host
     checkpoint_seconds: float = CHECKPOINT_SECONDS
     checkpoint_at_end: bool = True
-    tensorboard: PathLike | None = (
-        None  # a folder, in which each job writes its losses; "" for a command's own
-    )
+    tensorboard: PathLike | None = None  # a folder for each job's losses; "" is one in a command's output
 
 
 _current: contextvars.ContextVar[Runtime | None] = contextvars.ContextVar("runtime", default=None)

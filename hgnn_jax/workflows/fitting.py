@@ -40,10 +40,7 @@ def saved(study: Study, name: str, data: Dataset, fit: Callable[[epath.Path], E]
     if is_saved(study.folder / name):
         model = cast(E, load(study.folder / name))
     else:
-        with (
-            runtime(checkpoint_at_end=False),
-            boards.under(name),
-        ):  # the saved model stands in for a checkpoint
+        with runtime(checkpoint_at_end=False), boards.under(name):  # the saved model is checkpoint enough
             model = fit(study.work / name)
         model.learnt_ = dataclasses.replace(model.learnt_, file_layout=file_layout(data))
         if is_our_own(model.encoder):  # what it settled is in `learnt_`; a new fit is to decide anew

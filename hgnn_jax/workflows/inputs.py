@@ -60,10 +60,8 @@ def with_kind(data: Dataset, kind: Kind | None = None) -> Dataset:
         kind, reason = infer_kind(y[pd.notna(y)]) if y.ndim == 1 else _kind_of_several(data)
         log.info("treating this as %s, because %s; --kind overrides that", kind, reason)
     data = dataclasses.replace(data, kind=kind or data.kind)
-    if (
-        data.kind == "classification" and data.y is not None and are_continuous(data.y)
-    ):  # but said to be classes
-        return dataclasses.replace(data, y=data.y.astype(str))
+    if data.kind == "classification" and data.y is not None and are_continuous(data.y):
+        return dataclasses.replace(data, y=data.y.astype(str))  # the user has said that they are classes
     return data
 
 

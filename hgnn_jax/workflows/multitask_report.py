@@ -87,10 +87,8 @@ def _describe_quality(report: Report, trial: Trial) -> None:
 def _describe_training(report: Report, trial: Trial) -> None:
     metric = "rmse" if len(trial.truths) == 1 else "relative_rmse"
     metric = metric if trial.truths[0].classes is None else "log_loss"
-    criterion, training = (
-        criteria.CRITERIA[metric],
-        trial.scores.value[trial.scores.metric == TRAINING + metric],
-    )
+    criterion = criteria.CRITERIA[metric]
+    training = trial.scores.value[trial.scores.metric == TRAINING + metric]
     held_out = criterion(trial.outcomes[OURS], trial.truths)
     report.heading("Training", printed=False)
     report.text(

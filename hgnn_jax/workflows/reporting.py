@@ -85,10 +85,7 @@ def _dataset(estimator: Ours, X: object, y: ArrayLike | None, groups: ArrayLike 
 def _tasks(
     estimator: MultiTaskEstimator, X: object, y: ArrayLike, task: ArrayLike | None, weight: ArrayLike | None
 ) -> Dataset:
-    column, layout = task if task_columns.is_column(task, X) else estimator.task, None
-    if column is not None:
-        layout = task_columns.layout_of(X, column)
-        X, task = task_columns.taken_apart(X, layout)
+    X, task, layout = task_columns.separated(X, task, estimator.task)
     data = _dataset(estimator, X, y, task, "X")
     options = dataclasses.replace(data.options, task=layout.task if layout else None)
     weight = None if weight is None else labels.as_weights(weight, len(data))
@@ -147,10 +144,8 @@ def report(
         if isinstance(estimator, Adapter):
             if X_target is None or (use_target_labels and y_target is None):
                 raise InputError("an adapter's report needs X_target, and use_target_labels needs y_target")
-            source, target = (
-                _dataset(estimator, X, y, domain, "the source"),
-                _dataset(estimator, X_target, y_target, None, "the target"),
-            )
+            source = _dataset(estimator, X, y, domain, "the source")
+            target = _dataset(estimator, X_target, y_target, None, "the target")
             handed = pd.notna(target.y) if use_target_labels else None
             sides = Sides(source, target, inputs.as_read(source, _given(estimator)).given, handed)
             models = sides.both(lambda name, fit: fit(None))

@@ -81,10 +81,8 @@ def describe_quality(report: Report, by_model: Mapping[str, Outcomes], truth: Tr
 def describe_reliance(report: Report, model: Estimator, data: Dataset, group: np.ndarray) -> pd.Series:
     """`group` is each row's, as the model numbers them."""
     rows = np.random.default_rng(0).permutation(len(data))[: columns.ROWS]
-    moved, parts = (
-        columns.reliance(model.learnt_, data.take(rows).x, group[rows]),
-        model.learnt_.target.columns(),
-    )
+    moved = columns.reliance(model.learnt_, data.take(rows).x, group[rows])
+    parts = model.learnt_.target.columns()
     if len(moved):
         unit = "in the label's units" if len(parts) == 1 else "% of their spread"
         unit = "points of probability" if parts[0].kind == "classification" else unit

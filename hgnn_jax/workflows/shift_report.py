@@ -84,16 +84,9 @@ def describe_rows(
         novelty = model.novelty(target.x) if model.learnt_.novelty else _remoteness(model, source, target)
         rankings = {"The least certain rows, with the model's confidence:": -confidence}
     else:
-        said, novelty, change = (
-            said.map("{:.5g}".format),
-            _remoteness(model, source, target),
-            np.abs(adapted - unadapted),
-        )
-        rankings = (
-            {"The least certain rows, going by how far adaptation moved their answers:": change}
-            if change.any()
-            else {}
-        )
+        said, novelty = said.map("{:.5g}".format), _remoteness(model, source, target)
+        title = "The least certain rows, going by how far adaptation moved their answers:"
+        rankings = {title: np.abs(adapted - unadapted)} if (adapted != unadapted).any() else {}
     rankings["The most novel rows, which are least like the source:"] = novelty
     report.heading("Which target rows deserve a look?", printed=False)
     for title, values in rankings.items():

@@ -90,10 +90,8 @@ class Study:
         if file.exists():
             result = read_versioned(file, _RESULT_FORMAT)
         else:
-            with (
-                placement.runtime(checkpoint_at_end=False),
-                boards.under(_board_name(fit.key)),
-            ):  # the result stands in for a last checkpoint
+            # The result stands in for a last checkpoint.
+            with placement.runtime(checkpoint_at_end=False), boards.under(_board_name(fit.key)):
                 text = to_json(
                     {"format_version": _RESULT_FORMAT, "fit": fit.key, **fit.run(self.work / name)}
                 )
