@@ -1,7 +1,6 @@
 """The simple models that ours have to beat, on the estimators' own features."""
 
 import dataclasses
-import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -30,11 +29,12 @@ COMMONEST, MEAN, LINEAR, BOOSTED = "commonest answer", "mean answer", "linear", 
 _MOST_ITERATIONS = 500  # five times scikit-learn's, so that the baseline is not cut short
 _PENALTIES = np.logspace(-3, 4, 15)  # half a decade apart
 _STRENGTHS = (0.01, 0.1, 1.0, 10.0)  # logistic regression's C
-_RATE, _MOST_RATE = 0.1, 0.3  # of boosting. Classes divide its trees among them, and so learn faster
+_RATE, _USUAL_ROUNDS = 0.1, 100  # scikit-learn's, for boosting
+_MOST_RATE = 0.3  # many classes divide the trees among them, so their fewer rounds must learn faster
 _FEWEST_HELD_OUT = 10  # rows, for them to choose a setting
 _TINY = 1e-30  # the probability of a class that a task never had
 # Bounds on the cost.
-_BOOSTED_TREES, _MOST_BOOSTED_CLASSES, _AXES = 1000, 100, 64
+_BOOSTED_TREES, _MOST_ROUNDS, _MOST_BOOSTED_CLASSES, _AXES = 1500, 500, 100, 64
 _MANY_ROWS = 20_000
 _MOST_INDICATORS, _MOST_INDICATOR_CELLS = 300, 30_000_000
 
@@ -79,12 +79,13 @@ def _tuned_logistic(rows: Problem) -> BaseEstimator:
 def _boosted(rows: Problem) -> BaseEstimator:
     """As many rounds as suit a held-out fifth; then, where that is cheap, again on all rows."""
     classes = len(np.unique(rows.y)) if isinstance(rows.target, Classes) else 0
-    trees_a_round = classes if classes > 2 else 1
+    most = max(1, min(_MOST_ROUNDS, _BOOSTED_TREES // max(classes, 1)))
     model = (HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor)(
-        max_iter=max(1, _BOOSTED_TREES // max(trees_a_round, 2)),
-        learning_rate=min(_RATE * math.sqrt(trees_a_round), _MOST_RATE),
+        max_iter=most,
+        learning_rate=float(np.clip(_RATE * _USUAL_ROUNDS / most, _RATE, _MOST_RATE)),
         min_samples_leaf=int(np.clip(len(rows.x) // 20, 2, 20)),
-        l2_regularization=1.0,
+        l2_regularization=0.0 if most >= _USUAL_ROUNDS else 1.0,  # or fast rounds overshoot
+        n_iter_no_change=20,
         early_stopping=False,
         random_state=0,
     )
@@ -94,7 +95,7 @@ def _boosted(rows: Problem) -> BaseEstimator:
     model.set_params(early_stopping=True)
     model.fit(kept.x, kept.y, kept.weight, X_val=held.x, y_val=held.y, sample_weight_val=held.weight)
     rounds = max(1, int(np.argmax(model.validation_score_)))
-    if len(rows.x) > _MANY_ROWS or 2 * rounds * trees_a_round > _BOOSTED_TREES:
+    if len(rows.x) > _MANY_ROWS or most < _USUAL_ROUNDS:
         return model
     return model.set_params(early_stopping=False, max_iter=rounds).fit(rows.x, rows.y, rows.weight)
 
