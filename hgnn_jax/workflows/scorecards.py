@@ -86,7 +86,7 @@ def describe_reliance(report: Report, model: Estimator, data: Dataset, group: np
     if len(moved):
         unit = "in the label's units" if len(parts) == 1 else "% of their spread"
         unit = "points of probability" if parts[0].kind == "classification" else unit
-        some = f" These are the first of {len(moved)}." * (len(moved) > MOST_RANKED)
+        some = f" These are the top {MOST_RANKED} of {len(moved)}." * (len(moved) > MOST_RANKED)
         report.heading("Which columns does the model rely on?", printed=False)
         report.figure(
             diagnostic_plots.ranking(moved[:MOST_RANKED], f"change in the answers, {unit}"),
