@@ -80,6 +80,7 @@ def brief_table_model(monkeypatch):
     monkeypatch.setattr("hgnn_jax.methods.tables.bagging._STEPS", 100)
     monkeypatch.setattr("hgnn_jax.methods.tables.trees._BOOSTED_TREES", 30)
     monkeypatch.setattr("hgnn_jax.evaluation.baselines._BOOSTED_TREES", 60)
+    monkeypatch.setattr("hgnn_jax.workflows.shift_report._POINTS", 30)  # of a report's t-SNE
 
 
 @pytest.fixture
