@@ -5,7 +5,7 @@ import jax
 import pytest
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.training import placement
+from hgnn_jax.training import compilations, placement
 
 os.environ["NO_GCE_CHECK"] = "true"  # or google.auth, which TFDS imports, asks a cloud address
 jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
@@ -31,7 +31,7 @@ def _private_cache(tmp_path_factory):
         "JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp().parent / "compiled")
     )
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
-    placement.use_compilation_cache()
+    compilations.use_compilation_cache()
     with placement.runtime(devices=tuple(jax.devices()[:1])):  # tests of several devices ask for them
         yield
 

@@ -133,9 +133,9 @@ def add_images(parser: argparse.ArgumentParser, finetune: bool = True) -> None:
     group = parser.add_argument_group(
         "images", f"The backbone is {DEFAULT_BACKBONE} unless you name another."
     )
-    add_settings(group, EncoderSettings, "backbone", "weights", "image_size")
+    add_settings(group, EncoderSettings, "backbone", "weights", "image_size", "preprocessing")
     if finetune:
-        add_settings(group, EncoderSettings, "finetune", "batch_norm")
+        add_settings(group, EncoderSettings, "finetune", "finetune_steps", "batch_norm")
 
 
 def add_training(parser: argparse.ArgumentParser, record: type) -> Group:

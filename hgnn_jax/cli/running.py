@@ -9,8 +9,8 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 
+from hgnn_jax.cli.endings import Ending, ending_of
 from hgnn_jax.core.defaults import CHECKPOINT_SECONDS
-from hgnn_jax.core.errors import InputError, NonFiniteLoss
 from hgnn_jax.core.notes import log
 
 
@@ -58,38 +58,41 @@ def say(text: str, encoding: str | None = None) -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def run(command: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> int:
-    """Runs `command` and returns the exit status."""
+def _work(command: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> None:
     from PIL import Image
 
-    from hgnn_jax.training import placement
+    from hgnn_jax.training import accelerators, compilations, placement
 
+    given = vars(args)
+    compilations.use_compilation_cache()
+    with (
+        _notes(given.get("quiet", False)),
+        compilations.mending_compilation_cache(),
+        # Pillow warns from 89 million pixels; `MAX_PIXELS` is the limit here, with its own message.
+        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+        placement.runtime(
+            checkpoint_seconds=given.get("checkpoint_seconds", CHECKPOINT_SECONDS),
+            tensorboard=given.get("tensorboard"),
+        ),
+    ):
+        accelerators.check_devices()
+        command(args)
+
+
+def run(command: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> int:
+    """Runs `command` and returns the exit status."""
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    given = vars(args)
-    try:
-        if given.get("distributed"):
-            placement.join_hosts(args.distributed)
-        placement.use_compilation_cache()
-        with (
-            _notes(given.get("quiet", False)),
-            # Pillow warns from 89 million pixels; `MAX_PIXELS` is the limit here, with its own message.
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            placement.runtime(
-                checkpoint_seconds=given.get("checkpoint_seconds", CHECKPOINT_SECONDS),
-                tensorboard=given.get("tensorboard"),
-            ),
-        ):
-            command(args)
-    except (InputError, NonFiniteLoss, OSError) as error:
-        message, status = f"error: {error}", 1
-    except MemoryError:
-        message, status = "error: out of memory; use fewer rows or columns, or a smaller batch", 1
-    except placement.Terminated:
-        message, status = "stopped after saving; run the same command again to continue", 143
-    except KeyboardInterrupt:
-        message, status = "interrupted; run the same command again to continue", 130
-    else:
-        return 0
-    print(message, file=sys.stderr)
+
+    def work() -> Ending | None:
+        if not vars(args).get("distributed"):
+            _work(command, args)
+            return None
+        from hgnn_jax.cli.supervising import on_all_hosts
+
+        return on_all_hosts(lambda: _work(command, args), args.distributed)
+
+    status, line = ending_of(work)
+    if line:
+        print(line, file=sys.stderr)
     return status

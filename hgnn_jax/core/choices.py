@@ -30,6 +30,7 @@ Decay = Literal["cosine", "epochs", "annealed", "warm_up"]
 # Inputs.
 DateOrder = Literal["dmy", "mdy", "ymd"]
 ScalingName = Literal["auto", "rows", "columns", "none"]
+Preprocessing = Literal["standard", "published"]
 BackboneName = Literal["resnet18", "resnet50", "resnet50-tv", "vgg19", "dinov2-small", "dinov2-base"]
 
 

@@ -7,6 +7,10 @@ class InputError(ValueError):
     """Bad data or settings. The message names the cause and is fit to show without a traceback."""
 
 
+class Damaged(InputError):
+    """A file of the library's own is no longer as it was written."""
+
+
 class NonFiniteLoss(FloatingPointError):
     """A term of the loss became infinite or NaN."""
 

@@ -154,4 +154,10 @@ def load(name: str, path: str | Path | None = None, verify: bool = True) -> Data
         raise InputError(f"{path}: no such file or folder")
     if name == "digits":
         return load_digits() if path is None else read_path(Path(path), Options())
-    return dataclasses.replace(_read(BENCHMARKS[name], Path(path or locate(name)), verify), origin=name)
+    folder = Path(path or locate(name))
+    try:
+        return dataclasses.replace(_read(BENCHMARKS[name], folder, verify), origin=name)
+    except InputError as error:
+        if folder != cache_folder() / "data" / name:
+            raise
+        raise InputError(f"{error}. To download it again, delete {folder}") from error

@@ -8,15 +8,17 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+import filelock
 from etils import epath
 
-from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.errors import Damaged, InputError, listing
 from hgnn_jax.data.files import PARTIAL_NAME, is_remote, read_versioned, to_json, write_atomically
 
 CLAIM = "settings.json"
 _CLAIM_FORMAT = 1
+LOCK = ".hgnn-jax.lock"  # there only while a run is, or after a kill, when it holds nothing up
 FINDER_FILE = ".DS_Store"  # macOS leaves one in any folder that it has shown; it stays where it is
 
 
@@ -49,9 +51,31 @@ def check_vacant(folder: epath.Path) -> None:
     """Refuses a path that holds anything but the leavings of an interrupted write."""
     if not folder.is_dir() and (folder.exists() or os.path.islink(folder)):
         raise InputError(f"{folder} is a file; name a new or empty folder")
-    held = [name for name in names_in(folder) if name != FINDER_FILE and not PARTIAL_NAME.fullmatch(name)]
+    held = [n for n in names_in(folder) if n not in (FINDER_FILE, LOCK) and not PARTIAL_NAME.fullmatch(n)]
     if held:
         raise InputError(f"{folder} already holds something else ({listing(held, 3)}); name a new folder")
+
+
+@contextlib.contextmanager
+def locked(folder: epath.Path, active: bool = True) -> Iterator[None]:
+    """Keeps other runs out of the folder, which it makes. Object stores have no locks."""
+    if not active or is_remote(folder):
+        yield
+        return
+    if not is_claimed(folder):
+        check_vacant(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"another run is using {folder}; wait for it to end, or name a new folder") from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # before the release, or it could be the next run's lock
+            (folder / LOCK).unlink()
+        lock.release()
 
 
 def is_claimed(folder: epath.Path) -> bool:
@@ -72,7 +96,10 @@ def claim_folder(
             folder.mkdir(parents=True, exist_ok=True)
             write_atomically(folder / CLAIM, to_json({"format_version": _CLAIM_FORMAT, "settings": wanted}))
         return
-    found = read_versioned(folder / CLAIM, _CLAIM_FORMAT).get("settings")
+    try:
+        found = read_versioned(folder / CLAIM, _CLAIM_FORMAT).get("settings")
+    except Damaged as error:  # so there is no telling whose the rest is
+        raise Damaged(f"{error}; name a new folder, or delete {folder} if it is this run's") from error
     if not (found and isinstance(found, dict)):
         raise InputError(f"{folder} already holds something else ({CLAIM!r}); name a new folder")
     if flags and found.keys() <= wanted.keys():

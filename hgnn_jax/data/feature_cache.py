@@ -1,12 +1,12 @@
 """What a pretrained network has made of an image or a text, kept by its content."""
 
 import contextlib
-import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from hgnn_jax.core.notes import log
 from hgnn_jax.data.files import cache_folder, digest, write_atomically
 from hgnn_jax.data.matrices import FEATURES_VERSION, features_file
 
@@ -14,11 +14,8 @@ from hgnn_jax.data.matrices import FEATURES_VERSION, features_file
 def _stored(folder: Path, wanted: set[str]) -> dict[str, np.ndarray]:
     found: dict[str, np.ndarray] = {}
     for file in sorted(folder.glob("[0-9a-f]*.npz")):
-        # A damaged shard only means computing its rows again.
-        with (
-            contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
-            np.load(file) as shard,
-        ):
+        # A damaged shard only means computing its rows again. NumPy and zipfile raise many kinds for one.
+        with contextlib.suppress(Exception), file.open("rb") as stream, np.load(stream) as shard:
             if shard["format_version"] <= FEATURES_VERSION and not wanted.isdisjoint(shard["digest"]):
                 found |= {k: x for k, x in zip(shard["digest"], shard["x"], strict=True) if k in wanted}
     return found
@@ -44,5 +41,9 @@ def cached(
         if folder and (done - saved >= shard_rows or done == len(missing)):
             new, saved = missing[saved:done], done
             shard = features_file(digest=new, x=np.stack([known[key] for key in new]))
-            write_atomically(folder / f"{digest(new)}.npz", shard)
+            try:
+                write_atomically(folder / f"{digest(new)}.npz", shard)
+            except OSError as error:
+                log.warning("features cannot be kept in %s (%s)", folder, error.strerror)
+                folder = None
     return [known[key] for key in keys]

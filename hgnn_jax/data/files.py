@@ -12,7 +12,7 @@ import platformdirs
 from etils import epath
 from numpy.typing import ArrayLike
 
-from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.errors import Damaged, InputError
 from hgnn_jax.core.types import JsonObject, PathLike
 
 PARTIAL_NAME = re.compile(r"\.partial-[0-9a-f]{8}-.+")  # of anything still being written; see `partial_name`
@@ -67,8 +67,8 @@ def read_versioned(path: epath.Path, newest: int) -> JsonObject:
     try:
         content = json.loads(path.read_bytes())
         version = int(content["format_version"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged: it is not the JSON that hgnn-jax wrote") from error
+    except (ValueError, KeyError, TypeError, IsADirectoryError) as error:
+        raise Damaged(f"{path} is damaged: it is not the JSON that hgnn-jax wrote") from error
     check_version(path, version, newest)
     return dict(content)
 

@@ -8,6 +8,8 @@ import io
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -111,22 +113,34 @@ def thumbnail(path: str | os.PathLike[str], side: int = 160) -> bytes:
     return jpeg.getvalue()
 
 
-def shorter_side(size: int) -> int:
-    """What an image is scaled to before a crop of `size`: ImageNet's 256 for 224, and in proportion."""
-    return size * 256 // 224
+class Framing(NamedTuple):
+    """How a picture is scaled and cropped. The defaults are ImageNet's usual 256 pixels for 224."""
+
+    share: Fraction = Fraction(224, 256)  # of the shorter side, that the crop takes
+    resampling: Image.Resampling = Image.Resampling.BICUBIC
+    rounds_down: bool = False  # where the crop cannot be exactly central; or else to the even pixel
+
+    def shorter_side(self, size: int) -> int:
+        return int(size / self.share)
+
+
+STANDARD = Framing()
 
 
 def decode(
-    path: str | os.PathLike[str], size: int = IMAGE_SIZE, chance: np.ndarray | None = None
+    path: str | os.PathLike[str],
+    size: int = IMAGE_SIZE,
+    chance: np.ndarray | None = None,
+    framing: Framing = STANDARD,
 ) -> np.ndarray:
-    """`[size, size, 3]` bytes: scaled to its `shorter_side` (bicubic), then cropped.
+    """`[size, size, 3]` bytes: scaled, then cropped.
 
     The crop is central, unless `chance` gives three numbers in [0, 1) for its place and a flip.
     """
-    image, short = open_image(path), shorter_side(size)
+    image, short = open_image(path), framing.shorter_side(size)
     width, height = (side * short // min(image.size) for side in image.size)
-    image = image.resize((width, height), Image.Resampling.BICUBIC)
-    left, top = round((width - size) / 2), round((height - size) / 2)
+    image = image.resize((width, height), framing.resampling)
+    left, top = ((int if framing.rounds_down else round)((side - size) / 2) for side in (width, height))
     if chance is not None:
         left, top = int(chance[0] * (width - size + 1)), int(chance[1] * (height - size + 1))
     pixels = np.asarray(image.crop((left, top, left + size, top + size)))

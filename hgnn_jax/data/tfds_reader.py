@@ -82,7 +82,7 @@ def _read_split(info: "DatasetInfo", folder: Path, split: str, name: str) -> Dat
                         example[label_key].int64_list.value[0],
                     )
                     file = cache_folder() / "tfds" / hashlib.sha256(content).hexdigest()[:32]
-                    if not file.exists():
+                    if not file.exists() or file.read_bytes() != content:
                         write_atomically(file, content)
                     files.append(file)
                     labels.append(classes[label] if label >= 0 else None)

@@ -20,7 +20,9 @@ def choose_encoder(settings: EncoderSettings, X: object = None, seed: int = 0) -
     """The encoder for `X`, not yet fitted."""
     encoder = Network(settings.encoder, seed) if isinstance(settings.encoder, nn.Module) else settings.encoder
     if encoder is None and settings.backbone is not None:
-        encoder = Images(settings.backbone, settings.image_size, settings.weights)
+        encoder = Images(
+            settings.backbone, settings.image_size, settings.weights, preprocessing=settings.preprocessing
+        )
     elif encoder is None:
         encoder = Wide() if stays_sparse(X) else Columns()
     elif not isinstance(encoder, Encoder):
@@ -31,6 +33,8 @@ def choose_encoder(settings: EncoderSettings, X: object = None, seed: int = 0) -
         raise InputError("give either an encoder or a backbone, not both")
     if settings.finetune and not isinstance(encoder, Tunable):
         raise InputError("fine-tuning needs images and a backbone")
+    if settings.finetune_steps and not (settings.finetune and getattr(encoder, "is_pretrained", False)):
+        raise InputError("finetune_steps needs finetune, and a pretrained backbone")
     if settings.text_encoder is None:
         return encoder
     if not isinstance(encoder, Columns) or not isinstance(settings.text_encoder, str | os.PathLike):

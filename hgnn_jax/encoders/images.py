@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hgnn_jax.core.choices import BackboneName, ScalingName
+from hgnn_jax.core.choices import BackboneName, Preprocessing, ScalingName
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.parts import static
 from hgnn_jax.core.types import Params, PathLike
-from hgnn_jax.data.images import content_digests, shorter_side
+from hgnn_jax.data.images import content_digests
 from hgnn_jax.encoders.base import Traced
 from hgnn_jax.encoders.tuning import Examples, Trainable, Tunable
 from hgnn_jax.training.placement import local_devices
-from hgnn_jax.vision.backbones import Backbone, for_training, load_backbone
+from hgnn_jax.vision.backbones import Backbone, for_training, framing_of, load_backbone
 from hgnn_jax.vision.crops import RandomCrops
 from hgnn_jax.vision.features import extract
 
@@ -36,6 +36,7 @@ class Images(Tunable, saved_as="images"):
     weights: PathLike | None = static(default=None)  # None: the model hub's
     fingerprint: str = static(default="")  # of the pretrained weights, once fitted
     tuned: Params | None = None
+    preprocessing: Preprocessing = static(default="standard")
 
     auto_scaling: ClassVar[ScalingName] = "rows"
 
@@ -48,7 +49,9 @@ class Images(Tunable, saved_as="images"):
         return extract(self._backbone(), _paths(X, what), cache=self.tuned is None)
 
     def describe(self) -> str:
-        return f"uint8 RGB: the central {self.size} pixels of a shorter side of {shorter_side(self.size)}"
+        framing = framing_of(self.name, self.preprocessing)
+        side, method = framing.shorter_side(self.size), framing.resampling.name.lower()
+        return f"uint8 RGB: the central {self.size} pixels of a shorter side of {side} ({method})"
 
     def traced(self, features: int) -> Traced:
         backbone = self._backbone()
@@ -73,15 +76,15 @@ class Images(Tunable, saved_as="images"):
         return Trainable(for_training(backbone.module, local_devices()[0].platform), backbone.variables)
 
     def loader(self, items: np.ndarray, seed: int) -> RandomCrops:
-        return RandomCrops(list(items), self.size, seed)
+        return RandomCrops(list(items), self.size, seed, framing_of(self.name, self.preprocessing))
 
     def with_variables(self, variables: Params) -> Self:
         return dataclasses.replace(self, tuned=variables)
 
     def _backbone(self) -> Backbone:
         if self.tuned is not None:
-            return Backbone(self.name, self.tuned, self.size)
-        backbone = load_backbone(self.name, self.weights, self.size)
+            return Backbone(self.name, self.tuned, self.size, self.preprocessing)
+        backbone = load_backbone(self.name, self.weights, self.size, self.preprocessing)
         if backbone.fingerprint != self.fingerprint:
             raise InputError(
                 f"these {self.name} weights are not those the model was trained with; see --weights"

@@ -20,13 +20,12 @@ from hgnn_jax.core.types import Params
 from hgnn_jax.data.files import digest
 from hgnn_jax.encoders.base import Traced
 from hgnn_jax.encoders.tuning import Examples, Trainable, Tunable
-from hgnn_jax.training.batches import pad_rows
+from hgnn_jax.training.blocks import over_rows
 from hgnn_jax.training.placement import local_devices
 
 # The usual names of the argument that says whether this is training, and its value if it is.
 _IN_TRAINING = {"train": True, "training": True, "is_training": True, "deterministic": False}
 _COLLECTIONS = ("params", "batch_stats")
-_BATCH_ROWS = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +42,7 @@ class _Caller:
         keys = dict(zip(("params", "dropout"), jax.random.split(jax.random.key(seed)), strict=True))
         return dict(self.module.init(keys, x, **self._mode(False)))  # type: ignore[arg-type]
 
-    def features(self, variables: Params, x: Array) -> Array:
+    def __call__(self, variables: Params, x: Array) -> Array:
         found = self.module.apply(variables, x, **self._mode(False))  # type: ignore[arg-type]
         return cast(Array, found).reshape(x.shape[0], -1)
 
@@ -59,7 +58,6 @@ class _Caller:
 
 
 _init = jax.jit(_Caller.init, static_argnums=0)
-_features = jax.jit(_Caller.features, static_argnums=0)
 
 
 def _array(X: object, what: str) -> np.ndarray:
@@ -101,10 +99,7 @@ class Network(Tunable, saved_as="network"):
         x = _array(X, what)
         if x.shape[1:] != self.shape:
             raise InputError(f"the rows of {what} have shape {x.shape[1:]}, and the model's {self.shape}")
-        variables = jax.device_put(self.variables, local_devices()[0])
-        batches = (pad_rows(x[i : i + _BATCH_ROWS], _BATCH_ROWS) for i in range(0, len(x), _BATCH_ROWS))
-        found = [np.asarray(_features(self._caller(), variables, batch), np.float32) for batch in batches]
-        return np.concatenate(found)[: len(x)]
+        return over_rows(self._caller(), self.variables, x).astype(np.float32)
 
     def with_module(self, module: nn.Module | None) -> Self:
         """For a loaded model: checks that the saved weights are of the shapes that `module` has."""
@@ -119,9 +114,7 @@ class Network(Tunable, saved_as="network"):
         return f"what {self.name} takes: {self.dtype} of shape {self.shape} for each row"
 
     def traced(self, features: int) -> Traced:
-        return Traced(
-            self.shape, self.dtype, functools.partial(self._caller().features, self.variables or {})
-        )
+        return Traced(self.shape, self.dtype, functools.partial(self._caller(), self.variables or {}))
 
     def weights_digest(self) -> str:
         return digest(np.array([self.name]), *jax.tree.leaves(self.variables))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from hgnn_jax.core.choices import BackboneName, ScalingName
+from hgnn_jax.core.choices import BackboneName, Preprocessing, ScalingName
 from hgnn_jax.core.defaults import IMAGE_SIZE
 from hgnn_jax.core.settings import setting
 from hgnn_jax.core.types import PathLike
@@ -23,7 +23,13 @@ class ImageSettings:
         None, "a folder with the backbone's model.safetensors, in place of the model hub's", "DIR"
     )
     image_size: int = setting(IMAGE_SIZE, "the side of the crop that the backbone sees", "PIXELS")
+    preprocessing: Preprocessing = setting(
+        "standard", "how images are scaled and cropped: alike for all backbones, or as each one's makers do"
+    )
     finetune: bool = setting(False, "train the backbone too, which is slow on a CPU")
+    finetune_steps: int | None = setting(
+        None, "with finetune: first train on the frozen backbone, then end to end for this many steps", "N"
+    )
     batch_norm: Literal["frozen", "batch"] = setting(
         "frozen", "whose statistics fine-tuning uses: the pretrained ones, or each batch's"
     )

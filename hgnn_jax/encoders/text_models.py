@@ -18,9 +18,10 @@ from hgnn_jax.core.notes import log
 from hgnn_jax.core.types import JsonObject, Params
 from hgnn_jax.data.feature_cache import cached
 from hgnn_jax.data.files import digest
-from hgnn_jax.data.hub import hub_file
+from hgnn_jax.data.hub import hub_file, redownloading
 from hgnn_jax.data.progress import progress
 from hgnn_jax.encoders.bert import Bert
+from hgnn_jax.training.blocks import shardings
 from hgnn_jax.training.placement import local_devices
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ _TORCH_NAMES = {
 _SHORTEST = 16  # texts are padded to a power of two, so that few shapes are compiled
 _BATCH_TOKENS = 1024  # on a CPU; an accelerator takes 16 times as many
 _SHARD_ROWS = 2048
+_PRECISION = "highest"  # or a saved model's answers would depend on the device
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -132,7 +134,10 @@ def _read(name: str, modified: int) -> TextModel:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # the tokenizer's library raises this very class
-        raise InputError(f"the text encoder {name} has a damaged file, or is no BERT: {error}") from error
+        advice = "" if Path(name).is_absolute() else f". {redownloading(_needed(name, 'config.json'))}"
+        raise InputError(
+            f"the text encoder {name} has a damaged file, or is no BERT: {error}{advice}"
+        ) from error
     reading = [module.takes_first, module.heads, longest]
     fingerprint = digest(*jax.tree.leaves(params), reading, sorted(tokenizer.get_vocab()))
     return TextModel(name, module, params, tokenizer, longest, fingerprint)
@@ -149,29 +154,27 @@ def load_text_model(name: str) -> TextModel:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _forward(module: Bert, params: Params, tokens: jax.Array) -> jax.Array:
-    with jax.default_matmul_precision("highest"):  # or the cache would depend on the device
+    with jax.default_matmul_precision(_PRECISION):
         return module.apply(params, tokens.clip(0), tokens >= 0)  # type: ignore[return-value]
 
 
 def _batches(model: TextModel, texts: list[list[int]]) -> Iterator[np.ndarray]:
     """The embeddings of these tokens, which are in order of their length."""
-    device = local_devices()[0]
-    params, budget = (
-        jax.device_put(model.params, device),
-        _BATCH_TOKENS * (1 if device.platform == "cpu" else 16),
-    )
+    devices = local_devices()
+    whole, by_row = shardings(devices)
+    params = jax.device_put(model.params, whole)
+    budget = _BATCH_TOKENS * (1 if devices[0].platform == "cpu" else 16)
 
     def padded_length(tokens: list[int]) -> int:
         return min(max(_SHORTEST, 1 << (len(tokens) - 1).bit_length()), model.module.positions)
 
     with progress(len(texts), "embeddings", "text") as bar:
         for length, alike in itertools.groupby(texts, padded_length):
-            rows = max(budget // length, 1)
+            rows = len(devices) * max(budget // length, 1)
             while batch := list(itertools.islice(alike, rows)):
                 tokens = np.array([own + [-1] * (length - len(own)) for own in batch], np.int32)
-                yield np.asarray(_forward(model.module, params, np.resize(tokens, (rows, length))))[
-                    : len(batch)
-                ]
+                shares = jax.device_put(np.resize(tokens, (rows, length)), by_row)
+                yield np.asarray(_forward(model.module, params, shares))[: len(batch)]
                 bar.update(len(batch))
 
 
@@ -188,7 +191,7 @@ def embed(model: TextModel, texts: Sequence[str]) -> np.ndarray:
     tokens = {key: each.ids for key, each in zip(keys, encodings, strict=True)}
     order = sorted(tokens, key=lambda key: (len(tokens[key]), key))
     found = cached(
-        f"text-{model.fingerprint}",
+        f"text-{model.fingerprint}-{local_devices()[0].platform}-{_PRECISION}",
         order,
         lambda missing: _batches(model, [tokens[key] for key in missing]),
         _SHARD_ROWS,

@@ -101,12 +101,35 @@ def end_to_end(job: Job, trainable: Trainable, scaling: Scaling, batch_statistic
     )
 
 
+@dataclasses.dataclass(frozen=True)
+class _Continued:
+    """`objective` after `done` steps, so that a ramp such as RADA's does not start again."""
+
+    objective: Objective
+    done: int
+
+    def __call__(self, params: Params, state: PyTree, batch: Batch, key: Array, step: Array) -> Loss:
+        return self.objective(params, state, batch, key, step + self.done)
+
+
+def continued(job: Job, params: PyTree, state: PyTree, steps: int) -> Job:
+    """`steps` more from where `job` has ended, under a new optimiser of the same kind."""
+    return job._replace(
+        objective=_Continued(job.objective, job.optimiser.steps),
+        optimiser=dataclasses.replace(job.optimiser, steps=steps),
+        params=params,
+        state=state,
+        name=f"{job.name}-tuned",
+    )
+
+
 class Tuning(NamedTuple):
     """An encoder and its scaling, before or after they are trained with a model."""
 
     encoder: Tunable
     scaling: Scaling
     batch_statistics: bool
+    later_steps: int | None = None  # so many end to end, once the job has run on the frozen features
 
     def around(self, job: Job) -> Job:
         return end_to_end(job, self.encoder.trainable(), self.scaling, self.batch_statistics)
@@ -115,7 +138,7 @@ class Tuning(NamedTuple):
         """What the job from `around` has made of them."""
         variables = {"params": params["backbone"], "batch_stats": state["batch_stats"]}
         encoder = self.encoder.with_variables({name: tree for name, tree in variables.items() if tree})
-        return Tuning(encoder, state["scaling"], self.batch_statistics)
+        return self._replace(encoder=encoder, scaling=state["scaling"])
 
     def features(self, examples: Examples) -> np.ndarray:
         return self.scaling.transform(self.encoder.transform(examples.items))

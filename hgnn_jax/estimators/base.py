@@ -23,6 +23,7 @@ from hgnn_jax.estimators.learnt import Learnt
 from hgnn_jax.estimators.posing import Posed
 from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.trainer import Trainer
+from hgnn_jax.training.accelerators import check_devices
 from hgnn_jax.training.checkpoints import CheckpointRoot
 from hgnn_jax.training.loop import History
 
@@ -88,6 +89,7 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
         """Forgets any earlier fit, and returns the checked settings for the inputs."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
+        check_devices()
         return checked(EncoderSettings, self)
 
     def _check_labels(self, y: ArrayLike | None, target_type: type[Target], regressor: str) -> None:

@@ -62,4 +62,5 @@ def describe(estimator: SavedEstimator) -> dict[str, object]:
         "tasks": getattr(estimator, "tasks_", None),
         "classes": getattr(estimator, "classes_", None),
         **{name: value for name, value in optional.items() if value is not None},
+        "jax_version": jax.__version__,  # JAX promises to load an artefact for six months only
     }

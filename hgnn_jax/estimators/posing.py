@@ -159,7 +159,8 @@ def _scaled(
     was_bounded = note_bounds(encoder, scaling, unscaled.x)
     tuning = None
     if isinstance(encoder, Tunable) and (settings.finetune or not encoder.is_pretrained):
-        tuning = Tuning(encoder, scaling, settings.batch_norm == "batch" or not encoder.is_pretrained)
+        batch_statistics = settings.batch_norm == "batch" or not encoder.is_pretrained
+        tuning = Tuning(encoder, scaling, batch_statistics, settings.finetune_steps)
     problem = dataclasses.replace(
         unscaled,
         x=scaling.transform(unscaled.x),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from etils import epath
 
-from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.errors import Damaged, InputError
 from hgnn_jax.core.parts import pack, unpack
 from hgnn_jax.core.types import JsonObject, PathLike
 from hgnn_jax.core.version import __version__
@@ -26,7 +26,7 @@ from hgnn_jax.methods.registry import ADAPTATION_METHODS, MULTITASK_METHODS
 from hgnn_jax.training.arrays import ORBAX_UNFINISHED, load_arrays, save_arrays
 from hgnn_jax.training.placement import is_first_host
 
-FORMAT_VERSION = 4  # 2 and 3 lack only fields that have defaults
+FORMAT_VERSION = 5  # 2 to 4 lack only fields that have defaults
 _INDEX = "model.json"  # written last: a folder that has it is whole
 _ARRAYS_NAME = re.compile(rf"arrays({ORBAX_UNFINISHED})?")
 _SAVING_MARK = ".partial-00000000-arrays"  # says that the `arrays` beside it are an unfinished save of ours
@@ -99,7 +99,7 @@ def read_model(path: PathLike) -> Saved:
         raise InputError(f"{path} is not a saved model: it has no {_INDEX}")
     index = read_versioned(folder / _INDEX, FORMAT_VERSION)
     if not isinstance(index.get("arrays"), dict) or not index["arrays"].get("files"):
-        raise InputError(f"{folder / _INDEX} is damaged: it does not list the arrays")
+        raise Damaged(f"{folder / _INDEX} is damaged: it does not list the arrays")
     arrays = load_arrays(folder / "arrays", index["arrays"])
     ADAPTATION_METHODS.load_all()
     MULTITASK_METHODS.load_all()
@@ -113,5 +113,5 @@ def read_model(path: PathLike) -> Saved:
         raise damaged(path, error) from error
 
 
-def damaged(path: PathLike, error: Exception) -> InputError:
-    return InputError(f"{path} is damaged: {_INDEX} has a missing or wrong entry ({error})")
+def damaged(path: PathLike, error: Exception) -> Damaged:
+    return Damaged(f"{path} is damaged: {_INDEX} has a missing or wrong entry ({error})")

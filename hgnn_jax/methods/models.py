@@ -1,6 +1,5 @@
 """What a fitted model is, how models combine, and how one is run over many rows."""
 
-from collections.abc import Callable
 from typing import ClassVar
 
 import jax
@@ -9,10 +8,7 @@ import numpy as np
 from jax import Array
 
 from hgnn_jax.core.parts import Part
-from hgnn_jax.training.batches import pad_rows
-from hgnn_jax.training.placement import local_devices
-
-_BATCH_ROWS = 256  # one fixed shape: a single compilation, and no row's result depends on its company
+from hgnn_jax.training.blocks import over_rows
 
 
 class Model(Part):
@@ -62,29 +58,19 @@ class Mixture(Model, saved_as="mixture"):
         return self.members[0].features(x, group)
 
 
-@jax.jit
 def _outputs(model: Model, x: Array, group: Array) -> Array:
     return model.outputs(x, group)
 
 
-@jax.jit
 def _features(model: Model, x: Array, group: Array) -> Array:
     return model.features(x, group)
 
 
-def _in_batches(function: Callable[..., Array], model: Model, x: np.ndarray, group: np.ndarray) -> np.ndarray:
-    model, results = jax.device_put(model, local_devices()[0]), []
-    for first in range(0, len(x), _BATCH_ROWS):
-        batch = [pad_rows(array[first : first + _BATCH_ROWS], _BATCH_ROWS) for array in (x, group)]
-        results.append(np.asarray(function(model, *batch)))
-    return np.concatenate(results)[: len(x)]
-
-
 def outputs_of(model: Model, x: np.ndarray, group: np.ndarray) -> np.ndarray:
     """`model.outputs` for any number of rows."""
-    return _in_batches(_outputs, model, x, group)
+    return over_rows(_outputs, model, x, group)
 
 
 def features_of(model: Model, x: np.ndarray, group: np.ndarray) -> np.ndarray:
     """`model.features` for any number of rows."""
-    return _in_batches(_features, model, x, group)
+    return over_rows(_features, model, x, group)

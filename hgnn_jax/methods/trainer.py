@@ -1,15 +1,16 @@
 """A method's way into the training loop. Checkpoints and fine-tuning happen here, unseen by the method."""
 
+import contextlib
 import dataclasses
 import functools
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.types import PyTree
-from hgnn_jax.encoders.tuning import Tuning
+from hgnn_jax.encoders.tuning import Tuning, continued
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.training import boards
 from hgnn_jax.training.batches import ArraySource, BatchSource, StreamSource
-from hgnn_jax.training.checkpoints import CheckpointRoot
+from hgnn_jax.training.checkpoints import CheckpointRoot, Checkpoints
 from hgnn_jax.training.job import Job
 from hgnn_jax.training.loop import History, Trained, train
 
@@ -68,6 +69,9 @@ class Trainer:
             arrays = ArraySource(problem.x, y, job.sampler, stay=job.resident)
             params, state, history = self._train(job, arrays, problem)
             return Training(params, state, history, problem)
+        if self.tuning.later_steps:
+            frozen = dataclasses.replace(self, tuning=None).run(job, problem)
+            job = continued(job, frozen.params, frozen.state, self.tuning.later_steps)
         load = self.tuning.encoder.loader(problem.examples.items, job.sampler.seed)
         source = StreamSource(load, y, job.sampler)
         params, state, history = self._train(self.tuning.around(job), source, problem)
@@ -78,11 +82,11 @@ class Trainer:
         if name in self._names:  # the second would resume from the first one's checkpoint
             raise InputError(f"two jobs of one fit are named {name!r}; give each its own name")
         self._names.add(name)
-        checkpoints = None
+        saving: contextlib.AbstractContextManager[Checkpoints | None] = contextlib.nullcontext()
         if self.checkpoints is not None:
             settings = {"data": problem.fingerprint(), **dataclasses.asdict(job.optimiser)}
-            checkpoints = self.checkpoints.of_job(name, settings)
-        with boards.writing(name) as callback:
+            saving = self.checkpoints.of_job(name, settings)
+        with saving as checkpoints, boards.writing(name) as callback:
             return train(
                 job.objective,
                 source,

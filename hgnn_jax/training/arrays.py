@@ -4,6 +4,7 @@ import contextlib
 import errno
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, TypedDict
@@ -12,7 +13,7 @@ import jax
 import numpy as np
 from etils import epath
 
-from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.errors import Damaged
 from hgnn_jax.data.files import digest, is_remote
 
 if TYPE_CHECKING:
@@ -68,11 +69,16 @@ def _save(path: epath.Path, tree: dict[str, np.ndarray]) -> None:
     older.Checkpointer(handler, multiprocessing_options=alone).save(path, tree)
 
 
-def _lacks_room(path: epath.Path, size: int) -> bool:
-    """Asks the disk, since TensorStore's error for a full one is a ValueError with no number."""
-    if is_remote(path) or not path.parent.is_dir():
-        return False
-    return shutil.disk_usage(path.parent).free < size + _METADATA_BYTES
+def _cause(error: Exception, path: epath.Path, size: int) -> str:
+    """TensorStore's errors are pages of text in a ValueError, mostly with the system's number among it."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    if number := re.search(r"os_error_code='(\d+)'", str(error)):
+        return os.strerror(int(number[1]))
+    is_local = not is_remote(path) and path.parent.is_dir()
+    if is_local and shutil.disk_usage(path.parent).free < size + _METADATA_BYTES:
+        return os.strerror(errno.ENOSPC)
+    return " ".join(str(error).split())[:200]
 
 
 def _file_digests(folder: epath.Path, prefix: str = "") -> dict[str, str]:
@@ -94,8 +100,7 @@ def save_arrays(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> Manifest:
         with _silenced_orbax():
             _save(path, numbered)
     except Exception as error:  # Orbax and TensorStore raise many kinds
-        full = _lacks_room(path, sum(array.nbytes for array in numbered.values()))
-        cause = os.strerror(errno.ENOSPC) if full else str(error)[:200]
+        cause = _cause(error, path, sum(array.nbytes for array in numbered.values()))
         raise OSError(f"could not write {path}: {cause}") from error
     if (marker := path / "commit_success.txt").exists():
         marker.write_text("complete\n")  # Orbax puts this machine's path in it, and models get passed on
@@ -108,10 +113,10 @@ def load_arrays(path: epath.Path, manifest: Manifest) -> dict[str, np.ndarray]:
     found = _file_digests(path) if path.is_dir() else {}
     for name, expected in manifest["files"].items():
         if found.get(name) != expected:
-            raise InputError(f"{path} is damaged: {name} is missing, cut off or altered")
+            raise Damaged(f"{path} is damaged: {name} is missing, cut off or altered")
     try:
         with _silenced_orbax(), _alone():
             stored = v1.load(path)
         return {name: np.asarray(stored[f"a{i}"]) for i, name in enumerate(manifest["names"])}
     except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception among them
-        raise InputError(f"{path} is damaged: its arrays cannot be read") from error
+        raise Damaged(f"{path} is damaged: its arrays cannot be read") from error

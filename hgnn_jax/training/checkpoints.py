@@ -1,20 +1,24 @@
 """Checkpoints from which a fit continues exactly, on any number of devices."""
 
+import contextlib
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from etils import epath
 
-from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.errors import Damaged, InputError
+from hgnn_jax.core.notes import log
 from hgnn_jax.core.types import JsonObject, PathLike, PyTree
 from hgnn_jax.data.claims import (
+    LOCK,
     claim_folder,
     is_claimed,
+    locked,
     names_in,
     release_folder,
     remove_if_empty,
@@ -59,7 +63,7 @@ class Checkpoints:
 
     def save(self, step: int, carry: PyTree, history: Mapping[str, np.ndarray]) -> None:
         if is_first_host():
-            self._sweep()
+            self._sweep(writing=step)
             arrays = _named(carry) | {_HISTORY + name: values for name, values in history.items()}
             try:
                 manifest = save_arrays(self.folder / f"step-{step}", arrays)
@@ -71,10 +75,13 @@ class Checkpoints:
 
     def restore(self, like: PyTree) -> Restored | None:
         """The latest checkpoint in the structure of `like`, or None if there is none."""
-        latest = self._latest()
-        if not latest:
+        try:
+            if not (latest := self._latest()):
+                return None
+            arrays = load_arrays(self.folder / f"step-{latest['step']}", latest["arrays"])
+        except Damaged as error:
+            log.warning("%s; this fit starts again", error)
             return None
-        arrays = load_arrays(self.folder / f"step-{latest['step']}", latest["arrays"])
         wanted = _named(like)
         for name, leaf in wanted.items():
             if name not in arrays or arrays[name].shape != np.shape(leaf):
@@ -85,10 +92,19 @@ class Checkpoints:
 
     def _latest(self) -> JsonObject:
         path = self.folder / _LATEST
-        return read_versioned(path, FORMAT_VERSION) if path.exists() else {}
+        if not path.exists():
+            return {}
+        match latest := read_versioned(path, FORMAT_VERSION):
+            case {"step": int(), "arrays": {"names": list(), "files": dict()}}:
+                return latest
+        raise Damaged(f"{path} is damaged: it does not list a step's arrays")
 
-    def _sweep(self) -> None:
-        remove_named(self.folder, _STEP_NAME, keep=f"step-{self._latest().get('step')}")
+    def _sweep(self, writing: int | None = None) -> None:
+        """Keeps the latest step, unless that is to be written again because it was damaged."""
+        kept = None
+        with contextlib.suppress(Damaged):
+            kept = self._latest().get("step")
+        remove_named(self.folder, _STEP_NAME, keep=None if kept == writing else f"step-{kept}")
 
 
 class CheckpointRoot(NamedTuple):
@@ -97,10 +113,12 @@ class CheckpointRoot(NamedTuple):
     folder: PathLike
     settings: Mapping[str, object]
 
-    def of_job(self, name: str, settings: Mapping[str, object]) -> Checkpoints:
+    @contextlib.contextmanager
+    def of_job(self, name: str, settings: Mapping[str, object]) -> Iterator[Checkpoints]:
         root = output_path(self.folder)
-        claim_folder(root, self.settings, write=is_first_host())
-        return Checkpoints(root / name, settings)
+        with locked(root, active=is_first_host()):
+            claim_folder(root, self.settings, write=is_first_host())
+            yield Checkpoints(root / name, settings)
 
 
 def discard_checkpoints(root: epath.Path) -> None:
@@ -113,4 +131,5 @@ def discard_checkpoints(root: epath.Path) -> None:
             remove_if_empty(folder)
     if is_claimed(root):
         release_folder(root)
+        (root / LOCK).unlink(missing_ok=True)  # a kill leaves it
     remove_if_empty(root)

@@ -9,21 +9,17 @@ import jax
 import numpy as np
 import optax
 from jax import Array
+from jax.experimental import multihost_utils
 
 from hgnn_jax.core.collectives import AXIS, total
 from hgnn_jax.core.errors import NonFiniteLoss
 from hgnn_jax.core.objective import Batch, Metrics, Objective
+from hgnn_jax.core.termination import Terminated, deferring_termination, termination
 from hgnn_jax.core.types import PyTree
 from hgnn_jax.data.progress import progress
 from hgnn_jax.training.batches import BatchSource
 from hgnn_jax.training.checkpoints import Checkpoints
-from hgnn_jax.training.placement import (
-    Devices,
-    Terminated,
-    deferring_termination,
-    termination,
-    training_devices,
-)
+from hgnn_jax.training.placement import Devices, training_devices
 from hgnn_jax.training.stopping import Best, Stopping
 
 History = dict[str, np.ndarray]
@@ -195,6 +191,8 @@ def train(
             if checkpoints and (stop or checkpoints.due(last=is_over or call.stop == steps)):
                 checkpoints.save(call.stop, Progress._make((*_first_copy(carry), best)), _joined(pieces))
             if stop:
+                if len(mine) < len(devices):  # a host that left now would end the first in mid-save
+                    multihost_utils.sync_global_devices("saved")
                 raise Terminated
             if is_over:
                 break

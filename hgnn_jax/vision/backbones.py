@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+from fractions import Fraction
 from pathlib import Path
 
 import flax.linen as nn
@@ -10,14 +11,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
+from PIL import Image
 
-from hgnn_jax.core.choices import BackboneName, check_literal
+from hgnn_jax.core.choices import BackboneName, Preprocessing, check_literal
 from hgnn_jax.core.collectives import AXIS
 from hgnn_jax.core.defaults import IMAGE_SIZE
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.types import Params, PathLike
 from hgnn_jax.data.files import digest
-from hgnn_jax.data.hub import hub_file
+from hgnn_jax.data.hub import hub_file, redownloading
+from hgnn_jax.data.images import STANDARD, Framing
 from hgnn_jax.vision.dinov2 import DINOv2
 from hgnn_jax.vision.resnet import ResNet
 from hgnn_jax.vision.vgg import VGG19
@@ -30,7 +33,21 @@ BACKBONES: dict[BackboneName, tuple[nn.Module, str]] = {
     "dinov2-small": (DINOv2(384), "facebook/dinov2-small"),
     "dinov2-base": (DINOv2(768), "facebook/dinov2-base"),
 }
+# From each model's configuration on the hub. All standardise as for ImageNet.
+_A1, _TORCHVISION = Framing(Fraction("0.95")), Framing(resampling=Image.Resampling.BILINEAR)
+_PUBLISHED: dict[BackboneName, Framing] = {
+    "resnet18": _A1,
+    "resnet50": _A1,
+    "resnet50-tv": _TORCHVISION,
+    "vgg19": _TORCHVISION,
+    "dinov2-small": Framing(rounds_down=True),
+    "dinov2-base": Framing(rounds_down=True),
+}
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+
+
+def framing_of(name: BackboneName, preprocessing: Preprocessing) -> Framing:
+    return _PUBLISHED[name] if preprocessing == "published" else STANDARD
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,6 +55,7 @@ class Backbone:
     name: BackboneName
     variables: Params  # `params`, and `batch_stats` where there are any
     size: int = IMAGE_SIZE
+    preprocessing: Preprocessing = "standard"
 
     @property
     def module(self) -> nn.Module:
@@ -97,10 +115,20 @@ def _read(name: BackboneName, file: Path, modified: int) -> Params:
     return traverse_util.unflatten_dict(variables)
 
 
-def load_backbone(name: BackboneName, weights: PathLike | None = None, size: int = IMAGE_SIZE) -> Backbone:
+def load_backbone(
+    name: BackboneName,
+    weights: PathLike | None = None,
+    size: int = IMAGE_SIZE,
+    preprocessing: Preprocessing = "standard",
+) -> Backbone:
     """`weights` is a safetensors file or a folder with `model.safetensors`; by default the hub's."""
     check_literal("backbone", name, BackboneName)
     if not 32 <= size <= 1024 or (name == "vgg19" and size != 224):
         raise InputError(f"the image size must be from 32 to 1024, and 224 for vgg19, not {size}")
     file = _weights_file(name, weights)
-    return Backbone(name, _read(name, file, os.stat(file).st_mtime_ns), size)
+    try:
+        return Backbone(name, _read(name, file, os.stat(file).st_mtime_ns), size, preprocessing)
+    except InputError as error:
+        if weights is not None:
+            raise
+        raise InputError(f"{error}. {redownloading(file)}") from error

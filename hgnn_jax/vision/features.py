@@ -9,29 +9,32 @@ import flax.linen as nn
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from hgnn_jax.core.collectives import AXIS
 from hgnn_jax.core.types import PathLike
 from hgnn_jax.data.feature_cache import cached
 from hgnn_jax.data.images import decode, feature_keys, workers
 from hgnn_jax.data.progress import progress
+from hgnn_jax.training.accelerators import answering_precision
 from hgnn_jax.training.batches import pad_rows
-from hgnn_jax.training.placement import local_devices, training_devices
-from hgnn_jax.vision.backbones import Backbone, variable_shapes
+from hgnn_jax.training.blocks import shardings
+from hgnn_jax.training.placement import Devices, local_devices, training_devices
+from hgnn_jax.vision.backbones import Backbone, framing_of, variable_shapes
 from hgnn_jax.vision.resnet import ResNet
 
 _SHARD_ROWS = 128  # the most work that an interruption loses
 
 
 @functools.lru_cache(maxsize=8)
-def _forward(module: nn.Module, mesh: Mesh, shape: tuple[int, ...]) -> jax.stages.Compiled:
-    """The compiled forward pass for images of this `shape`, shared out over the `mesh`."""
-    whole, by_row = NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec(AXIS))
-    lowered = jax.jit(module.apply, in_shardings=(whole, by_row), out_shardings=by_row).lower(
-        variable_shapes(module), jax.ShapeDtypeStruct(shape, np.uint8)
-    )
-    if mesh.devices[0].platform == "cpu" and isinstance(module, ResNet):
+def _forward(
+    module: nn.Module, devices: Devices, shape: tuple[int, ...], precision: str
+) -> jax.stages.Compiled:
+    """The compiled forward pass for images of this `shape`, shared out over the devices."""
+    whole, by_row = shardings(devices)
+    with jax.default_matmul_precision(precision):
+        lowered = jax.jit(module.apply, in_shardings=(whole, by_row), out_shardings=by_row).lower(
+            variable_shapes(module), jax.ShapeDtypeStruct(shape, np.uint8)
+        )
+    if devices[0].platform == "cpu" and isinstance(module, ResNet):
         # Eigen's convolutions beat YNNPACK's by half here. Not every XLA has the option.
         with contextlib.suppress(jax.errors.JaxRuntimeError):
             return lowered.compile({"xla_cpu_experimental_ynn_fusion_type": ""})
@@ -42,12 +45,12 @@ def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.nda
     """Features batch by batch. The next batch is decoded while the devices work on this one."""
     devices = local_devices()
     rows = len(devices) * (8 if devices[0].platform == "cpu" else 64)
-    mesh = Mesh(np.array(devices), (AXIS,))
-    forward = _forward(backbone.module, mesh, (rows, backbone.size, backbone.size, 3))
-    variables = jax.device_put(backbone.variables, NamedSharding(mesh, PartitionSpec()))
+    size, framing = backbone.size, framing_of(backbone.name, backbone.preprocessing)
+    forward = _forward(backbone.module, devices, (rows, size, size, 3), answering_precision())
+    variables = jax.device_put(backbone.variables, shardings(devices)[0])
 
     def start(first: int) -> list[Future[np.ndarray]]:
-        return [workers().submit(decode, path, backbone.size) for path in paths[first : first + rows]]
+        return [workers().submit(decode, path, size, framing=framing) for path in paths[first : first + rows]]
 
     ahead = start(0)
     with progress(len(paths), f"{backbone.name} features", "image") as bar:
@@ -61,8 +64,9 @@ def _extract_here(backbone: Backbone, files: dict[str, str], cache: bool) -> lis
     def compute(missing: list[str]) -> Iterator[np.ndarray]:
         return stream_features(backbone, [files[key] for key in missing])
 
-    network = f"{backbone.name}-{backbone.size}-{backbone.fingerprint}"
-    return cached(network if cache else None, list(files), compute, _SHARD_ROWS)
+    network = f"{backbone.name}-{backbone.size}-{backbone.preprocessing}-{backbone.fingerprint}"
+    arithmetic = f"{local_devices()[0].platform}-{answering_precision()}"
+    return cached(f"{network}-{arithmetic}" if cache else None, list(files), compute, _SHARD_ROWS)
 
 
 def extract(backbone: Backbone, paths: Sequence[PathLike], cache: bool = True) -> np.ndarray:

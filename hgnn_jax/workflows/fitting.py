@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from etils import epath
 
-from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.errors import Damaged, InputError
 from hgnn_jax.core.types import PathLike
 from hgnn_jax.data import labels
 from hgnn_jax.data.record import Dataset, Options
@@ -38,7 +38,10 @@ class Request(NamedTuple):
 def saved(study: Study, name: str, data: Dataset, fit: Callable[[epath.Path], E]) -> E:
     """The model in the study's folder `name`, which `fit` makes unless an earlier run finished it."""
     if is_saved(study.folder / name):
-        model = cast(E, load(study.folder / name))
+        try:
+            model = cast(E, load(study.folder / name))
+        except Damaged as error:  # an output, so not ours to replace
+            raise Damaged(f"{error}; delete {study.folder / name} and run this again") from error
     else:
         with runtime(checkpoint_at_end=False), boards.under(name):  # the saved model is checkpoint enough
             model = fit(study.work / name)

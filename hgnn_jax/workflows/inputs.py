@@ -97,7 +97,7 @@ def as_read(data: Dataset, given: Given) -> Prepared:
     """For a model that is to be saved, with its encoder: images need a backbone, and tables take none."""
     if data.is_images:
         return Prepared(data, {"backbone": DEFAULT_BACKBONE, **given})
-    if given.get("finetune") or given.get("backbone"):
+    if given.get("finetune") or given.get("finetune_steps") or given.get("backbone"):
         raise InputError(f"{data.origin} holds no images, so --backbone and --finetune do not apply")
     settled: dict[str, object] = {}  # on all the rows, so that every split takes a column in the same way
     if isinstance(data.x, pd.DataFrame) and "encoder" not in given:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import jax
 
+from hgnn_jax.core.termination import Terminated, termination
 from hgnn_jax.training import placement
 
 Item = TypeVar("Item")
@@ -26,8 +27,8 @@ def over_devices(
     def call(item: Item) -> Outcome:
         device = idle.get()
         try:
-            if failed.is_set() or placement.termination.is_set():
-                raise placement.Terminated
+            if failed.is_set() or termination.is_set():
+                raise Terminated
             with placement.runtime(**settings | {"devices": (device,)}), jax.default_device(device):
                 return function(item)
         finally:

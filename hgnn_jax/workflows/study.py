@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 from etils import epath
 
-from hgnn_jax.core.errors import InputError, NonFiniteLoss
+from hgnn_jax.core.errors import Damaged, InputError, NonFiniteLoss
 from hgnn_jax.core.notes import log
-from hgnn_jax.core.types import PathLike
+from hgnn_jax.core.termination import deferring_termination
+from hgnn_jax.core.types import JsonObject, PathLike
 from hgnn_jax.core.version import __version__
 from hgnn_jax.data import claims
 from hgnn_jax.data.files import PARTIAL_NAME, digest, output_path, read_versioned, to_json, write_atomically
@@ -66,6 +67,22 @@ def _board_name(key: tuple[object, ...]) -> str:
     return re.sub(r"[^\w+-]+", "_", "-".join(map(str, key)))[-_LONGEST_BOARD_NAME:]
 
 
+def _digest_of(result: JsonObject) -> str:
+    return digest(np.frombuffer(json.dumps(result).encode(), np.uint8))
+
+
+def _kept_result(file: epath.Path) -> JsonObject | None:
+    """None if the fit is still to be done. The first release wrote no digest."""
+    if not file.exists():
+        return None
+    with contextlib.suppress(Damaged):
+        result = read_versioned(file, _RESULT_FORMAT)
+        if result.pop("digest", None) in (None, _digest_of(result)) and "scores" in result:
+            return result
+    log.warning("%s is damaged, so that fit is done again", file)
+    return None
+
+
 class Study:
     def __init__(self, folder: epath.Path, settings: Mapping[str, object]):
         self.folder, self.settings = folder, settings
@@ -87,17 +104,13 @@ class Study:
     def _result(self, fit: Fit[R]) -> R:
         name = digest(np.array(list(map(str, fit.key))))
         file = self.work / f"{name}.json"
-        if file.exists():
-            result = read_versioned(file, _RESULT_FORMAT)
-        else:
+        if (result := _kept_result(file)) is None:
             # The result stands in for a last checkpoint.
             with placement.runtime(checkpoint_at_end=False), boards.under(_board_name(fit.key)):
-                text = to_json(
-                    {"format_version": _RESULT_FORMAT, "fit": fit.key, **fit.run(self.work / name)}
-                )
+                found = {"format_version": _RESULT_FORMAT, "fit": fit.key, **fit.run(self.work / name)}
+            result = json.loads(to_json(found))  # exactly as a rerun will find it
             if placement.is_first_host():
-                write_atomically(file, text)
-            result = json.loads(text)  # exactly as a rerun will find it
+                write_atomically(file, to_json(result | {"digest": _digest_of(result)}))
         self.discard_checkpoints(name)
         return cast(R, result)
 
@@ -105,7 +118,7 @@ class Study:
         """Each fit's result. With `spread`, on one host, every device takes whole fits of its own."""
         devices, results = placement.training_devices(), []
         spread = spread and len(devices) > 1 and jax.process_count() == 1
-        with progress(len(fits), "fits", "fit") as bar, placement.deferring_termination(active=spread):
+        with progress(len(fits), "fits", "fit") as bar, deferring_termination(active=spread):
             for result in over_devices(self._result, fits, devices) if spread else map(self._result, fits):
                 results.append(result)
                 bar.update()
@@ -119,7 +132,8 @@ class Study:
 
     def abandon(self) -> None:
         """Takes away the claim and any checkpoints, unless something is finished and worth resuming."""
-        outputs = set(claims.names_in(self.folder)) - {claims.CLAIM, self.work.name, claims.FINDER_FILE}
+        incidental = {claims.CLAIM, claims.LOCK, self.work.name, claims.FINDER_FILE}
+        outputs = set(claims.names_in(self.folder)) - incidental
         if outputs or any(name.endswith(".json") for name in claims.names_in(self.work)):
             return
         for name in claims.names_in(self.work):
@@ -132,17 +146,21 @@ class Study:
 def open_study(out: PathLike, settings: Mapping[str, object]) -> Iterator[Study]:
     """Claims the folder `out`. If bad input then stops a new run, the folder is left as it was found."""
     study = Study(output_path(out), settings)
-    existed, resumed = study.folder.exists(), claims.is_claimed(study.folder)
-    claims.claim_folder(study.folder, settings, write=placement.is_first_host(), flags=True)
-    if placement.is_first_host():
-        claims.remove_named(study.folder, PARTIAL_NAME)
+    existed, is_first = study.folder.exists(), placement.is_first_host()
     board = placement.current().tensorboard
     try:
-        with placement.runtime(tensorboard=study.folder / "tensorboard" if board == "" else board):
-            yield study
-    except (InputError, NonFiniteLoss):
-        if not resumed and placement.is_first_host():
-            study.abandon()
-            if not existed:
-                claims.remove_if_empty(study.folder)
-        raise
+        with claims.locked(study.folder, active=is_first):
+            resumed = claims.is_claimed(study.folder)
+            claims.claim_folder(study.folder, settings, write=is_first, flags=True)
+            if is_first:
+                claims.remove_named(study.folder, PARTIAL_NAME)
+            try:
+                with placement.runtime(tensorboard=study.folder / "tensorboard" if board == "" else board):
+                    yield study
+            except (InputError, NonFiniteLoss):
+                if not resumed and is_first:
+                    study.abandon()
+                raise
+    finally:
+        if not existed and is_first:
+            claims.remove_if_empty(study.folder)

@@ -1,0 +1,123 @@
+"""A process's place in a run on several hosts, and joining JAX's part of that run."""
+
+import glob
+import ipaddress
+import os
+import re
+import socket
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+
+from hgnn_jax.core.errors import InputError
+
+JOIN_SECONDS = 300  # that a host waits for the others, as JAX does
+_FORM = re.compile(r"\[?(?P<host>.+?)\]?:(?P<port>\d{1,5}),(?P<hosts>\d+),(?P<rank>\d+)")
+_LAST_PORT = 65535
+
+
+class Place(NamedTuple):
+    first_host: str
+    port: int
+    hosts: int  # one for each process
+    rank: int
+    gpus: list[int] | None = None  # None: all that it can see
+
+    @property
+    def address(self) -> str:
+        return _with_port(self.first_host, self.port)
+
+    @property
+    def listens_on(self) -> str:
+        """Empty for all of the first host's addresses: to itself, its name often means loopback."""
+        if chosen := os.environ.get("JAX_COORDINATOR_BIND_ADDRESS"):
+            return chosen.rpartition(":")[0].strip("[]")
+        try:
+            return str(ipaddress.ip_address(self.first_host))
+        except ValueError:
+            return "127.0.0.1" if self.first_host == "localhost" else ""
+
+
+def _with_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
+
+
+def slurm_gpus(job: Mapping[str, str]) -> list[int] | None:
+    """This task's share of the GPUs that it sees. JAX would take one, and leave the rest idle."""
+    listed = job.get("CUDA_VISIBLE_DEVICES")
+    visible = len(glob.glob("/dev/nvidia[0-9]*") if listed is None else re.findall("[^,]+", listed))
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", job.get("SLURM_STEP_TASKS_PER_NODE", "1"))  # as in 2(x3),1
+    by_node = [int(tasks) for tasks, nodes in runs for _ in range(int(nodes or 1))]
+    tasks, own = by_node[int(job.get("SLURM_NODEID", 0)) % len(by_node)], int(job["SLURM_LOCALID"])
+    is_bound = "SLURM_GPUS_PER_TASK" in job or visible < int(job.get("SLURM_GPUS_ON_NODE", tasks))
+    if is_bound:  # Slurm has shared them out already
+        return None
+    return list(range(own * visible // tasks, (own + 1) * visible // tasks)) or None
+
+
+def _parsed(text: str) -> Place:
+    found = _FORM.fullmatch(text)
+    if not found or int(found["rank"]) >= int(found["hosts"]) or not 0 < int(found["port"]) <= _LAST_PORT:
+        raise InputError(f"--distributed takes HOST:PORT,COUNT,INDEX with INDEX below COUNT, not {text!r}")
+    return Place(found["host"], int(found["port"]), int(found["hosts"]), int(found["rank"]))
+
+
+def find_place(where: str) -> Place:
+    """`where` is `HOST:PORT,COUNT,INDEX`, or `auto` for what Cloud TPU, Slurm or Open MPI says."""
+    if where != "auto":
+        return _parsed(where)
+    from jax._src.clusters import ClusterEnv  # the public call does not return until all have connected
+
+    address, hosts, rank, gpus = ClusterEnv.auto_detect_unset_distributed_params(
+        os.environ.get("JAX_COORDINATOR_ADDRESS"), None, None, None, None, JOIN_SECONDS
+    )
+    if None in (address, hosts, rank):
+        raise InputError(
+            "this is no Cloud TPU, Slurm or Open MPI job; give --distributed HOST:PORT,COUNT,INDEX"
+        )
+    if "JAX_LOCAL_DEVICE_IDS" in os.environ:  # JAX reads the user's choice itself
+        gpus = None
+    elif "SLURM_STEP_NODELIST" in os.environ and "OMPI_COMM_WORLD_RANK" not in os.environ:
+        gpus = slurm_gpus(os.environ)
+    return _parsed(f"{address},{hosts},{rank}")._replace(gpus=list(gpus) if gpus else None)
+
+
+def _name_will_do(own_address: str) -> bool:
+    """Gloo, which connects CPUs, listens at whatever the machine's own name resolves to."""
+    try:
+        return is_loopback(socket.gethostbyname(socket.gethostname())) == is_loopback(own_address)
+    except OSError:
+        return False
+
+
+def _move_gloo_to(address: str) -> None:
+    """JAX has no setting for it."""
+    from jax._src import distributed, xla_bridge
+    from jaxlib import _jax
+
+    def cpu_client() -> object:
+        client = distributed.global_state.client
+        assert client is not None
+        return xla_bridge.make_cpu_client(_jax.make_gloo_tcp_collectives(client, hostname=address))
+
+    xla_bridge.register_backend_factory("cpu", cpu_client, fail_quietly=False)  # type: ignore[arg-type]
+
+
+def join_hosts(place: Place, own_address: str) -> None:
+    """`own_address` is one at which the other hosts reach this one."""
+    jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM for itself
+    jax.distributed.initialize(
+        coordinator_address=place.address,
+        coordinator_bind_address=_with_port(place.listens_on or "::", place.port),
+        num_processes=place.hosts,
+        process_id=place.rank,
+        local_device_ids=place.gpus,
+        cluster_detection_method="deactivate",
+    )
+    if not _name_will_do(own_address):
+        _move_gloo_to(own_address)
