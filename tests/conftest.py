@@ -69,7 +69,7 @@ def torch():
 @pytest.fixture(scope="session")
 def random_weights(tmp_path_factory):
     """A folder with random ResNet-18 weights under timm's names, so that image tests need no download."""
-    from tests.helpers import write_random_weights
+    from experiments.selfcheck.samples import write_random_weights
 
     return write_random_weights("resnet18", tmp_path_factory.mktemp("weights"))
 

@@ -11,7 +11,6 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from flax import traverse_util
 from PIL import Image
 
 from hgnn_jax.training import Sampler, checkpoints, runtime
@@ -91,35 +90,10 @@ def write_images(root, folders, each=4, seed=0):
     return paths
 
 
-def write_random_weights(name, folder):
-    from safetensors.numpy import save_file
-
-    from hgnn_jax.vision import backbones
-
-    rng, tensors = np.random.default_rng(0), {}
-    names = {
-        "kernel": "weight",
-        "scale": "weight",
-        "mean": "running_mean",
-        "var": "running_var",
-        "bias": "bias",
-    }
-    for path, leaf in traverse_util.flatten_dict(
-        backbones.variable_shapes(backbones.BACKBONES[name][0])
-    ).items():
-        value = np.full(leaf.shape, path[-1] in ("scale", "var"), np.float32)
-        if path[-1] == "kernel":
-            value = rng.standard_normal(leaf.shape, np.float32) / np.float32(np.prod(leaf.shape[:-1]) ** 0.5)
-            value = np.ascontiguousarray(value.transpose(3, 2, 0, 1))
-        tensors[".".join([*path[1:-1], names[path[-1]]])] = value
-    save_file(tensors, folder / "model.safetensors")
-    return folder
-
-
-def start(*arguments, devices=1, cwd=ROOT, **environment):
+def start(*arguments, devices=1, cwd=ROOT, within=(), **environment):
     settings = {"PYTHONPATH": str(ROOT), "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
     return subprocess.Popen(
-        [sys.executable, *map(str, arguments)],
+        [*within, sys.executable, *map(str, arguments)],
         cwd=cwd,
         env=os.environ | settings | {k: str(v) for k, v in environment.items()},
         stdout=subprocess.PIPE,

@@ -105,6 +105,7 @@ def test_regression_is_inferred_and_exported(cli):
     np.testing.assert_allclose(predicted, 2 * frame.a + 0.37, atol=0.1)
     exported = artefact.call(frame.iloc[:, :3].to_numpy(np.float32), np.arange(120, dtype=np.int32) % 2)
     np.testing.assert_allclose(exported, predicted, atol=1e-5)
+    assert f'"jax_version": "{jax.__version__}"' in Path("model.jax.json").read_text()
 
 
 @pytest.mark.slow

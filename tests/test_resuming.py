@@ -6,12 +6,10 @@ import json
 import os
 import shutil
 import signal
-import socket
 import time
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from hgnn_jax import DomainAdapter, InputError, MultiTaskClassifier, load
@@ -25,7 +23,6 @@ from tests.helpers import (
     start,
     steps_trained,
     table,
-    write_images,
 )
 
 X, Y, TASK = blobs()
@@ -149,52 +146,6 @@ def test_sigterm_saves_first(tmp_path, monkeypatch):
         adapter(tmp_path).fit(X, Y, X + 1)
     assert stopped.value.code == 143
     assert json.loads((tmp_path / "rada" / "latest.json").read_text())["step"] == 200
-
-
-def two_hosts(*arguments):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    hosts = [start(*arguments, f"127.0.0.1:{port},2,{i}", devices=2) for i in range(2)]
-    try:
-        return [finish(host) for host in hosts]
-    finally:
-        for host in hosts:
-            host.kill()
-
-
-def fit_both(folder):
-    settings = {"steps": 20, "batch_size": 13, "checkpoint_dir": f"{folder}/hgnn-checkpoints"}
-    hgnn = MultiTaskClassifier("dmtl", "hgnn", optimizer="sgd", hidden=8, **settings).fit(X, Y, TASK)
-    return {"hgnn": hgnn, "rada": adapter(f"{folder}/rada-checkpoints", steps=20).fit(X, Y, X + 1)}
-
-
-@pytest.mark.slow
-def test_two_processes_with_two_devices_each_give_one_devices_parameters(tmp_path):
-    script = f"""import sys, jax
-from hgnn_jax.training import placement
-placement.join_hosts(sys.argv[1])
-assert (jax.device_count(), jax.local_device_count()) == (4, 2)
-from tests.test_resuming import fit_both
-for name, model in fit_both({str(tmp_path)!r}).items():
-    model.save({str(tmp_path)!r} + f"/{{name}}{{jax.process_index()}}")"""
-    two_hosts("-c", script)
-    for name, model in fit_both(tmp_path / "alone").items():
-        assert_trees_close(load(tmp_path / f"{name}0").params_, model.params_, 1e-5)
-        assert not (tmp_path / f"{name}1").exists()
-
-
-@pytest.mark.slow
-def test_the_command_on_two_hosts_shares_images_and_only_the_first_reports(tmp_path, random_weights, cli):
-    write_images(tmp_path, ["source/cat", "source/dog", "target"], each=5, seed=77)
-    arguments = ["adapt", tmp_path / "source", tmp_path / "target", "--method", "source_only", "--steps", 5]
-    arguments += ["--backbone", "resnet18", "--weights", random_weights, "--image-size", 32, "--out"]
-    first, second = two_hosts("-m", "hgnn_jax", *arguments, tmp_path / "two", "--distributed")
-    assert "Did it help" in first and "Did it help" not in second
-    cli(*arguments, tmp_path / "one")
-    pd.testing.assert_frame_equal(
-        *(pd.read_csv(tmp_path / f"{n}/predictions.csv") for n in ("one", "two")), atol=1e-4
-    )
 
 
 def test_an_older_run_continues_only_without_the_flags_that_it_did_not_know(tmp_path):

@@ -5,21 +5,21 @@ from typing import get_args
 import jax
 import numpy as np
 import pytest
+from PIL import Image
 
+from experiments.selfcheck.samples import write_random_weights
 from hgnn_jax import DomainAdapter, InputError, MultiTaskClassifier, load
 from hgnn_jax.core.choices import BackboneName
 from hgnn_jax.data.images import decode
 from hgnn_jax.estimators.export import export
 from hgnn_jax.vision import backbones, features
 from hgnn_jax.vision.layers import BatchNorm
-from tests.helpers import assert_trees_close, on_devices, write_images, write_random_weights
+from tests.helpers import assert_trees_close, on_devices, write_images
 
 
 @pytest.mark.parametrize("name", ["resnet50", "dinov2-small"])
 @pytest.mark.slow
 def test_features_match_the_reference_on_every_domain(real_data, pretrained, name):
-    from PIL import Image
-
     paths, expected, grey = [], [], 0
     for file in sorted((real_data / "features").glob(f"*_{name}/*.npz")):
         reference, folder = np.load(file), real_data / file.parent.name.removesuffix(f"_{name}")
@@ -77,7 +77,7 @@ def test_the_cache_goes_by_content_and_an_interrupted_run_continues(random_weigh
     )
     expected, decoded = features.extract(backbone, paths, cache=False), []
 
-    def counting(path, size):
+    def counting(path, size, framing):
         decoded.append(path)
         if len(decoded) == 20:
             raise KeyboardInterrupt
@@ -97,6 +97,52 @@ def test_the_cache_goes_by_content_and_an_interrupted_run_continues(random_weigh
         np.testing.assert_allclose(
             features.extract(backbone, moved[:18], cache=False), expected[:18], atol=1e-5
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "scaled", "left", "resampling"),
+    [
+        ("resnet50", (351, 235), 64, Image.BICUBIC),
+        ("vgg19", (383, 256), 80, Image.BILINEAR),
+        ("dinov2-small", (383, 256), 79, Image.BICUBIC),
+    ],
+)
+def test_published_preprocessing(tmp_path, name, scaled, left, resampling):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 255, (300, 449, 3), np.uint8))
+    image.save(tmp_path / "a.png")
+    top = {235: 6, 256: 16}[scaled[1]]
+    expected = np.asarray(image.resize(scaled, resampling))[top : top + 224, left : left + 224]
+    found = decode(tmp_path / "a.png", framing=backbones.framing_of(name, "published"))
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.slow
+def test_a_model_keeps_its_preprocessing_and_the_cache_keeps_all_kinds_apart(
+    random_weights, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HGNN_JAX_CACHE", str(tmp_path))
+    paths, y = write_images(tmp_path, ["cat", "dog"]), np.repeat(["cat", "dog"], 4)
+    model = DomainAdapter("source_only", steps=5, backbone="resnet18", weights=random_weights, image_size=32)
+    standard = model.fit(paths, y, paths).learnt_.encoder.transform(paths)
+    model.set_params(preprocessing="published").fit(paths, y, paths).save(tmp_path / "model")
+    encoder = load(tmp_path / "model").learnt_.encoder
+    assert np.abs(encoder.transform(paths) - standard).max() > 1e-3 and "side of 33" in encoder.describe()
+    with jax.default_matmul_precision("bfloat16"):
+        encoder.transform(paths)
+    kinds = {tuple(np.take(folder.name.split("-"), [2, 4, 5])) for folder in tmp_path.glob("features/*")}
+    here = jax.default_backend()
+    assert kinds == {
+        ("standard", here, "highest"),
+        ("published", here, "highest"),
+        ("published", here, "bfloat16"),
+    }
+
+
+def test_the_hub_is_asked_for_pinned_revisions(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, revision: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, revision: str(revision))
+    for name in set(backbones.BACKBONES) - {"vgg19"}:
+        assert len(backbones._weights_file(name, None).name) == 40
 
 
 def test_batch_norm_uses_the_real_rows_of_all_devices():

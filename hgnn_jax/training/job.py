@@ -12,7 +12,7 @@ from hgnn_jax.core.objective import Objective
 from hgnn_jax.core.types import Params, PyTree
 from hgnn_jax.training import optimisers
 from hgnn_jax.training.batches import Sampler
-from hgnn_jax.training.placement import local_devices
+from hgnn_jax.training.placement import host_device
 from hgnn_jax.training.stopping import Stopping
 
 
@@ -40,5 +40,5 @@ def _initialise(network: nn.Module, seed: np.uint32, *example: np.ndarray) -> Pa
 
 def initial_params(network: nn.Module, seed: int, *example: np.ndarray) -> Params:
     """The parameters that `network` starts with, given an `example` of its arguments."""
-    with jax.default_device(local_devices()[0]):
+    with jax.default_device(host_device()):  # this generator gives other numbers on a GPU or a TPU
         return jax.device_get(_initialise(network, np.uint32(seed), *example))

@@ -39,6 +39,14 @@ def local_devices() -> Devices:
     return tuple(d for d in training_devices() if d.process_index == jax.process_index())
 
 
+def host_device() -> jax.Device:
+    """This host's CPU, unless `JAX_PLATFORMS` leaves it out."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return local_devices()[0]
+
+
 def is_first_host() -> bool:
     return jax.process_index() == 0
 

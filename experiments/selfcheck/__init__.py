@@ -1,0 +1,1 @@
+"""Checks this installation on the devices present, in a few minutes and with no downloads."""

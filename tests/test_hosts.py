@@ -1,0 +1,231 @@
+"""Several hosts: processes on loopback, and in network namespaces that the tests make."""
+
+import contextlib
+import signal
+import socket
+import subprocess
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+
+from hgnn_jax import InputError, MultiTaskClassifier, load
+from hgnn_jax.cli import lifelines
+from hgnn_jax.cli.endings import TERMINATED, Ending
+from hgnn_jax.training import hosts
+from tests.conftest import unavailable
+from tests.helpers import assert_trees_close, finish, start, table, write_images
+from tests.test_resuming import TASK, X, Y, adapter, wait_for
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@pytest.mark.parametrize(
+    ("host", "listens_on"),
+    [
+        ("127.0.0.1", "127.0.0.1"),
+        ("localhost", "127.0.0.1"),
+        ("[::1]", "::1"),
+        ("10.0.0.5", "10.0.0.5"),
+        ("node1", ""),
+    ],
+)
+def test_the_coordinator_listens_everywhere_only_when_it_is_given_by_name(host, listens_on):
+    place = hosts.find_place(f"{host}:1234,2,1")
+    assert (place.listens_on, place.address, place.hosts, place.rank) == (listens_on, f"{host}:1234", 2, 1)
+
+
+@pytest.mark.parametrize("where", ["node,2,0", "node:1,2,2", "node:1,2", "node:70000,2,0", ":1,2,0"])
+def test_a_malformed_place_is_refused(where):
+    with pytest.raises(InputError, match="HOST:PORT,COUNT,INDEX"):
+        hosts.find_place(where)
+
+
+@pytest.mark.parametrize(
+    ("visible", "tasks", "own", "more", "gpus"),
+    [
+        ("0,1,2,3", "1(x2)", 0, {}, [0, 1, 2, 3]),
+        ("0,1,2,3", "4(x2)", 2, {}, [2]),
+        ("0,1,2,3", "1,2", 1, {}, [2, 3]),
+        ("2,3", "2(x2)", 1, {"SLURM_GPUS_PER_TASK": "2"}, None),
+        ("2,3", "2(x2)", 1, {"SLURM_GPUS_ON_NODE": "4"}, None),
+        ("3", "4(x2)", 3, {}, None),
+        ("", "1(x2)", 0, {}, None),
+    ],
+)
+def test_under_slurm_the_tasks_share_out_every_gpu(monkeypatch, visible, tasks, own, more, gpus):
+    job = {"JOB_ID": 1, "STEP_NODELIST": "node[01-02]", "NTASKS": 8, "PROCID": 5, "NODEID": 1}
+    for name, value in (job | {"LOCALID": own, "STEP_TASKS_PER_NODE": tasks}).items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    for name, value in (more | {"CUDA_VISIBLE_DEVICES": visible}).items():
+        monkeypatch.setenv(name, value)
+    assert hosts.find_place("auto") == hosts.Place("node01", 61441, 8, 5, gpus)
+
+
+def meet(port, hosts_and_ranks, then):
+    def one(hosts_and_rank):
+        try:
+            with lifelines.meeting(hosts.Place("127.0.0.1", port, *hosts_and_rank)) as lines:
+                return then(lines)
+        except InputError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(len(hosts_and_ranks)) as pool:
+        return list(pool.map(one, hosts_and_ranks))
+
+
+def test_one_hosts_failure_reaches_all_through_the_first():
+    def then(lines):
+        ending = Ending(1, "error: no such file") if lines.place.rank == 2 else lines.bad_news(30)
+        lines.tell(*ending)
+        return ending
+
+    assert meet(free_port(), [(3, 0), (3, 1), (3, 2)], then) == [(1, "error: no such file")] * 3
+
+
+def test_hosts_that_cannot_meet_say_why(monkeypatch):
+    assert all("same COUNT" in said for said in meet(free_port(), [(2, 0), (3, 1)], repr))
+    monkeypatch.setattr(lifelines, "JOIN_SECONDS", 0)
+    assert "host 1 did not reach 127.0.0.1" in meet(free_port(), [(2, 0)], repr)[0]
+    assert "could not reach host 0" in meet(free_port(), [(2, 1)], repr)[0]
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "already in use" in meet(taken.getsockname()[1], [(2, 0)], repr)[0]
+
+
+@contextlib.contextmanager
+def running(processes):
+    try:
+        yield processes
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def two_hosts(*arguments):
+    port = free_port()
+    with running([start(*arguments, f"127.0.0.1:{port},2,{i}", devices=2) for i in range(2)]) as both:
+        return [finish(host) for host in both]
+
+
+def fit_both(folder):
+    settings = {"steps": 20, "batch_size": 13, "checkpoint_dir": f"{folder}/hgnn-checkpoints"}
+    hgnn = MultiTaskClassifier("dmtl", "hgnn", optimizer="sgd", hidden=8, **settings).fit(X, Y, TASK)
+    return {"hgnn": hgnn, "rada": adapter(f"{folder}/rada-checkpoints", steps=20).fit(X, Y, X + 1)}
+
+
+@pytest.mark.slow
+def test_two_processes_with_two_devices_each_give_one_devices_parameters(tmp_path):
+    script = f"""import sys, jax
+from hgnn_jax.training import hosts
+hosts.join_hosts(hosts.find_place(sys.argv[1]), "127.0.0.1")
+assert (jax.device_count(), jax.local_device_count()) == (4, 2)
+from tests.test_hosts import fit_both
+for name, model in fit_both({str(tmp_path)!r}).items():
+    model.save({str(tmp_path)!r} + f"/{{name}}{{jax.process_index()}}")"""
+    two_hosts("-c", script)
+    for name, model in fit_both(tmp_path / "alone").items():
+        assert_trees_close(load(tmp_path / f"{name}0").params_, model.params_, 1e-5)
+        assert not (tmp_path / f"{name}1").exists()
+
+
+@pytest.mark.slow
+def test_the_command_on_two_hosts_shares_images_and_only_the_first_reports(tmp_path, random_weights, cli):
+    write_images(tmp_path, ["source/cat", "source/dog", "target"], each=5, seed=77)
+    arguments = ["adapt", tmp_path / "source", tmp_path / "target", "--method", "source_only", "--steps", 5]
+    arguments += ["--backbone", "resnet18", "--weights", random_weights, "--image-size", 32, "--out"]
+    first, second = two_hosts("-m", "hgnn_jax", *arguments, tmp_path / "two", "--distributed")
+    assert "Did it help" in first and "Did it help" not in second
+    cli(*arguments, tmp_path / "one")
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(tmp_path / f"{n}/predictions.csv") for n in ("one", "two")), atol=1e-4
+    )
+
+
+def ip(arguments):
+    subprocess.run(["ip", *arguments.split()], check=True, capture_output=True)
+
+
+@pytest.fixture
+def machines(tmp_path):
+    """Two namespaces joined by veth. As on Debian, each machine's own name means loopback to itself."""
+    names = [f"hgnn-{uuid.uuid4().hex[:8]}" for _ in range(2)]
+    with contextlib.ExitStack() as stack:
+        try:
+            for name in names:
+                ip(f"netns add {name}")
+                stack.callback(ip, f"netns delete {name}")
+            ip(f"link add wire netns {names[0]} type veth peer name wire netns {names[1]}")
+        except (OSError, subprocess.CalledProcessError):
+            unavailable("network namespaces need Linux, root and iproute2")
+        for i, name in enumerate(names):
+            for setting in (f"address add 10.77.0.{i + 1}/24 dev wire", "link set wire up", "link set lo up"):
+                ip(f"-n {name} {setting}")
+            known = f"127.0.0.1 localhost\n127.0.1.1 node{i}\n10.77.0.{2 - i} node{1 - i}\n"
+            (tmp_path / f"hosts{i}").write_text(known)
+        yield names
+
+
+@pytest.mark.slow
+def test_on_two_machines_a_lost_host_ends_the_other_and_a_rerun_gives_one_hosts_result(
+    machines, tmp_path, cli
+):
+    table().to_csv(tmp_path / "data.csv", index=False)
+    command = ["multitask", tmp_path / "data.csv", "--label", "outcome", "--task", "site", "--quiet"]
+    command += [
+        "--augment",
+        "none",
+        "--optimizer",
+        "sgd",
+        "--hidden",
+        8,
+        "--steps",
+        1000,
+        "--seeds",
+        1,
+        "--out",
+    ]
+    out = tmp_path / "two"
+
+    def on_machine(i):
+        named = f'mount --bind {tmp_path}/hosts{i} /etc/hosts && hostname node{i} && exec "$@"'
+        return start(
+            *("-m", "hgnn_jax", *command, out, "--checkpoint-seconds", 0),
+            *("--distributed", f"node0:4000,2,{i}"),
+            within=["ip", "netns", "exec", machines[i], "unshare", "--uts", "sh", "-c", named, "sh"],
+            JAX_COMPILATION_CACHE_DIR="",
+            HGNN_JAX_CACHE=tmp_path / f"home{i}",
+        )
+
+    def lines_after(mishap, statuses):
+        """Once the run has got further than before."""
+        before = len(list(out.glob("work/*/*/step-*00")))
+        with running([on_machine(0), on_machine(1)]) as both:
+            wait_for(out / "work/*/*/step-*00", both[0], before + 1)
+            mishap(both)
+            since = time.monotonic()
+            said = [finish(*each).splitlines() for each in zip(both, statuses, strict=True)]
+        print(f"ended within {time.monotonic() - since:.1f} s")
+        return [[line for line in lines if not line.startswith("[Gloo]")] for lines in said]
+
+    def lost(rank):
+        return [lifelines.lost(rank, hosts.Place("", 0, 2, 0)).line]
+
+    assert lines_after(lambda both: both[1].kill(), [1, -signal.SIGKILL]) == [lost(1), []]
+    assert lines_after(lambda both: both[0].kill(), [-signal.SIGKILL, 1]) == [[], lost(0)]
+    assert lines_after(lambda _: ip(f"-n {machines[1]} link set wire down"), [1, 1]) == [lost(1), lost(0)]
+    ip(f"-n {machines[1]} link set wire up")
+    assert lines_after(lambda both: both[1].terminate(), [143, 143]) == [[TERMINATED.line]] * 2
+
+    with running([on_machine(0), on_machine(1)]) as both:
+        assert ["Did it help" in finish(host) for host in both] == [True, False]
+    cli(*command, tmp_path / "one")
+    assert_trees_close(load(out).params_, load(tmp_path / "one").params_, 1e-4)
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(tmp_path / f"{n}/results.csv") for n in ("one", "two")), atol=1e-4
+    )
+    assert not list(tmp_path.glob("home*/compiled"))
