@@ -126,7 +126,9 @@ def test_a_write_that_fails_gives_one_line_with_its_cause(tmp_path):
         "import resource as r, runpy; r.setrlimit(r.RLIMIT_FSIZE, (8000, 8000)); runpy.run_module('hgnn_jax')"
     )
     arguments = *COMMAND, "--hidden", 2000, "--checkpoint-seconds", 0
-    said = python("-Bc", limited, *arguments, cwd=tmp_path, status=1, JAX_COMPILATION_CACHE_DIR=tmp_path / "c")
+    said = python(
+        "-Bc", limited, *arguments, cwd=tmp_path, status=1, JAX_COMPILATION_CACHE_DIR=tmp_path / "c"
+    )
     (line,) = [line for line in said.splitlines() if not line.startswith("note: ")]
     assert line.startswith("error: ") and "File too large" in line and str(tmp_path / "run") in line
     assert len(said.splitlines()) <= 2 and json.loads((tmp_path / "run/settings.json").read_text())

@@ -58,6 +58,7 @@ class SharedNetwork:
                 layers=recipe.graph_layers,
                 pooling=self.settings.pooling,
                 axis_name=AXIS,
+                sparse_gradient=True,
             )
         form = self.settings.form
         head = Head(problem.groups, problem.target.outputs, recipe.sharing, form, recipe.offset_scale)
