@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -33,22 +34,37 @@ _OFFLINE = {
 }
 
 
+class Tuned(NamedTuple):
+    """An encoder that trains with the job."""
+
+    trainable: Trainable
+    example: jax.ShapeDtypeStruct
+    batch_statistics: bool
+
+
+def backbone(name: BackboneName, batch_statistics: bool = False) -> Tuned:
+    """By default with frozen batch statistics, as `--finetune` has them."""
+    module = backbones.BACKBONES[name][0]
+    trainable = Trainable(backbones.for_training(module, "tpu"), backbones.variable_shapes(module))
+    return Tuned(trainable, jax.ShapeDtypeStruct((224, 224, 3), np.uint8), batch_statistics)
+
+
 def step_program(
-    job: Job, problem: Problem, devices: Sequence[jax.Device], backbone: BackboneName | None = None
+    job: Job, problem: Problem, devices: Sequence[jax.Device], tuned: Tuned | None = None
 ) -> tuple[loop.Steps, PyTree]:
-    """The loop's mapped program for a job, and the shapes of its arguments; end to end with `backbone`."""
-    source = ArraySource(problem.x, problem.y, job.sampler)
-    call = range(StreamSource.steps_per_call if backbone else source.steps_per_call)
+    """The loop's mapped program for a job, and the shapes of its arguments."""
+    source = ArraySource(
+        problem.x, problem.y if job.labels is None else job.labels, job.sampler, stay=job.resident
+    )
+    call = range(StreamSource.steps_per_call if tuned else source.steps_per_call)
     shares = source.fill(job.sampler.deal(call, len(devices), [0]), call)
     shares = jax.tree.map(lambda leaf: leaf[0], shares)
-    if backbone:
-        module = backbones.BACKBONES[backbone][0]
-        trainable = Trainable(backbones.for_training(module, "tpu"), backbones.variable_shapes(module))
-        job = end_to_end(job, trainable, fit_scaling(problem.x, "rows"), batch_statistics=True)
-        shares = shares._replace(x=jax.ShapeDtypeStruct((*shares.mask.shape, 224, 224, 3), np.uint8))
+    if tuned:
+        job = end_to_end(job, tuned.trainable, fit_scaling(problem.x, "rows"), tuned.batch_statistics)
+        shares = shares._replace(x=tuned.example.update(shape=(*shares.mask.shape, *tuned.example.shape)))
     optimiser = job.transformation()
     carry = loop.Carry(job.params, job.state, jax.eval_shape(optimiser.init, job.params))
-    resident = None if backbone else source.resident()
+    resident = None if tuned else source.resident()
     arguments = carry, resident, shares, np.array(call, np.int32), np.uint32(0), np.int32(0)
     shapes = jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct((len(devices), *leaf.shape), leaf.dtype), arguments
@@ -62,7 +78,7 @@ def random_problem(rows: int, columns: int, classes: int, groups: int) -> Proble
     return Problem(x, index // groups % classes, index % groups, Classes(np.arange(classes)))
 
 
-def _cases() -> Iterator[tuple[str, Job, Problem, BackboneName | None]]:
+def _cases() -> Iterator[tuple[str, Job, Problem, Tuned | None]]:
     tasks, sides = random_problem(2533, 2048, 10, 4), random_problem(4110, 2048, 31, 2)
     hgnn = SharedNetwork(MultiTaskSettings(), "hgnn").job(tasks)
     published = SharedNetwork(MultiTaskSettings("tnrmtl", recipe="paper"), "hgnn").job(tasks)
@@ -70,8 +86,8 @@ def _cases() -> Iterator[tuple[str, Job, Problem, BackboneName | None]]:
     yield "DMTL + HGNN, 128 rows", hgnn, tasks, None
     yield "TNRMTL + HGNN, paper recipe", published, tasks, None
     yield "RADA, 72 rows", rada, sides, None
-    yield "RADA fine-tuning ResNet-50, 72 images", rada, sides, "resnet50"
-    yield "HGNN fine-tuning ResNet-50, 128 images", hgnn, tasks, "resnet50"
+    yield "RADA fine-tuning ResNet-50, 72 images", rada, sides, backbone("resnet50")
+    yield "HGNN fine-tuning ResNet-50, 128 images", hgnn, tasks, backbone("resnet50")
 
 
 def main() -> None:
@@ -84,9 +100,9 @@ def main() -> None:
     except Exception as error:  # JAX reports a missing plug-in in several ways
         raise SystemExit(f"error: no TPU compiler ({error}); pip install -r requirements-tpu.txt") from error
     sizes = {}
-    for name, job, problem, backbone in _cases():
+    for name, job, problem, tuned in _cases():
         print(f"compiling {name}", file=sys.stderr)
-        program, shapes = step_program(job, problem, devices, backbone)
+        program, shapes = step_program(job, problem, devices, tuned)
         memory = program.lower(*shapes).compile().memory_analysis()
         kept = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
         sizes[name] = {

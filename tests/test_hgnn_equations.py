@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from hgnn_jax import multitask as mt
+from hgnn_jax.core.numerics import exact_dot, gram
 from hgnn_jax.multitask import heads
 from hgnn_jax.training import Batch
 from tests.helpers import assert_trees_close, slow
@@ -212,3 +213,35 @@ def test_theorem_1_augmenting_does_not_raise_ridge_training_error(seed):
     assert np.linalg.eigvalsh(a @ b + b @ a + 2 * penalty * b + b @ b).min() > -1e-9
     augmented = np.asarray(mt.augment(x.T, None, e.T, np.arange(n)), float).T
     assert training_error(augmented) < training_error(x)
+
+
+@pytest.mark.parametrize(("classes", "layers"), [(3, 1), (None, 2)])
+def test_the_sparse_gradient_is_the_gradient_with_copied_rows_padding_and_an_absent_class(classes, layers):
+    rng = np.random.default_rng(0)
+    x, labels = rng.standard_normal((2, 65, 5), np.float32), rng.integers(0, [[3], [2]], (2, 65))
+    x, labels, mask = np.tile(x, (1, 2, 1)), np.tile(labels, 2), np.arange(130) < np.array([[130], [100]])
+    dense = HGNN(classes, layers=layers)
+    variables = jax.jit(dense.init)(jax.random.key(0), x, x, labels)
+
+    def gradient(hgnn):
+        def loss(variables, x):
+            pooled = hgnn.apply(variables, x, 2 * x, labels, mask, method="pool")
+            return jnp.sin(pooled.task).sum() + (jnp.cos(pooled.classes).sum() if classes else 0)
+
+        traced = jax.jit(jax.grad(loss, (0, 1))).trace(variables, x)
+        assert ("platform_index" in str(traced.jaxpr)) == hgnn.sparse_gradient
+        return traced.lower().compile()(variables, x)
+
+    with jax.default_matmul_precision("highest"):
+        expected, found = gradient(dense), gradient(dense.clone(sparse_gradient=True))
+    assert np.abs(expected[0]["params"]["graph"][f"kernel_{layers - 1}"]).max() > 0.1
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)
+
+
+def test_the_gram_matrix_has_the_derivatives_of_a_product():
+    x = np.random.default_rng(0).standard_normal((3, 2), np.float32)
+    found, expected = (
+        jax.jit(jax.hessian(lambda x, f=f: jnp.sin(f(x)[0]).sum()))(x)
+        for f in (gram, lambda x: exact_dot(x, x.T))
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -170,8 +170,33 @@ def machines(tmp_path):
         yield names
 
 
+def on_both(machines, folder, *arguments):
+    def on_machine(i):
+        named = f'mount --bind {folder}/hosts{i} /etc/hosts && hostname node{i} && exec "$@"'
+        return start(
+            *arguments,
+            *("--checkpoint-seconds", 0, "--distributed", f"node0:4000,2,{i}"),
+            within=["ip", "netns", "exec", machines[i], "unshare", "--uts", "sh", "-c", named, "sh"],
+            JAX_COMPILATION_CACHE_DIR="",
+            HGNN_JAX_CACHE=folder / f"home{i}",
+        )
+
+    return running([on_machine(0), on_machine(1)])
+
+
+def last_words(both, statuses):
+    since = time.monotonic()
+    said = [finish(*each).splitlines() for each in zip(both, statuses, strict=True)]
+    print(f"both had ended after {time.monotonic() - since:.1f} s")
+    return [[line for line in lines if not line.startswith("[Gloo]")] for lines in said]
+
+
+def lost(rank):
+    return [lifelines.lost(rank, hosts.Place("", 0, 2, 0)).line]
+
+
 @pytest.mark.slow
-def test_on_two_machines_a_lost_host_ends_the_other_and_a_rerun_gives_one_hosts_result(
+def test_on_two_machines_a_killed_host_ends_the_other_and_a_rerun_gives_one_hosts_result(
     machines, tmp_path, cli
 ):
     table().to_csv(tmp_path / "data.csv", index=False)
@@ -184,48 +209,51 @@ def test_on_two_machines_a_lost_host_ends_the_other_and_a_rerun_gives_one_hosts_
         "--hidden",
         8,
         "--steps",
-        1000,
+        300,
         "--seeds",
         1,
         "--out",
     ]
-    out = tmp_path / "two"
-
-    def on_machine(i):
-        named = f'mount --bind {tmp_path}/hosts{i} /etc/hosts && hostname node{i} && exec "$@"'
-        return start(
-            *("-m", "hgnn_jax", *command, out, "--checkpoint-seconds", 0),
-            *("--distributed", f"node0:4000,2,{i}"),
-            within=["ip", "netns", "exec", machines[i], "unshare", "--uts", "sh", "-c", named, "sh"],
-            JAX_COMPILATION_CACHE_DIR="",
-            HGNN_JAX_CACHE=tmp_path / f"home{i}",
-        )
-
-    def lines_after(mishap, statuses):
-        """Once the run has got further than before."""
-        before = len(list(out.glob("work/*/*/step-*00")))
-        with running([on_machine(0), on_machine(1)]) as both:
-            wait_for(out / "work/*/*/step-*00", both[0], before + 1)
-            mishap(both)
-            since = time.monotonic()
-            said = [finish(*each).splitlines() for each in zip(both, statuses, strict=True)]
-        print(f"ended within {time.monotonic() - since:.1f} s")
-        return [[line for line in lines if not line.startswith("[Gloo]")] for lines in said]
-
-    def lost(rank):
-        return [lifelines.lost(rank, hosts.Place("", 0, 2, 0)).line]
-
-    assert lines_after(lambda both: both[1].kill(), [1, -signal.SIGKILL]) == [lost(1), []]
-    assert lines_after(lambda both: both[0].kill(), [-signal.SIGKILL, 1]) == [[], lost(0)]
-    assert lines_after(lambda _: ip(f"-n {machines[1]} link set wire down"), [1, 1]) == [lost(1), lost(0)]
-    ip(f"-n {machines[1]} link set wire up")
-    assert lines_after(lambda both: both[1].terminate(), [143, 143]) == [[TERMINATED.line]] * 2
-
-    with running([on_machine(0), on_machine(1)]) as both:
+    one, two = tmp_path / "one", tmp_path / "two"
+    with on_both(machines, tmp_path, "-m", "hgnn_jax", *command, two) as both:
+        wait_for(two / "work/*/*/latest.json", both[0])
+        both[1].kill()
+        assert last_words(both, [1, -signal.SIGKILL]) == [lost(1), []]
+    with on_both(machines, tmp_path, "-m", "hgnn_jax", *command, two) as both:
         assert ["Did it help" in finish(host) for host in both] == [True, False]
-    cli(*command, tmp_path / "one")
-    assert_trees_close(load(out).params_, load(tmp_path / "one").params_, 1e-4)
+    cli(*command, one)
+    assert_trees_close(load(two).params_, load(one).params_, 1e-4)
     pd.testing.assert_frame_equal(
-        *(pd.read_csv(tmp_path / f"{n}/results.csv") for n in ("one", "two")), atol=1e-4
+        pd.read_csv(one / "results.csv"), pd.read_csv(two / "results.csv"), atol=1e-4
     )
     assert not list(tmp_path.glob("home*/compiled"))
+
+
+# Far quicker to start than a command.
+ENDLESS = """import argparse, jax, numpy, pathlib, sys, time
+from jax.experimental import multihost_utils
+from hgnn_jax.cli import options, running
+parser = argparse.ArgumentParser()
+parser.add_argument("mark")
+options.add_running(parser)
+def command(args):
+    while multihost_utils.process_allgather(numpy.ones(1)).sum() == 2:
+        pathlib.Path(args.mark).touch()
+        time.sleep(0.01)
+sys.exit(running.run(command, parser.parse_args()))"""
+
+
+@pytest.mark.parametrize("mishap", ["first killed", "cable cut", "terminated"])
+@pytest.mark.slow
+def test_whatever_befalls_one_machine_the_other_ends_with_one_line(machines, tmp_path, mishap):
+    with on_both(machines, tmp_path, "-c", ENDLESS, tmp_path / "mark") as both:
+        wait_for(tmp_path / "mark", both[0])
+        if mishap == "first killed":
+            both[0].kill()
+            assert last_words(both, [-signal.SIGKILL, 1]) == [[], lost(0)]
+        elif mishap == "cable cut":
+            ip(f"-n {machines[1]} link set wire down")
+            assert last_words(both, [1, 1]) == [lost(1), lost(0)]
+        else:
+            both[1].terminate()
+            assert last_words(both, [143, 143]) == [[TERMINATED.line]] * 2

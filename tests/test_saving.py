@@ -134,6 +134,13 @@ def test_a_round_trip_keeps_everything_but_the_training_rows(augment, tmp_path):
         model.save(tmp_path / "model")
 
 
+@pytest.mark.slow
+def test_a_model_of_format_5_keeps_its_preprocessing(tmp_path):
+    paths, weights = make.for_pictures(tmp_path)
+    found = load(FIXTURES / "v5" / "pictures", weights=weights).predict_proba(paths)
+    np.testing.assert_allclose(found, json.loads((FIXTURES / "v5" / "pictures.json").read_text()), atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [

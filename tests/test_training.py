@@ -9,11 +9,14 @@ import optax
 import pytest
 
 from experiments import tpu
+from experiments.own_encoder import SmallConvNet
 from experiments.speed.measure import compilations
 from hgnn_jax import DomainAdapter, MultiTaskClassifier
 from hgnn_jax.core.collectives import AXIS, masked_mean
 from hgnn_jax.core.numerics import row_dropout
 from hgnn_jax.encoders import Values
+from hgnn_jax.encoders.networks import Network
+from hgnn_jax.encoders.tuning import continued
 from hgnn_jax.methods import (
     ADAPTATION_METHODS,
     AdaptationSettings,
@@ -173,20 +176,33 @@ def every_step():
         method = ADAPTATION_METHODS.build(name, AdaptationSettings(discriminator_width=8), "classification")
         yield pytest.param(method, rows, None, id=name)
     yield pytest.param(
-        adversarial.Adversarial(AdaptationSettings(), "rada"), rows, "resnet18", id="fine-tuning"
+        SharedNetwork(MultiTaskSettings(recipe="paper", batch_size=64), "hgnn"), rows, None, id="sparse"
     )
+    dann = adversarial.Adversarial(AdaptationSettings(), "dann")
+    yield pytest.param(dann, numbers, None, id="dann for numbers")
+    rada = adversarial.Adversarial(AdaptationSettings(), "rada")
+    yield pytest.param(rada, rows, lambda: tpu.backbone("resnet18"), id="fine-tuning")
+    yield pytest.param(rada, rows, lambda: tpu.backbone("resnet18", True), id="batch statistics")
+    example = jax.ShapeDtypeStruct((64,), np.float32)
+
+    def own():
+        return tpu.Tuned(Network(SmallConvNet()).fit(np.ones((1, 64), np.float32)).trainable(), example, True)
+
+    yield pytest.param(rada, rows, own, id="own encoder")
 
 
-@pytest.mark.parametrize(("method", "rows", "backbone"), list(every_step()))
+@pytest.mark.parametrize(("method", "rows", "encoder"), list(every_step()))
 @pytest.mark.slow
-def test_every_training_step_lowers_for_tpu_and_cuda(method, rows, backbone, monkeypatch):
+def test_every_training_step_lowers_for_tpu_and_cuda(method, rows, encoder, monkeypatch):
     def shapes_only(network, seed, *example):
         return jax.eval_shape(network.init, jax.random.key(0), *example)["params"]
 
     for module in (adversarial, shared_network):
         monkeypatch.setattr(module, "initial_params", shapes_only)
-    job = method.job(rows)
-    program, shapes = tpu.step_program(job, rows, jax.devices()[:4], backbone)
+    job, tuned = method.job(rows), encoder and encoder()
+    if tuned:
+        job = continued(job, job.params, job.state, 10)
+    program, shapes = tpu.step_program(job, rows, jax.devices()[:4], tuned)
     exported = jax.export.export(jax.jit(program), platforms=["tpu", "cuda"])(*shapes)
     assert exported.platforms == ("tpu", "cuda") and "all_reduce" in exported.mlir_module()
-    assert ("bf16" in exported.mlir_module()) == bool(backbone)
+    assert ("bf16" in exported.mlir_module()) == bool(tuned and tuned.example.ndim == 3)

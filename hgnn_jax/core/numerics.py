@@ -10,6 +10,18 @@ def exact_dot(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, precision="highest")
 
 
+@jax.custom_jvp
+def gram(x: Array) -> Array:
+    """`x xᵀ` in full float32. By its symmetry the derivative takes one product, not two."""
+    return exact_dot(x, x.T)
+
+
+@gram.defjvp
+def _gram_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    half = exact_dot(tangents[0], primals[0].T)
+    return gram(primals[0]), half + half.T
+
+
 def unit_rows(x: Array) -> Array:
     """Scales the last axis to length 1. A zero vector stays zero, with a finite gradient."""
     squared = jnp.sum(x * x, axis=-1, keepdims=True)

@@ -8,6 +8,7 @@ _TAIL = 0.1  # the share of rows at each end that may be wild; those between are
 _GROUP_TAIL = 0.4  # only the middle of a group counts: among many small ones, some have several wild rows
 _REACH = 4  # in spans of the values believed so far: a wider gap than that leads to wild ones
 _FEWEST_GROUP_ROWS = 10  # for a group's own bulk to count, as that of a site with other units must
+_TRANSPOSED_ROWS = 64  # at a time, so that they stay in the cache
 _SAMPLE_ROWS = 2000  # about as many give a group's quantiles
 # How far past the believable values the bounds lie, in spans. A sentinel stays apart, but only just.
 _MARGIN, _MARGIN_IF_WILD = 1.0, 0.1
@@ -31,11 +32,20 @@ def extremes(x: np.ndarray) -> Range:
     return Range(x.min(0).astype(float), x.max(0).astype(float))
 
 
+def sorted_columns(x: np.ndarray) -> np.ndarray:
+    """`np.sort(x, axis=0)`, several times sooner for wide rows."""
+    by_column = np.empty(x.shape[::-1], x.dtype)
+    for first in range(0, len(x), _TRANSPOSED_ROWS):
+        by_column[:, first : first + _TRANSPOSED_ROWS] = x[first : first + _TRANSPOSED_ROWS].T
+    by_column.sort()
+    return by_column.T
+
+
 def _middle(x: np.ndarray, tail: float) -> Range:
     """The extremes without that share of the rows at each end, rounded up."""
-    sample = np.sort(x[:: 1 + len(x) // _SAMPLE_ROWS], axis=0).astype(float)
+    sample = sorted_columns(x[:: 1 + len(x) // _SAMPLE_ROWS])
     first = min(int(np.ceil(tail * (len(sample) - 1))), max(len(sample) // 2 - 1, 0))
-    return Range(sample[first], sample[-1 - first])
+    return Range(sample[first].astype(float), sample[-1 - first].astype(float))
 
 
 def _bulk(x: np.ndarray, members: list[np.ndarray]) -> Range:

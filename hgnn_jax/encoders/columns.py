@@ -17,6 +17,7 @@ from hgnn_jax.data.limits import check_dense_size
 from hgnn_jax.data.meaning import Meaning, in_use
 from hgnn_jax.encoders import frames
 from hgnn_jax.encoders.base import Encoder, Layout, Teacher
+from hgnn_jax.encoders.bounds import sorted_columns
 from hgnn_jax.encoders.categories import GAP, codes, unseen_share
 from hgnn_jax.encoders.coders import Coder
 from hgnn_jax.encoders.drift import Habits, Observed, note_unseen
@@ -38,7 +39,8 @@ def _medians(x: np.ndarray) -> tuple[list[float], list[int]]:
     """Of each column; and the columns that have gaps."""
     gaps = np.isnan(x)
     flagged = np.flatnonzero(gaps.any(0))
-    fill = np.median(x[:: 1 + len(x) // _MEDIAN_ROWS], axis=0).astype(float)
+    sample = sorted_columns(x[:: 1 + len(x) // _MEDIAN_ROWS])
+    fill = sample[(len(sample) - 1) // 2 : len(sample) // 2 + 1].mean(0).astype(float)
     for column in flagged:
         fill[column] = 0 if gaps[:, column].all() else np.nanmedian(x[:, column])
     return fill.tolist(), flagged.tolist()

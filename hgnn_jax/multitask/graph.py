@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from hgnn_jax.core.choices import Pooling, check_literal
-from hgnn_jax.core.numerics import exact_dot
+from hgnn_jax.core.numerics import exact_dot, gram
 
 
 def shared_layer(x: Array, kernel: Array, bias: Array) -> Array:
@@ -34,7 +34,8 @@ def adjacency(
     everyone = jnp.arange(len(hidden))
     own = slice(None) if rows is None else rows
     squares = jnp.sum(hidden * hidden, axis=1)
-    distances = squares[own][:, None] + squares[None] - 2 * exact_dot(hidden[own], hidden.T)
+    products = gram(hidden) if rows is None else exact_dot(hidden[rows], hidden.T)
+    distances = squares[own][:, None] + squares[None] - 2 * products
     # The expansion leaves rounding noise where the distance is exactly zero.
     distances = jnp.where(everyone[own][:, None] == everyone[None], 0, jnp.maximum(distances, 0))
     weights = jnp.exp(-distances)
