@@ -12,6 +12,7 @@ import pytest
 from hgnn_jax import multitask as mt
 from hgnn_jax.core.numerics import exact_dot, gram
 from hgnn_jax.multitask import heads
+from hgnn_jax.multitask.hgnn import HGNN
 from hgnn_jax.training import Batch
 from tests.helpers import assert_trees_close, slow
 
