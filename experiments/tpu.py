@@ -1,5 +1,6 @@
 """Compiles the training steps with the real TPU compiler for four v5e chips. It needs libtpu, not a TPU."""
 
+import dataclasses
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,8 @@ from hgnn_jax.methods.adversarial import Adversarial
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
 from hgnn_jax.methods.shared_network import SharedNetwork
+from hgnn_jax.methods.tables.bagging import Bagging, resolve
+from hgnn_jax.methods.tables.coding import folded
 from hgnn_jax.training import loop
 from hgnn_jax.training.batches import ArraySource, StreamSource
 from hgnn_jax.training.job import Job
@@ -78,6 +81,13 @@ def random_problem(rows: int, columns: int, classes: int, groups: int) -> Proble
     return Problem(x, index // groups % classes, index % groups, Classes(np.arange(classes)))
 
 
+def table_job(problem: Problem) -> tuple[Job, Problem]:
+    """The job of the table model's networks, and the rows as they see them."""
+    data, _ = folded(problem, seed=0)
+    bagging = Bagging(data, resolve(MultiTaskSettings(), data))
+    return bagging.job()[0], dataclasses.replace(problem, x=bagging.x)
+
+
 def _cases() -> Iterator[tuple[str, Job, Problem, Tuned | None]]:
     tasks, sides = random_problem(2533, 2048, 10, 4), random_problem(4110, 2048, 31, 2)
     hgnn = SharedNetwork(MultiTaskSettings(), "hgnn").job(tasks)
@@ -85,6 +95,7 @@ def _cases() -> Iterator[tuple[str, Job, Problem, Tuned | None]]:
     rada = Adversarial(AdaptationSettings(), "rada").job(sides)
     yield "DMTL + HGNN, 128 rows", hgnn, tasks, None
     yield "TNRMTL + HGNN, paper recipe", published, tasks, None
+    yield "The table model, 30 columns", *table_job(random_problem(10_000, 30, 2, 20)), None
     yield "RADA, 72 rows", rada, sides, None
     yield "RADA fine-tuning ResNet-50, 72 images", rada, sides, backbone("resnet50")
     yield "HGNN fine-tuning ResNet-50, 128 images", hgnn, tasks, backbone("resnet50")

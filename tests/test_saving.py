@@ -75,7 +75,7 @@ def test_a_version_1_model_opens_whole():
     kept = [leaf.tobytes() for leaf in jax.tree.leaves(model.learnt_)]
     assert len(stored) == 25 and all(array.tobytes() in kept for array in stored.values())
     since = {"encoder": None, "class_weight": None, "metric": "accuracy", "unknown_task": "error"}
-    since |= {"text_encoder": None, "task": None}
+    since |= {"text_encoder": None, "task": None, "finetune_steps": None, "preprocessing": "standard"}
     assert model.recipe_ == index["recipe"] and model.get_params() == index["settings"] | since
     for name in ("task_attention", "task_embeddings", "class_attention", "class_embeddings"):
         np.testing.assert_array_equal(getattr(model, f"{name}_"), stored[f"predictor/{name}"])

@@ -163,6 +163,14 @@ def test_pretrained_layers_move_at_a_tenth_of_the_rate():
     )
 
 
+def lowered(job, rows, tuned=None):
+    """The step's program for four TPUs or GPUs, as text."""
+    program, shapes = tpu.step_program(job, rows, jax.devices()[:4], tuned)
+    exported = jax.export.export(jax.jit(program), platforms=["tpu", "cuda"])(*shapes)
+    assert exported.platforms == ("tpu", "cuda") and "all_reduce" in exported.mlir_module()
+    return exported.mlir_module()
+
+
 def every_step():
     rows = tpu.random_problem(64, 512, 3, 2)
     for sharing, form in (("dmtl", "tucker"), ("dmtrl", "tt"), ("tnrmtl", "tucker")):
@@ -202,7 +210,13 @@ def test_every_training_step_lowers_for_tpu_and_cuda(method, rows, encoder, monk
     job, tuned = method.job(rows), encoder and encoder()
     if tuned:
         job = continued(job, job.params, job.state, 10)
-    program, shapes = tpu.step_program(job, rows, jax.devices()[:4], tuned)
-    exported = jax.export.export(jax.jit(program), platforms=["tpu", "cuda"])(*shapes)
-    assert exported.platforms == ("tpu", "cuda") and "all_reduce" in exported.mlir_module()
-    assert ("bf16" in exported.mlir_module()) == bool(tuned and tuned.example.ndim == 3)
+    assert ("bf16" in lowered(job, rows, tuned)) == bool(tuned and tuned.example.ndim == 3)
+
+
+@pytest.mark.parametrize("numbers", [False, True])
+@pytest.mark.slow
+def test_the_table_models_step_lowers_for_tpu_and_cuda(numbers):
+    rows = tpu.random_problem(64, 6, 3, 2)
+    if numbers:
+        rows = dataclasses.replace(rows, y=rows.x[:, 0], target=Values(np.zeros(2), np.ones(2)))
+    assert "bf16" not in lowered(*tpu.table_job(rows))

@@ -30,6 +30,11 @@ def put(folder, *names):
     return {name: f"the user's {name}".encode() for name in names}
 
 
+def job_folder(root):
+    with checkpoints.CheckpointRoot(root, {"b": 2}).of_job("job", {"a": 1}) as job:
+        return job.folder
+
+
 def save_step(folder, step):
     checkpoints.Checkpoints(folder, {"a": 1}).save(step, {"w": np.ones(2)}, {"loss": np.ones(step)})
 
@@ -49,7 +54,7 @@ def test_checkpoints_leave_a_folder_whose_name_theirs_would_match(tmp_path, patt
 
 
 def test_checkpoints_leave_the_users_files_among_them(tmp_path):
-    job = checkpoints.CheckpointRoot(tmp_path, {"b": 2}).of_job("job", {"a": 1}).folder
+    job = job_folder(tmp_path)
     save_step(job, 1)
     theirs = put(
         tmp_path, "job/step-by-step.md", "job/step-1.best/w", "job/notes~", "plot.png", "other/latest.json"
@@ -127,7 +132,8 @@ def test_a_study_clears_only_its_own_leavings(tmp_path):
         theirs = put(tmp_path / "run[1]", ".partial-draft", "work/notes.txt")
         put(tmp_path / "run[1]", OURS)
     with open_study(tmp_path / "run[1]", {"a": 1}):
-        assert set(contents(tmp_path / "run[1]")) == {"settings.json", *theirs}
+        assert set(contents(tmp_path / "run[1]")) == {"settings.json", ".hgnn-jax.lock", *theirs}
+    assert set(contents(tmp_path / "run[1]")) == {"settings.json", *theirs}
     assert contents(tmp_path / "run1") == neighbour
 
 
@@ -137,7 +143,7 @@ def test_a_new_study_that_fails_takes_away_only_its_own_files(tmp_path, name):
     out = tmp_path / "run[1]"
 
     def fails(folder):
-        save_step(checkpoints.CheckpointRoot(folder, {"b": 2}).of_job("job", {"a": 1}).folder, 1)
+        save_step(job_folder(folder), 1)
         put(out, *[name] * bool(name))
         raise InputError("bad input")
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import flax.linen as nn
 import jax
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -77,7 +78,8 @@ def _fits_alike(model: SavedEstimator, rows: Sample, folder: Path) -> list[Measu
     answers, error = _answers(fitted, test), 1 - fitted.score(test.x, test.y, *_tasks(model, test))
     fitted.save(folder / "model")
     with _on_one_cpu():
-        moved = _answers(load(folder / "model", encoder=model.encoder), test)
+        module = model.encoder if isinstance(model.encoder, nn.Module) else None
+        moved = _answers(load(folder / "model", encoder=module), test)
         refitted = _answers(_fit(model, train), test)
     return [
         Measure("error", error, _MOST_ERROR),
