@@ -6,6 +6,7 @@ import pytest
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.training import compilations, placement
+from tests.needs import unavailable
 
 os.environ["NO_GCE_CHECK"] = "true"  # or google.auth, which TFDS imports, asks a cloud address
 jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
@@ -17,10 +18,6 @@ _DATA = os.environ.get("HGNN_JAX_DATA")
 if (_worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
     _cores, _workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
     os.sched_setaffinity(0, _cores[int(_worker.removeprefix("gw")) % _workers :: _workers] or _cores)
-
-
-def unavailable(reason):
-    (pytest.fail if os.environ.get("HGNN_JAX_REQUIRE_ALL") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,8 +15,8 @@ from hgnn_jax import InputError, MultiTaskClassifier, load
 from hgnn_jax.cli import lifelines
 from hgnn_jax.cli.endings import TERMINATED, Ending
 from hgnn_jax.training import hosts
-from tests.conftest import unavailable
 from tests.helpers import assert_trees_close, finish, start, table, write_images
+from tests.needs import unavailable
 from tests.test_resuming import TASK, X, Y, adapter, wait_for
 
 
