@@ -17,8 +17,8 @@ from pyarrow import parquet
 from experiments import reading
 from hgnn_jax.data.reading import read
 from hgnn_jax.evaluation import plots
-from tests.conftest import unavailable
 from tests.helpers import blobs, table, write_images
+from tests.needs import unavailable
 from tests.texts import sentences
 
 pytestmark = pytest.mark.slow

@@ -17,8 +17,8 @@ from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.sides import SideLabels
 from hgnn_jax.encoders.targets import Classes, Values
 from hgnn_jax.estimators.posing import Labelled, pose_adaptation, pose_multitask
-from tests.conftest import unavailable
 from tests.helpers import SMALL
+from tests.needs import unavailable
 from tests.texts import VOCABULARY, sentences, write_bert
 
 

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hgnn_jax.core.choices import ScalingName
 from hgnn_jax.core.types import JsonObject
 from hgnn_jax.data import labels
+from hgnn_jax.data.files import digest
 from hgnn_jax.encoders.base import Encoder, Lesson
 from hgnn_jax.encoders.choice import choose_encoder
 from hgnn_jax.encoders.scaling import Scaling, are_features, fit_scaling
@@ -21,6 +23,8 @@ from hgnn_jax.encoders.weights import training_weights
 from hgnn_jax.estimators.learnt import Learnt, note_bounds
 from hgnn_jax.methods.base import Fitted
 from hgnn_jax.methods.problem import Problem
+
+_SCALINGS_KEPT = 32
 
 
 class Posed(NamedTuple):
@@ -143,6 +147,23 @@ def _examples(encoder: Encoder, inputs: list[object]) -> Examples | None:
     return Examples(np.concatenate(items), np.concatenate(keys))
 
 
+@functools.lru_cache(maxsize=_SCALINGS_KEPT)
+def _scalings_of(*key: object) -> list[Scaling]:
+    """A place for the scaling of some rows, which does not keep the rows alive."""
+    return []
+
+
+def _shared_scaling(
+    rows: Problem, name: ScalingName, classes: np.ndarray | None, labelled_rows: int
+) -> Scaling:
+    """A study or a search fits many models to the same rows, and `auto`'s trial can outlast a small fit."""
+    contents = digest(rows.x, rows.group, [] if classes is None else classes)
+    kept = _scalings_of(contents, rows.x.dtype, name, labelled_rows)
+    if not kept:
+        kept.append(fit_scaling(rows.x, name, classes, rows.members(), labelled_rows))
+    return kept[0]
+
+
 def _scaled(
     settings: EncoderSettings,
     encoder: Encoder,
@@ -155,7 +176,7 @@ def _scaled(
     is_table = unscaled.examples is None and not are_features(unscaled.x)
     classes = None if mixed_units and is_table else classes
     name = encoder.scaling_for(settings.scaling)
-    scaling = fit_scaling(unscaled.x, name, classes, unscaled.members(), labelled_rows)
+    scaling = _shared_scaling(unscaled, name, classes, labelled_rows)
     was_bounded = note_bounds(encoder, scaling, unscaled.x)
     tuning = None
     if isinstance(encoder, Tunable) and (settings.finetune or not encoder.is_pretrained):

@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import functools
 
+from threadpoolctl import threadpool_limits
+
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.types import PyTree
 from hgnn_jax.encoders.tuning import Tuning, continued
@@ -86,7 +88,8 @@ class Trainer:
         if self.checkpoints is not None:
             settings = {"data": problem.fingerprint(), **dataclasses.asdict(job.optimiser)}
             saving = self.checkpoints.of_job(name, settings)
-        with saving as checkpoints, boards.writing(name) as callback:
+        # On a CPU a step's SVD is LAPACK's, whose idle threads would spin on the cores that XLA needs.
+        with saving as checkpoints, boards.writing(name) as callback, threadpool_limits(1, "blas"):
             return train(
                 job.objective,
                 source,
