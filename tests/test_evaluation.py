@@ -1,12 +1,19 @@
 """Splits, summaries, and what the studies may see."""
 
 import dataclasses
+import functools
+import threading
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from hgnn_jax import MultiTaskClassifier
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.termination import Terminated, termination
+from hgnn_jax.encoders.settings import EncoderSettings
+from hgnn_jax.encoders.targets import Classes
+from hgnn_jax.estimators.posing import Labelled, pose_multitask
 from hgnn_jax.evaluation import tables
 from hgnn_jax.evaluation.embeddings import augmented_features
 from hgnn_jax.evaluation.splits import training_rows
@@ -66,6 +73,52 @@ def test_test_rows_carry_the_predicted_class_embedding():
     marked = Diagnostics(class_embeddings=np.tile(np.arange(3.0)[None, :, None], (2, 1, 8)))
     model.learnt_ = dataclasses.replace(model.learnt_, diagnostics=marked)
     np.testing.assert_array_equal(augmented_features(model, x, task)[:, -1], model.predict(x, task))
+
+
+def test_fits_with_heats_share_one_cpu_two_at_a_time_and_come_back_in_order(tmp_path):
+    pair, started = threading.Barrier(2, timeout=60), []
+
+    def fit(name, heat, folder):
+        started.append(heat)
+        if heat is not None:
+            pair.wait()
+        return {"scores": [name, heat]}
+
+    keys = [("a", 0), ("a", 1), ("alone", None), ("b", 0), ("b", 1)]
+    with open_study(tmp_path / "out", {"a": 1}) as study:
+        results = study.run([Fit(key, functools.partial(fit, *key), heat=key[1]) for key in keys])
+    assert [tuple(result["scores"]) for result in results] == keys and started == [None, 0, 0, 1, 1]
+
+
+def test_one_fits_failure_stops_the_fit_beside_it(tmp_path):
+    pair, stopped = threading.Barrier(2, timeout=60), []
+
+    def fails(folder):
+        pair.wait()
+        raise InputError("bad input")
+
+    def trains(folder):
+        pair.wait()
+        stopped.append(termination.wait(60))
+        raise Terminated
+
+    with pytest.raises(InputError, match="bad input"), open_study(tmp_path / "out", {"a": 1}) as study:
+        study.run([Fit(("a",), fails, heat=0), Fit(("b",), trains, heat=0)])
+    assert stopped == [True] and not termination.is_set()
+
+
+def test_fits_to_the_same_rows_share_a_scaling_and_no_others_do():
+    x, y, task = blobs()
+
+    def scaling(x=x, y=y, task=task, **settings):
+        given = Labelled(y, task)
+        return pose_multitask(EncoderSettings(**settings), Classes, x, given).scaling
+
+    first, nudged = scaling(), x.copy()
+    nudged[-1, -1] += 1
+    assert scaling(x.copy()) is first
+    others = scaling(nudged), scaling(y=y[::-1]), scaling(task=task[::-1]), scaling(scaling="rows")
+    assert not any(other is first for other in others)
 
 
 def test_fits_spread_over_devices_and_finished_ones_are_kept(tmp_path):

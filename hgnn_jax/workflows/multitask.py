@@ -23,6 +23,7 @@ from hgnn_jax.workflows.report import Report
 from hgnn_jax.workflows.study import Fit, Result, Study, scores
 
 _WITH_HGNN = " + HGNN"  # ends the name of a model that is set against the same one without
+_PAPER_AUGMENTS = ("hgnn", "task", "class", "none")
 _MOST_TASK_COLUMNS = 8  # that a terminal shows
 
 
@@ -103,8 +104,14 @@ def compare(
     ways = dict.fromkeys(judge.baselines if baselines else (), fit_baseline) | dict.fromkeys(
         models, fit_model
     )
+    # The others may use scikit-learn's threads, which wait on each other when they share the cores.
+    networks = {name for name, model in models.items() if model.get("augment") in _PAPER_AUGMENTS}
     fits = [
-        Fit(("multitask", data.origin, fraction, name, seed), functools.partial(fit, name, seed))
+        Fit(
+            ("multitask", data.origin, fraction, name, seed),
+            functools.partial(fit, name, seed),
+            heat=seed if name in networks else None,
+        )
         for name, fit in ways.items()
         for seed in range(seeds)
     ]

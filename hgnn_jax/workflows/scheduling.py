@@ -1,12 +1,12 @@
 """Independent fits, spread over one host's devices."""
 
 import queue
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import jax
+from threadpoolctl import threadpool_limits
 
 from hgnn_jax.core.termination import Terminated, termination
 from hgnn_jax.training import placement
@@ -18,24 +18,33 @@ Outcome = TypeVar("Outcome")
 def over_devices(
     function: Callable[[Item], Outcome], items: Sequence[Item], devices: Sequence[jax.Device]
 ) -> Iterator[Outcome]:
-    """Maps `function` over `items` in threads, each call with one device to itself."""
+    """Maps `function` over `items` in threads, one for each entry of `devices`.
+
+    After an error or an interrupt, the calls under way stop as they would at SIGTERM.
+    """
     idle: queue.SimpleQueue[jax.Device] = queue.SimpleQueue()
     for device in devices:
         idle.put(device)
-    failed, settings = threading.Event(), vars(placement.current())
+    settings = vars(placement.current())
 
     def call(item: Item) -> Outcome:
         device = idle.get()
         try:
-            if failed.is_set() or termination.is_set():
+            if termination.is_set():
                 raise Terminated
             with placement.runtime(**settings | {"devices": (device,)}), jax.default_device(device):
                 return function(item)
         finally:
             idle.put(device)
 
-    with ThreadPoolExecutor(len(devices)) as pool:
+    # The limit is the whole process's, so the calls must not raise and lower it under each other.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(len(devices)) as pool:
         try:
             yield from pool.map(call, items)
-        finally:
-            failed.set()
+        except BaseException:
+            termination.set()
+            try:
+                pool.shutdown(cancel_futures=True)
+            finally:
+                termination.clear()
+            raise

@@ -45,6 +45,7 @@ R = TypeVar("R", bound=Result)
 class Fit(NamedTuple, Generic[R]):
     key: tuple[object, ...]  # names it within the study
     run: Callable[[epath.Path], R]  # takes a folder for checkpoints
+    heat: int | None = None  # with one, it may share a CPU. Fits of one heat compile different programs
 
 
 def versions() -> dict[str, str]:
@@ -83,6 +84,18 @@ def _kept_result(file: epath.Path) -> JsonObject | None:
     return None
 
 
+def _side_by_side(fits: Sequence[Fit[R]]) -> tuple[list[int], placement.Devices]:
+    """The indices of the fits that can run at the same time, in order, and a device for each thread.
+
+    A single CPU takes two, so that it trains one while the other compiles or prepares its rows on one core.
+    """
+    devices = placement.training_devices()
+    if len(devices) > 1:
+        return list(range(len(fits))), devices
+    heats = [(fit.heat, index) for index, fit in enumerate(fits) if fit.heat is not None]
+    return [index for _, index in sorted(heats) if devices[0].platform == "cpu"], 2 * devices
+
+
 class Study:
     def __init__(self, folder: epath.Path, settings: Mapping[str, object]):
         self.folder, self.settings = folder, settings
@@ -116,13 +129,19 @@ class Study:
 
     def run(self, fits: Sequence[Fit[R]], spread: bool = True) -> list[R]:
         """Each fit's result. With `spread`, on one host, every device takes whole fits of its own."""
-        devices, results = placement.training_devices(), []
-        spread = spread and len(devices) > 1 and jax.process_count() == 1
-        with progress(len(fits), "fits", "fit") as bar, deferring_termination(active=spread):
-            for result in over_devices(self._result, fits, devices) if spread else map(self._result, fits):
-                results.append(result)
+        together, devices = _side_by_side(fits) if spread and jax.process_count() == 1 else ([], ())
+        results: dict[int, R] = {}
+        with progress(len(fits), "fits", "fit") as bar:
+            for index in sorted(set(range(len(fits))) - set(together)):
+                results[index] = self._result(fits[index])
                 bar.update()
-        return results
+            if together:
+                with deferring_termination():
+                    outcomes = over_devices(self._result, [fits[index] for index in together], devices)
+                    for index, result in zip(together, outcomes, strict=True):
+                        results[index] = result
+                        bar.update()
+        return [results[index] for index in range(len(fits))]
 
     def finish(self, table: pd.DataFrame, report: Report, more: Mapping[str, object] | None = None) -> None:
         """`more` joins the settings at the foot of the page."""
