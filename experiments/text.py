@@ -18,6 +18,7 @@ from hgnn_jax import DomainAdapter, MultiTaskClassifier
 from hgnn_jax.cli import options, running
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.encoders.text_models import embed, load_text_model
+from hgnn_jax.evaluation.baselines import logistic_penalty
 from hgnn_jax.evaluation.tables import spread_note
 from hgnn_jax.workflows.study import Fit, Result, scores
 
@@ -41,7 +42,8 @@ def logistic(case: Case, encoder: str | None, seed: int) -> dict[str, np.ndarray
         train, test = features.fit_transform(case.train.text), features.transform(case.test.text)
     else:
         train, test = (embed(load_text_model(encoder), list(rows.text)) for rows in (case.train, case.test))
-    search = GridSearchCV(LogisticRegression(max_iter=500), {"C": [0.3, 1, 3, 10, 30, 100]})
+    grid = [{name: [value]} for C in (0.3, 1, 3, 10, 30, 100) for name, value in logistic_penalty(C).items()]
+    search = GridSearchCV(LogisticRegression(max_iter=500), grid)
     return {"logistic": search.fit(train, case.train.label).predict(test)}
 
 

@@ -97,7 +97,9 @@ def test_a_run_from_before_there_were_bounds_starts_over(tmp_path, monkeypatch):
     x[0, 0] = -9999
     adapter = DomainAdapter("source_only", steps=100, checkpoint_dir=tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr("hgnn_jax.estimators.posing.fit_scaling", lambda x, *_: fit_scaling(x, "columns"))
+        patch.setattr(
+            "hgnn_jax.estimators.posing._shared_scaling", lambda rows, *_: fit_scaling(rows.x, "columns")
+        )
         adapter.fit(x, y, x)
     with steps_trained() as steps:
         assert adapter.fit(x, y, x).score(x, y) > 0.95 and len(steps) == 100

@@ -39,11 +39,16 @@ _MANY_ROWS = 20_000
 _MOST_INDICATORS, _MOST_INDICATOR_CELLS = 300, 30_000_000
 
 
+def logistic_penalty(C: float) -> dict[str, float]:
+    """As `LogisticRegression` takes it: scikit-learn 1.10 replaces `C` by its inverse."""
+    return {"alpha": 1 / C} if hasattr(LogisticRegression(), "alpha") else {"C": C}
+
+
 def logistic_regression(
     x: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None, C: float = 1.0
 ) -> LogisticRegression:
     with warnings.catch_warnings(action="ignore"):  # of few rows per class, which is the case under study
-        return LogisticRegression(C=C, max_iter=_MOST_ITERATIONS).fit(x, y, weight)
+        return LogisticRegression(**logistic_penalty(C), max_iter=_MOST_ITERATIONS).fit(x, y, weight)
 
 
 def _logistic(rows: Problem) -> BaseEstimator:
