@@ -17,6 +17,7 @@ from pyarrow import parquet
 from experiments import reading
 from hgnn_jax.data.reading import read
 from hgnn_jax.evaluation import plots
+from hgnn_jax.vision import backbones
 from tests.helpers import blobs, table, write_images
 from tests.needs import unavailable
 from tests.texts import sentences
@@ -37,6 +38,25 @@ def experiment(tmp_path, monkeypatch):
         return results, (tmp_path / "out" / "report.html").read_text()
 
     return run
+
+
+def test_batch_statistics_are_replaced_and_no_weight_moves(experiment, tmp_path, monkeypatch, random_weights):
+    for domain in ("amazon", "webcam"):
+        write_images(tmp_path / "photos" / domain, ["bike", "mug"], 8)
+    backbone, seen = backbones.load_backbone("resnet18", random_weights, 32), []
+    monkeypatch.setattr("hgnn_jax.data.benchmarks.load", lambda name, path: read(path))
+    monkeypatch.setattr(backbones, "load_backbone", lambda *_, **__: backbone)
+    monkeypatch.setattr(
+        "hgnn_jax.vision.features.extract",
+        lambda changed, paths, cache: seen.append(changed.variables) or blobs(len(paths))[0],
+    )
+    results, _ = experiment("batch_statistics", "--data", tmp_path / "photos", steps=())
+    assert len(results) == 8 and all(each["params"] is backbone.variables["params"] for each in seen)
+    stems, lasts = (
+        [float(get(each["batch_stats"])["mean"][0]) for each in seen]
+        for get in (lambda found: found["bn1"], lambda found: found["layer4.1"]["bn2"])
+    )
+    assert stems[0] == stems[3] != stems[1] and lasts[0] != lasts[3] == lasts[1] != lasts[2]
 
 
 @pytest.fixture
