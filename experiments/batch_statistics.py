@@ -79,9 +79,13 @@ def command(args: argparse.Namespace) -> None:
         report.table(values.agg(["mean", "std"]).round(1))
 
 
-if __name__ == "__main__":
+def parser() -> argparse.ArgumentParser:
     parser = common.base_parser("batch_statistics", __doc__, seeds=3)
     parser.add_argument("--data", metavar="PATH", help="your copy of Office-31's images")
     parser.add_argument("--backbone", choices=("resnet18", "resnet50", "resnet50-tv"), default="resnet18")
     parser.add_argument("--image-size", type=int, default=96, metavar="PIXELS", help="default: 96")
-    raise SystemExit(running.run(command, parser.parse_args()))
+    return parser
+
+
+if __name__ == "__main__":
+    raise SystemExit(running.run(command, parser().parse_args()))

@@ -14,7 +14,7 @@ import pytest
 import scipy.io
 from pyarrow import parquet
 
-from experiments import reading
+from experiments import batch_statistics, reading
 from hgnn_jax.data.reading import read
 from hgnn_jax.evaluation import plots
 from hgnn_jax.vision import backbones
@@ -40,18 +40,22 @@ def experiment(tmp_path, monkeypatch):
     return run
 
 
-def test_batch_statistics_are_replaced_and_no_weight_moves(experiment, tmp_path, monkeypatch, random_weights):
+def test_batch_statistics_are_replaced_and_no_weight_moves(tmp_path, monkeypatch, random_weights):
     for domain in ("amazon", "webcam"):
         write_images(tmp_path / "photos" / domain, ["bike", "mug"], 8)
     backbone, seen = backbones.load_backbone("resnet18", random_weights, 32), []
-    monkeypatch.setattr("hgnn_jax.data.benchmarks.load", lambda name, path: read(path))
-    monkeypatch.setattr(backbones, "load_backbone", lambda *_, **__: backbone)
-    monkeypatch.setattr(
-        "hgnn_jax.vision.features.extract",
-        lambda changed, paths, cache: seen.append(changed.variables) or blobs(len(paths))[0],
-    )
-    results, _ = experiment("batch_statistics", "--data", tmp_path / "photos", steps=())
-    assert len(results) == 8 and all(each["params"] is backbone.variables["params"] for each in seen)
+
+    def extract(changed, paths, cache):
+        seen.append(changed.variables)
+        return blobs(len(paths))[0]
+
+    monkeypatch.setattr("hgnn_jax.data.benchmarks.load", lambda name, path: read(tmp_path / "photos"))
+    monkeypatch.setattr(batch_statistics, "load_backbone", lambda *_, **__: backbone)
+    monkeypatch.setattr(batch_statistics, "extract", extract)
+    monkeypatch.setattr(batch_statistics, "_BATCHES", 1)
+    batch_statistics.command(batch_statistics.parser().parse_args(["--seeds=1", f"--out={tmp_path / 'out'}"]))
+    assert len(pd.read_csv(tmp_path / "out" / "results.csv")) == 8
+    assert all(each["params"] is backbone.variables["params"] for each in seen)
     stems, lasts = (
         [float(get(each["batch_stats"])["mean"][0]) for each in seen]
         for get in (lambda found: found["bn1"], lambda found: found["layer4.1"]["bn2"])
