@@ -85,7 +85,7 @@ def command(args: argparse.Namespace) -> None:
         accuracy = pd.concat(
             [accuracy, pd.concat({"mean of the pairs": pairs.groupby("seed").mean()}, names=["task"])]
         )
-        summary = accuracy.groupby("task", sort=False).agg(table_cases.with_spread, digits=1)
+        summary = accuracy.groupby("task", sort=False).agg(lambda values: table_cases.with_spread(values, 1))
         report.heading("Accuracy, %")
         report.text(f"{spread_note(args.seeds)}. By site, {args.rows:,} random rows train.")
         report.table(summary.rename_axis(index=None, columns=None).replace("nan ± nan", ""))
