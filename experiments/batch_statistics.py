@@ -17,7 +17,8 @@ from hgnn_jax.data.images import decode
 from hgnn_jax.data.record import Dataset
 from hgnn_jax.encoders.scaling import fit_scaling
 from hgnn_jax.evaluation.baselines import logistic_regression
-from hgnn_jax.evaluation.tables import spread_note
+from hgnn_jax.evaluation.metrics import Score
+from hgnn_jax.evaluation.tables import spread_note, summary
 from hgnn_jax.vision.backbones import Backbone, load_backbone
 from hgnn_jax.vision.features import extract
 
@@ -60,7 +61,7 @@ def command(args: argparse.Namespace) -> None:
         benchmarks.load("office31", args.data),
         load_backbone(args.backbone, size=args.image_size),
     )
-    data, rows = data.take(data.domain != "dslr"), list[dict[str, object]]()
+    data, rows = data.take(data.domain != "dslr"), list[Score]()
     with common.output(args, data.fingerprint()) as (_, report, tables):
         for seed in range(args.seeds):
             rng = np.random.default_rng(seed)
@@ -70,13 +71,12 @@ def command(args: argparse.Namespace) -> None:
                     backbone, variables={**backbone.variables, "batch_stats": statistics}
                 )
                 rows += [
-                    {"method": name, "task": task, "seed": seed, "metric": "accuracy", "value": value}
+                    Score(method=name, task=task, seed=seed, metric="accuracy", value=value)
                     for task, value in _accuracies(changed, data, is_training).items()
                 ]
         tables.append(pd.DataFrame(rows))
-        values = tables[0].groupby(["method", "task"], sort=False).value
         report.text(f"{spread_note(args.seeds)}: held-out accuracy of logistic regression on Amazon, %.")
-        report.table(values.agg(["mean", "std"]).round(1))
+        report.table(summary(tables[0], "accuracy"))
 
 
 def parser() -> argparse.ArgumentParser:

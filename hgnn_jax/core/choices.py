@@ -14,6 +14,7 @@ MetricName = Literal["accuracy", "balanced_accuracy", "f1"]
 UnknownTask = Literal["error", "shared"]
 
 # HGNN and the models that it augments.
+PaperAugment = Literal["hgnn", "task", "class", "none"]  # both levels of HGNN, one, or neither
 PaperSharing = Literal["dmtl", "dmtrl", "tnrmtl"]
 Sharing = Literal[PaperSharing, "offset"]
 Form = Literal["tucker", "tt", "laf"]

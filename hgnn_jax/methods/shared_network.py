@@ -1,10 +1,11 @@
 """DMTL, DMTRL, TNRMTL and our offset head, with or without HGNN: a shared layer and a head for each task."""
 
 import dataclasses
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 
+from hgnn_jax.core.choices import PaperAugment
 from hgnn_jax.core.collectives import AXIS
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.objective import Weighted
@@ -30,7 +31,7 @@ MAX_WEIGHTS = 400_000_000  # 6.4 GB with their gradients and Adam's moments
 @dataclasses.dataclass(frozen=True)
 class SharedNetwork:
     settings: MultiTaskSettings
-    embeddings: Literal["hgnn", "task", "class", "none"] = "none"  # both levels of HGNN, one, or neither
+    embeddings: PaperAugment = "none"
     settled: Recipe | None = None  # None: worked out from whichever problem is fitted
 
     abilities: ClassVar[Abilities] = Abilities(weights=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from etils import epath
 
-from hgnn_jax.core.choices import Form, MetricName, PaperSharing
+from hgnn_jax.core.choices import Form, MetricName, PaperAugment, PaperSharing
 from hgnn_jax.data.record import Dataset
 from hgnn_jax.estimators.multitask import MultiTaskEstimator
 from hgnn_jax.evaluation import plots, tables
@@ -23,7 +23,6 @@ from hgnn_jax.workflows.report import Report
 from hgnn_jax.workflows.study import Fit, Result, Study, scores
 
 _WITH_HGNN = " + HGNN"  # ends the name of a model that is set against the same one without
-_PAPER_AUGMENTS = ("hgnn", "task", "class", "none")
 _MOST_TASK_COLUMNS = 8  # that a terminal shows
 
 
@@ -105,7 +104,7 @@ def compare(
         models, fit_model
     )
     # The others may use scikit-learn's threads, which wait on each other when they share the cores.
-    networks = {name for name, model in models.items() if model.get("augment") in _PAPER_AUGMENTS}
+    networks = {name for name, model in models.items() if model.get("augment") in get_args(PaperAugment)}
     fits = [
         Fit(
             ("multitask", data.origin, fraction, name, seed),
