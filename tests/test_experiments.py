@@ -156,6 +156,8 @@ def test_benchmarks_without_a_link_on_small_trees(experiment, random_weights, tm
 
 @pytest.fixture
 def tfds(tmp_path, monkeypatch):
+    if importlib.util.find_spec("tensorflow_datasets") is None:
+        unavailable("TensorFlow Datasets is not installed")
     import tensorflow_datasets
 
     import hgnn_jax.data.tfds_builders  # noqa: F401
@@ -202,6 +204,12 @@ def test_the_command_trains_from_a_manually_downloaded_tfds_set(tfds, cli, rando
     (shard,) = tmp_path.glob("tfds/office_home/*/*-art.parquet*")
     parquet.write_table(parquet.read_table(shard).slice(5), shard)
     cli("multitask", "tfds:office_home@art", "--out", "never", fails="60 of the 65 records")
+
+
+def test_without_tfds_its_sets_are_refused_in_one_line(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow_datasets", None)
+    cli("multitask", "tfds:office31", "--out", "never", fails="tfds:office31 needs TensorFlow Datasets")
+    assert not Path("never").exists()
 
 
 def test_tfrecord_shards_need_no_tensorflow(tmp_path):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import importlib.util
 import os
 import struct
 from collections.abc import Iterator
@@ -104,6 +105,11 @@ def _read_split(info: "DatasetInfo", folder: Path, split: str, name: str) -> Dat
 
 def read_tfds(spec: str) -> Dataset:
     """`NAME[/CONFIG][:VERSION][@SPLIT]`. By default the `train` split, or else each split as a domain."""
+    if importlib.util.find_spec("tensorflow_datasets") is None:
+        raise InputError(
+            f"tfds:{spec} needs TensorFlow Datasets: pip install tensorflow-datasets; "
+            "if that fails, use Python 3.14 or older"
+        )
     import tensorflow_datasets as tfds
 
     name, _, split = spec.partition("@")
