@@ -50,7 +50,9 @@ def _linear(classifies: bool, words: list[str], seed: int) -> BaseEstimator:
     """With its penalty chosen by cross-validation."""
     indicators = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
-    logistic = LogisticRegressionCV(Cs=np.logspace(-2, 2, 5), cv=3, scoring="neg_log_loss", max_iter=200)
+    Cs = np.logspace(-2, 2, 5)  # scikit-learn 1.10 replaces them by their inverses
+    penalties = {"alphas": 1 / Cs} if hasattr(LogisticRegressionCV(), "alphas") else {"Cs": Cs}
+    logistic = LogisticRegressionCV(**penalties, cv=3, scoring="neg_log_loss", max_iter=200)
     model = logistic if classifies else RidgeCV(np.logspace(-2, 4, 13))
     return make_pipeline(make_column_transformer((indicators, words), remainder=numbers), model)
 
