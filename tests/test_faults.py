@@ -1,8 +1,9 @@
-"""Two runs in one folder, damaged files of our own, writes that fail, and SIGTERM at any moment."""
+"""Two runs in one folder, damaged files of our own, writes that fail, too many programs, and SIGTERM."""
 
 import gc
 import json
 import signal
+import sys
 import time
 import warnings
 
@@ -117,6 +118,33 @@ print(compiled().stat().st_size > 100)"""
     assert python("-c", script, HGNN_JAX_CACHE=tmp_path, JAX_COMPILATION_CACHE_DIR="") == "True\n"
     with pytest.warns(UserWarning, match="another matter"), compilations.mending_compilation_cache():
         warnings.warn("another matter", stacklevel=1)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+def test_programs_are_dropped_only_when_memory_mappings_run_short(tmp_path):
+    script = """import sys, pathlib, jax, numpy as np, hgnn_jax
+from experiments.speed.measure import compilations as count
+from hgnn_jax.training import compilations
+from tests.helpers import blobs
+x, y, task = blobs()
+limit = compilations._MAPPING_LIMIT = pathlib.Path(sys.argv[1])
+def mapped(): return len(pathlib.Path("/proc/self/maps").read_text().splitlines())
+def fit(): return hgnn_jax.MultiTaskClassifier("dmtl", "none", steps=5, hidden=8).fit(x, y, task)
+limit.write_text("65530")
+first = fit()
+expected = first.predict_proba(x, task)
+assert count(fit) == 0
+for action in (fit, lambda: hgnn_jax.load("tests/fixtures/v1/rada")):
+    add = jax.jit(lambda v: v + 1)
+    for size in range(200):
+        add(np.ones(size + 1))
+    before = mapped()
+    limit.write_text(str(before))
+    action()
+    assert mapped() < before - 300, (before, mapped())
+assert (first.predict_proba(x, task) == expected).all()"""
+    python("-c", script, tmp_path / "limit")
 
 
 @pytest.mark.slow

@@ -25,6 +25,7 @@ from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.trainer import Trainer
 from hgnn_jax.training.accelerators import check_devices
 from hgnn_jax.training.checkpoints import CheckpointRoot
+from hgnn_jax.training.compilations import make_room_for_programs
 from hgnn_jax.training.loop import History
 
 
@@ -90,6 +91,7 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         check_devices()
+        make_room_for_programs()
         return checked(EncoderSettings, self)
 
     def _check_labels(self, y: ArrayLike | None, target_type: type[Target], regressor: str) -> None:

@@ -11,6 +11,7 @@ from hgnn_jax.encoders.networks import Network
 from hgnn_jax.estimators import storage
 from hgnn_jax.estimators.adapter import DomainAdapter, DomainRegressor
 from hgnn_jax.estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
+from hgnn_jax.training.compilations import make_room_for_programs
 
 SavedEstimator = DomainAdapter | DomainRegressor | MultiTaskClassifier | MultiTaskRegressor
 _ESTIMATORS: dict[str, type[SavedEstimator]] = {cls.__name__: cls for cls in get_args(SavedEstimator)}
@@ -24,6 +25,7 @@ def load(
     `weights` says where any pretrained weights are now. A model that was trained with a linen module as
     its `encoder` needs that module again: its weights are saved, and its code is not.
     """
+    make_room_for_programs()
     saved = storage.read_model(path)
     try:
         estimator = _ESTIMATORS[saved.estimator](**saved.settings)

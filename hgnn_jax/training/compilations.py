@@ -1,4 +1,4 @@
-"""Compiled programs, kept between runs."""
+"""Compiled programs: kept between runs, and dropped before a process holds too many."""
 
 import contextlib
 import re
@@ -14,6 +14,8 @@ from hgnn_jax.data.claims import remove_named
 from hgnn_jax.data.files import cache_folder, output_path
 
 _TROUBLE = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)': (.*)")
+_MAPPINGS, _MAPPING_LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
+_MOST_MAPPED = 0.75  # of the limit, which is usually 65,530; a fit to a new shape adds up to about 1,000
 
 
 def use_compilation_cache() -> None:
@@ -26,6 +28,20 @@ def use_compilation_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
+
+
+def make_room_for_programs() -> None:
+    """Empties JAX's caches in memory if the process is running out of memory mappings.
+
+    Each program for a CPU holds many of them, and XLA crashes when Linux refuses another. Not with several
+    hosts, where one that compiled again alone could wait for ever for the others.
+    """
+    try:
+        mapped, limit = _MAPPINGS.read_bytes().count(b"\n"), int(_MAPPING_LIMIT.read_text())
+    except OSError:  # not Linux
+        return
+    if mapped > _MOST_MAPPED * limit and not jax.distributed.is_initialized():
+        jax.clear_caches()
 
 
 def _mend(action: str, program: str, cause: str) -> None:
