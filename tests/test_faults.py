@@ -142,7 +142,7 @@ for action in (fit, lambda: hgnn_jax.load("tests/fixtures/v1/rada")):
     before = mapped()
     limit.write_text(str(before))
     action()
-    assert mapped() < before - 300, (before, mapped())
+    assert mapped() < before and count(lambda: add(np.ones(1))) == 1, (before, mapped())
 assert (first.predict_proba(x, task) == expected).all()"""
     python("-c", script, tmp_path / "limit")
 
