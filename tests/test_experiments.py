@@ -1,7 +1,6 @@
 """Every experiment runs, on tiny data in the real layouts. Also the TFDS builders and reader."""
 
 import argparse
-import importlib.util
 import os
 import runpy
 import struct
@@ -19,7 +18,7 @@ from hgnn_jax.data.reading import read
 from hgnn_jax.evaluation import plots
 from hgnn_jax.vision import backbones
 from tests.helpers import blobs, table, write_images
-from tests.needs import unavailable
+from tests.needs import require_module
 from tests.texts import sentences
 
 pytestmark = pytest.mark.slow
@@ -156,8 +155,7 @@ def test_benchmarks_without_a_link_on_small_trees(experiment, random_weights, tm
 
 @pytest.fixture
 def tfds(tmp_path, monkeypatch):
-    if importlib.util.find_spec("tensorflow_datasets") is None:
-        unavailable("TensorFlow Datasets is not installed")
+    require_module("tensorflow_datasets", "TensorFlow Datasets is not installed")
     import tensorflow_datasets
 
     import hgnn_jax.data.tfds_builders  # noqa: F401
@@ -236,8 +234,7 @@ def grouped(tmp_path, brief_table_model):
 
 
 def test_tables_against_catboost(experiment, grouped):
-    if importlib.util.find_spec("catboost") is None:
-        unavailable("CatBoost, from the bench extra, is not installed")
+    require_module("catboost", "CatBoost, from the bench extra, is not installed")
     results, report = experiment("tables", "--data", grouped, "--sizes", 60, "--new-task", steps=())
     errors = results[results.metric == "error"].pivot(index="task", columns="method", values="value")
     assert list(errors.index) == ["classes, 60 rows", "classes, new task", "several, several labels"]
@@ -251,8 +248,7 @@ def test_the_table_ablation(experiment, grouped):
 
 
 def test_table_adaptation_scores_only_rows_that_no_model_was_given(experiment, grouped):
-    if importlib.util.find_spec("catboost") is None:
-        unavailable("CatBoost, from the bench extra, is not installed")
+    require_module("catboost", "CatBoost, from the bench extra, is not installed")
     from experiments import table_adaptation, table_cases
 
     [classes] = table_cases.read_tables(grouped, ["classes"])
@@ -268,8 +264,7 @@ def test_table_adaptation_scores_only_rows_that_no_model_was_given(experiment, g
 
 
 def test_table_adaptation_with_no_table_of_classes(experiment, grouped):
-    if importlib.util.find_spec("catboost") is None:
-        unavailable("CatBoost, from the bench extra, is not installed")
+    require_module("catboost", "CatBoost, from the bench extra, is not installed")
     frame = table().rename(columns={"site": "group"})
     frame.assign(label=2 * frame.a).to_csv(grouped / "values.csv", index=False)
     arguments = "--data", grouped, "--tables", "values", "--targets", 1
