@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 
 from experiments import common
+from experiments.studies import adaptation, tables
 from hgnn_jax.cli import options
 from hgnn_jax.data.benchmarks import PARTIAL_CLASSES
-from hgnn_jax.evaluation import tables
 from hgnn_jax.methods.settings import AdaptationSettings
-from hgnn_jax.workflows import adaptation
-from hgnn_jax.workflows.inputs import Given
-from hgnn_jax.workflows.study import scores
+from hgnn_jax.runs.inputs import Given
+from hgnn_jax.runs.study import scores
 
 _ABLATION: dict[str, Given] = {
     "rada_pseudo, no regulariser": {"method": "rada_pseudo", "relationship_weight": 0.0},
@@ -38,10 +37,12 @@ def _target_rows(run: common.Run) -> np.ndarray:
 
 
 def experiment(run: common.Run) -> None:
-    pairs = adaptation.ordered_pairs(run.data, run.args.pairs, adaptation.Kept(target=_target_rows(run)))
+    pairs = adaptation.ordered_pairs(run.data, run.args.pairs, adaptation.RowFilter(target=_target_rows(run)))
     methods: dict[str, Given] = {"auto": {}} | (_ABLATION if run.args.ablation else {})
-    given, seeds, handed = run.for_adaptation, run.args.seeds, run.args.target_labels or 0
-    table = scores(adaptation.compare(run.study, run.data, pairs, methods, given, seeds, handed))
+    given, seeds, labelled_target_rows = run.for_adaptation, run.args.seeds, run.args.target_labels or 0
+    table = scores(
+        adaptation.compare(run.study, run.data, pairs, methods, given, seeds, labelled_target_rows)
+    )
     is_candidate = table.metric.str.startswith(adaptation.CANDIDATE)
     table.loc[is_candidate, "method"] = table.metric.str.removeprefix(adaptation.CANDIDATE)
     table.loc[is_candidate, "metric"] = "accuracy"

@@ -1,10 +1,10 @@
 """t-SNE of source and target before and after adaptation."""
 
 from experiments import common
+from experiments.studies.adaptation import ordered_pairs
+from experiments.studies.inspection import inspect_adaptation
 from hgnn_jax.cli import options
 from hgnn_jax.methods.settings import AdaptationSettings
-from hgnn_jax.workflows.adaptation import ordered_pairs
-from hgnn_jax.workflows.inspection import inspect_adaptation
 
 
 def experiment(run: common.Run) -> None:

@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 
 from experiments import common
+from experiments.studies.tables import spread_note, summary
 from hgnn_jax.cli import running
 from hgnn_jax.core.types import Params
 from hgnn_jax.data import benchmarks
+from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.data.images import decode
-from hgnn_jax.data.record import Dataset
 from hgnn_jax.encoders.scaling import fit_scaling
 from hgnn_jax.evaluation.baselines import logistic_regression
 from hgnn_jax.evaluation.metrics import Score
-from hgnn_jax.evaluation.tables import spread_note, summary
-from hgnn_jax.vision.backbones import Backbone, load_backbone
-from hgnn_jax.vision.features import extract
+from hgnn_jax.pretrained.backbones import Backbone, load_backbone
+from hgnn_jax.pretrained.image_features import extract
 
 _BATCHES, _BATCH_ROWS = 50, 72  # RADA's batch; after so many, 0.5% of ImageNet's statistics is left
 _TRAINING_SHARE = 0.7

@@ -9,16 +9,16 @@ from typing import NamedTuple, get_args
 
 import pandas as pd
 
+from experiments.studies import adaptation, multitask
 from hgnn_jax.cli import options, running
 from hgnn_jax.core.choices import Form, Sharing
 from hgnn_jax.core.errors import check_choice
 from hgnn_jax.data import benchmarks, reading
-from hgnn_jax.data.record import Dataset
+from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
-from hgnn_jax.workflows import adaptation, multitask
-from hgnn_jax.workflows.inputs import Given, with_kind
-from hgnn_jax.workflows.report import Report
-from hgnn_jax.workflows.study import Study, open_study
+from hgnn_jax.report.page import Report
+from hgnn_jax.runs.inputs import Given, with_kind
+from hgnn_jax.runs.study import Study, open_study
 
 ADAPTATION_ROWS = ("source_only", "dann", "multiclass", "rada", "rada_y_to_d", "auto")
 
@@ -110,7 +110,7 @@ def output(args: argparse.Namespace, data: str) -> Iterator[tuple[Study, Report,
     report, tables = Report(f"experiments.{args.experiment}", running.say), list[pd.DataFrame]()
     with open_study(out, settings) as study:
         yield study, report, tables
-        study.finish(pd.concat(tables, ignore_index=True), report)
+        study.finish(pd.concat(tables, ignore_index=True), report.html)
     running.say(f"\nresults.csv and report.html are in {out}")
 
 
@@ -148,7 +148,10 @@ def multitask_table(run: Run, defaults: Given | None = None) -> None:
 
 
 def adaptation_table(
-    run: Run, domains: str = "", rows: adaptation.Kept = adaptation.ALL_ROWS, defaults: Given | None = None
+    run: Run,
+    domains: str = "",
+    rows: adaptation.RowFilter = adaptation.ALL_ROWS,
+    defaults: Given | None = None,
 ) -> None:
     """RADA's main comparison. `domains` limits it to those with these one-letter names."""
     wanted = run.args.pairs or [f"{s}:{t}" for s in domains for t in domains if s != t]

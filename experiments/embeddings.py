@@ -1,7 +1,7 @@
 """Inside HGNN: t-SNE of training and test features without and with it, attention maps, diagnostics."""
 
 from experiments import common
-from hgnn_jax.workflows.inspection import inspect_multitask
+from experiments.studies.inspection import inspect_multitask
 
 
 def experiment(run: common.Run) -> None:

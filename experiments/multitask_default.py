@@ -1,8 +1,9 @@
 """Our default multi-task recipe against the simple baselines and DMTL, and what each of its parts adds."""
 
 from experiments import common
-from hgnn_jax.evaluation import tables
-from hgnn_jax.evaluation.kinds import judging
+from experiments.studies import tables
+from experiments.studies.multitask import main_metric
+from hgnn_jax.evaluation.baselines import simple_baselines
 
 
 def experiment(run: common.Run) -> None:
@@ -13,10 +14,10 @@ def experiment(run: common.Run) -> None:
     if run.data.kind == "classification":
         models["auto, no exchange"] = {"augment": "prototype", "borrowed_rows": 0}
     scores = common.compare_models(run, models | {"auto": {}})
-    rivals = [*judging(run.data).baselines, "DMTL"]
+    rivals = [*simple_baselines(run.data), "DMTL"]
     run.report.text(
         "With DMTL among the baselines, "
-        + tables.verdict(scores, judging(run.data).metric, "auto", rivals, run.args.train_fraction)
+        + tables.verdict(scores, main_metric(run.data), "auto", rivals, run.args.train_fraction)
     )
 
 

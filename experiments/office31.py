@@ -3,22 +3,22 @@
 import numpy as np
 
 from experiments import common
+from experiments.studies.adaptation import RowFilter
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.benchmarks import PARTIAL_CLASSES
-from hgnn_jax.workflows.adaptation import Kept
 
 _SOURCE_ONLY_CLASSES = 10  # in universal adaptation: the first of the others, alphabetically
 
 
-def _kept(labels: np.ndarray, setting: str) -> Kept:
+def _kept(labels: np.ndarray, setting: str) -> RowFilter:
     is_shared = np.isin(labels, PARTIAL_CLASSES)
     if not is_shared.any():
         raise InputError(f"--{setting} needs Office-31's class names, such as {PARTIAL_CLASSES[0]}")
     is_sources = np.isin(labels, np.unique(labels[~is_shared])[:_SOURCE_ONLY_CLASSES])
     return {
-        "partial": Kept(target=is_shared),
-        "open": Kept(source=is_shared),
-        "universal": Kept(is_shared | is_sources, ~is_sources),
+        "partial": RowFilter(target=is_shared),
+        "open": RowFilter(source=is_shared),
+        "universal": RowFilter(is_shared | is_sources, ~is_sources),
     }[setting]
 
 

@@ -1,8 +1,8 @@
 """HGNN with max pooling against HGNN with mean pooling."""
 
 from experiments import common
-from hgnn_jax.evaluation import tables
-from hgnn_jax.evaluation.kinds import judging
+from experiments.studies import tables
+from experiments.studies.multitask import main_metric
 
 
 def experiment(run: common.Run) -> None:
@@ -10,7 +10,7 @@ def experiment(run: common.Run) -> None:
     scores = common.compare_models(run, models, baselines=False)
     run.report.text(
         tables.verdict(
-            scores, judging(run.data).metric, "max pooling", ["mean pooling"], run.args.train_fraction
+            scores, main_metric(run.data), "max pooling", ["mean pooling"], run.args.train_fraction
         )
     )
 

@@ -1,15 +1,16 @@
 """HGNN's sensitivity to the size of the task embeddings and of the class embeddings; the other stays 8."""
 
 from experiments import common
+from experiments.studies import tables
+from experiments.studies.multitask import main_metric
 from hgnn_jax.cli import options
-from hgnn_jax.evaluation import plots, tables
-from hgnn_jax.evaluation.kinds import judging
+from hgnn_jax.report import plots
 
 
 def experiment(run: common.Run) -> None:
     levels, sizes = ("task", "class") if run.data.kind == "classification" else ("task",), run.args.sizes
     models = {f"{level} size {n}": {"augment": "hgnn", f"{level}_size": n} for level in levels for n in sizes}
-    metric = judging(run.data).metric
+    metric = main_metric(run.data)
     means = tables.by_seed(common.compare_models(run, models, baselines=False), metric).mean()
     lines = {level: (list(map(str, sizes)), [means[f"{level} size {n}"] for n in sizes]) for level in levels}
     run.report.figure(plots.curves({metric: lines}, "embedding size"), "The mean over tasks and seeds.")

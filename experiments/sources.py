@@ -3,9 +3,8 @@
 import pandas as pd
 
 from experiments import common
-from hgnn_jax.evaluation import tables
-from hgnn_jax.workflows import adaptation
-from hgnn_jax.workflows.study import scores
+from experiments.studies import adaptation, tables
+from hgnn_jax.runs.study import scores
 
 
 def experiment(run: common.Run) -> None:

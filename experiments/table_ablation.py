@@ -1,4 +1,4 @@
-"""What each member adds to the blend for tables, and HGNN's pooled task embedding against the free one."""
+"""What each member adds to the blend for tables."""
 
 import argparse
 import functools
@@ -6,22 +6,21 @@ import functools
 from etils import epath
 
 from experiments import common, table_cases
-from experiments.pooled_embedding import Attending, Pooling, with_labels
+from experiments.studies.tables import spread_note
 from experiments.table_cases import Case
 from hgnn_jax.cli import running
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.data.labels import positions
 from hgnn_jax.encoders import Classes, Values
 from hgnn_jax.encoders.settings import EncoderSettings
-from hgnn_jax.estimators.posing import Labelled, pose_multitask
-from hgnn_jax.evaluation.tables import spread_note
+from hgnn_jax.estimators.preprocessing import FitLabels, preprocess_multitask
 from hgnn_jax.methods import MultiTaskSettings, Trainer
 from hgnn_jax.methods.models import outputs_of
-from hgnn_jax.methods.tables.bagging import Bagging, resolve
-from hgnn_jax.methods.tables.blending import weigh
-from hgnn_jax.methods.tables.coding import folded
-from hgnn_jax.methods.tables.method import other_members
-from hgnn_jax.workflows.study import Fit, Result, scores
+from hgnn_jax.methods.multitask.table.bagging import Bagging, resolve
+from hgnn_jax.methods.multitask.table.blending import weigh
+from hgnn_jax.methods.multitask.table.coding import folded
+from hgnn_jax.methods.multitask.table.method import other_members
+from hgnn_jax.runs.study import Fit, Result, scores
+from hgnn_jax.schema.labels import positions
 
 WHOLE = "the whole blend"
 
@@ -29,34 +28,23 @@ WHOLE = "the whole blend"
 def _result(case: Case, seed: int, checkpoints: epath.Path) -> Result:
     target_type, labelled = (
         Classes if case.table.classifies else Values,
-        Labelled(case.train.label, case.train.group),
+        FitLabels(case.train.label, case.train.group),
     )
-    posed = pose_multitask(
+    preprocessed = preprocess_multitask(
         EncoderSettings(), target_type, case.inputs(case.train), labelled, mixed_units=True
     )
-    problem, (data, recoding) = posed.problem, folded(posed.problem, seed)
+    problem, (data, recoding) = preprocessed.problem, folded(preprocessed.problem, seed)
     recipe = resolve(MultiTaskSettings(), data)
-    networks = {
-        "free embedding": Bagging(data, recipe),
-        "pooled": Pooling(with_labels(data), recipe),
-        "pooled, with attention": Attending(with_labels(data), recipe),
-    }
-    trained = {name: bagging.fit(problem, Trainer()).member for name, bagging in networks.items()}
-    others = other_members(data)
-    whole = {"networks": trained["free embedding"], **others}
-    blends = {WHOLE: whole}
+    whole = {"networks": Bagging(data, recipe).fit(problem, Trainer()).member, **other_members(data)}
+    blends = {WHOLE: whole, "networks alone": {"networks": whole["networks"]}}
     blends |= {f"without {name}": {k: v for k, v in whole.items() if k != name} for name in whole}
-    blends |= {f"blend, {name}": whole | {"networks": trained[name]} for name in list(trained)[1:]}
-    blends |= {f"networks alone, {name}": {"networks": member} for name, member in trained.items()}
-    x = posed.scaling.transform(posed.encoder.transform(case.inputs(case.test)))
-    group, found = positions(case.test.group.to_numpy(), posed.groups), []
+    x = preprocessed.scaling.transform(preprocessed.encoder.transform(case.inputs(case.test)))
+    group, found = positions(case.test.group.to_numpy(), preprocessed.groups), []
     # Each member answers once, and the blends are then mixed from those answers.
-    answers = {id(m): outputs_of(m.model, x, group) for m in (*trained.values(), *others.values())}
+    answers = {name: outputs_of(member.model, x, group) for name, member in whole.items()}
     for name, members in blends.items():
         weights, bias = weigh(data, list(members.values()))
-        mixed = sum(
-            w * answers[id(member)] for w, member in zip(weights[:, 0], members.values(), strict=True)
-        )
+        mixed = sum(w * answers[member] for w, member in zip(weights[:, 0], members, strict=True))
         outputs = recoding.shift[group] + recoding.scale[group] * (mixed + bias)
         found.append(case.score(name, seed, "error", case.error([problem.target.link(outputs, group)])))
     return Result(scores=found)

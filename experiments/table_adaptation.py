@@ -10,17 +10,17 @@ import pandas as pd
 from etils import epath
 
 from experiments import common, table_cases, tables
+from experiments.studies.adaptation import estimate_errors
 from experiments.table_cases import Case, Table
 from experiments.tables import CATBOOST, LINEAR, OURS
 from hgnn_jax import DomainAdapter, DomainRegressor
 from hgnn_jax.cli import options, running
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.encoders.targets import Classes
+from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.estimators.adapter import Adapter
-from hgnn_jax.evaluation.target_scores import estimate_errors
 from hgnn_jax.methods.registry import ADAPTATION_METHODS
-from hgnn_jax.workflows.report import Report
-from hgnn_jax.workflows.study import Fit, Result, scores
+from hgnn_jax.report.page import Report
+from hgnn_jax.runs.study import Fit, Result, scores
 
 _MOST_SOURCE_ROWS, _MOST_TARGET_ROWS = 3000, 1000
 _UNADAPTED = "unadapted"  # which `auto` makes on its way
@@ -38,13 +38,18 @@ def _sides(table: Table, group: str, paired: bool, seed: int) -> tuple[pd.DataFr
 
 def _cases(table: Table, args: argparse.Namespace, seed: int) -> Iterator[Case]:
     """Training holds the source, and then any of the target's rows whose labels are handed over."""
-    sizes, handed = table.frame.group.value_counts(), args.target_labels or 0
+    sizes, labelled_target_rows = table.frame.group.value_counts(), args.target_labels or 0
     if len(table.labels) > 1 or len(sizes) < 2:
         return
-    for group in sizes.index[sizes >= max(args.least_rows, 2 * handed)][: args.targets]:
+    for group in sizes.index[sizes >= max(args.least_rows, 2 * labelled_target_rows)][: args.targets]:
         source, target = _sides(table, group, args.paired, seed)
         target = table_cases.of_known_classes(table, source, target)
-        yield Case(table, f"to {group}", pd.concat([source, target[:handed]]), target[handed:])
+        yield Case(
+            table,
+            f"to {group}",
+            pd.concat([source, target[:labelled_target_rows]]),
+            target[labelled_target_rows:],
+        )
 
 
 def _adapters(method: str, case: Case, seed: int) -> dict[str, Adapter]:

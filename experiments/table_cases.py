@@ -10,10 +10,10 @@ import pandas as pd
 
 from hgnn_jax.cli import options
 from hgnn_jax.core.errors import InputError, check_choice
+from hgnn_jax.core.io.files import digest
 from hgnn_jax.core.notes import log
-from hgnn_jax.data.files import digest
-from hgnn_jax.data.labels import infer_kind
 from hgnn_jax.evaluation.metrics import Score
+from hgnn_jax.schema.labels import infer_kind
 
 _TRAINING_SHARE = 0.7  # at most
 _MOST_TEST_ROWS = 4000

@@ -18,13 +18,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from experiments import common, table_cases
+from experiments.studies.tables import spread_note
 from experiments.table_cases import Case, Table
 from hgnn_jax import MultiTaskClassifier, MultiTaskRegressor
 from hgnn_jax.cli import running
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.evaluation.tables import spread_note
-from hgnn_jax.workflows.report import Report
-from hgnn_jax.workflows.study import Fit, Result, scores
+from hgnn_jax.report.page import Report
+from hgnn_jax.runs.study import Fit, Result, scores
 
 OURS, CATBOOST, LINEAR = "auto", "CatBoost", "linear"
 

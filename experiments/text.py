@@ -13,14 +13,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 from experiments import common, table_cases
+from experiments.studies.tables import spread_note
 from experiments.table_cases import Case, Table
 from hgnn_jax import DomainAdapter, MultiTaskClassifier
 from hgnn_jax.cli import options, running
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.encoders.text_models import embed, load_text_model
 from hgnn_jax.evaluation.baselines import logistic_penalty
-from hgnn_jax.evaluation.tables import spread_note
-from hgnn_jax.workflows.study import Fit, Result, scores
+from hgnn_jax.pretrained.text_models import embed, load_text_model
+from hgnn_jax.runs.study import Fit, Result, scores
 
 _BY_SITE = "by site"
 Way = Callable[[Case, str | None, int], dict[str, np.ndarray]]  # with an encoder and a seed: predictions

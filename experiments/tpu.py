@@ -12,19 +12,19 @@ import pandas as pd
 
 from hgnn_jax.core.choices import BackboneName
 from hgnn_jax.core.types import PyTree
+from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.encoders.scaling import fit_scaling
-from hgnn_jax.encoders.targets import Classes
 from hgnn_jax.encoders.tuning import Trainable, end_to_end
-from hgnn_jax.methods.adversarial import Adversarial
+from hgnn_jax.methods.adaptation.adversarial import Adversarial
+from hgnn_jax.methods.multitask.shared_network import SharedNetwork
+from hgnn_jax.methods.multitask.table.bagging import Bagging, resolve
+from hgnn_jax.methods.multitask.table.coding import folded
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
-from hgnn_jax.methods.shared_network import SharedNetwork
-from hgnn_jax.methods.tables.bagging import Bagging, resolve
-from hgnn_jax.methods.tables.coding import folded
+from hgnn_jax.pretrained import backbones
 from hgnn_jax.training import loop
 from hgnn_jax.training.batches import ArraySource, StreamSource
 from hgnn_jax.training.job import Job
-from hgnn_jax.vision import backbones
 
 # Without these, libtpu asks the cloud's metadata service about the machine.
 _OFFLINE = {

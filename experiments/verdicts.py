@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
 from hgnn_jax.cli.options import count
-from hgnn_jax.data.record import Dataset
-from hgnn_jax.encoders.targets import Classes, Values
-from hgnn_jax.evaluation import criteria, holdouts
-from hgnn_jax.evaluation.intervals import Judge
+from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.encoders.labels.targets import Classes, Values
+from hgnn_jax.evaluation import holdouts, metrics
+from hgnn_jax.evaluation.intervals import Comparison
 from hgnn_jax.evaluation.outcomes import Answers, Outcomes, Truth, truths
 
 _HALF = 4  # columns that each of the two models sees
@@ -59,19 +59,19 @@ def claims(case: Case, seed: int) -> tuple[bool, bool]:
     """Whether the verdict sees a difference on one table; and whether a plain t-test over the splits does."""
     data = simulated(case, np.random.default_rng(seed))
     (truth,) = truths(data)
-    criterion = criteria.deciding([truth])
+    metric = metrics.verdict_metric([truth])
     if case.holdout == "six":
         rows = np.arange(len(data))
         holdout = holdouts.Holdout("rows", [rows >= 6], holdouts.clusters_of(np.minimum(rows, 6)), "")
     else:
         holdout = holdouts.holdout_of(data, case.holdout, 0.7, 3)
-    judge = Judge(criterion, [truth], holdout.cluster, holdout.way == "rows")
+    comparison = Comparison(metric, [truth], holdout.cluster, holdout.way == "rows")
     first, second = (
         [_outcomes(case, half, truth, train, 10 * split + i) for split, train in enumerate(holdout.training)]
         for i, half in enumerate(np.split(np.asarray(data.x)[:, : 2 * _HALF], 2, axis=1))
     )
-    gain = judge.gain(Outcomes.joined(first, "split"), Outcomes.joined(second, "split"))
-    gaps = [judge.score(a) - judge.score(b) for a, b in zip(first, second, strict=True)]
+    gain = comparison.gain(Outcomes.joined(first, "split"), Outcomes.joined(second, "split"))
+    gaps = [comparison.score(a) - comparison.score(b) for a, b in zip(first, second, strict=True)]
     return gain.is_better or gain.is_worse, bool(
         np.ptp(gaps) > 1e-9 and scipy.stats.ttest_1samp(gaps, 0).pvalue < 0.05
     )

@@ -43,7 +43,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def pretrained(real_data):
     """Loads a backbone from the model hub."""
-    from hgnn_jax.vision.backbones import load_backbone
+    from hgnn_jax.pretrained.backbones import load_backbone
 
     def load(name):
         try:
@@ -74,10 +74,10 @@ def random_weights(tmp_path_factory):
 @pytest.fixture
 def brief_table_model(monkeypatch):
     """On rows with little noise its networks and boosting never stop early, and are most of a test."""
-    monkeypatch.setattr("hgnn_jax.methods.tables.bagging._STEPS", 100)
-    monkeypatch.setattr("hgnn_jax.methods.tables.trees._BOOSTED_TREES", 30)
+    monkeypatch.setattr("hgnn_jax.methods.multitask.table.bagging._STEPS", 100)
+    monkeypatch.setattr("hgnn_jax.methods.multitask.table.trees._BOOSTED_TREES", 30)
     monkeypatch.setattr("hgnn_jax.evaluation.baselines._BOOSTED_TREES", 60)
-    monkeypatch.setattr("hgnn_jax.workflows.shift_report._POINTS", 30)  # of a report's t-SNE
+    monkeypatch.setattr("hgnn_jax.report.sections.shift._POINTS", 30)  # of a report's t-SNE
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ import pytest
 from tests.helpers import ROOT, python
 
 # From the top. The two papers' packages are side by side, and neither uses the other.
-LAYERS = ["cli", "workflows", "evaluation", "estimators", "methods", "encoders", "vision", "training"]
-LAYERS += ["multitask", "adaptation", "data", "core"]
+LAYERS = ["cli", "commands", "report", "runs", "evaluation", "estimators", "methods", "encoders"]
+LAYERS += ["pretrained", "training", "multitask", "adaptation", "data", "schema", "core"]
 BELOW = {layer: LAYERS[i + 1 :] for i, layer in enumerate(LAYERS)}
-BELOW |= {"multitask": ["core"], "adaptation": ["core"], "training": ["data", "core"]}
+BELOW |= {"multitask": ["core"], "adaptation": ["core"], "training": ["core"]}
 SOURCES = {
     ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
     for file in (ROOT / "hgnn_jax").rglob("*.py")
@@ -37,7 +37,7 @@ def imports(module, typing_too=True):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_down(layer):
     modules = [module for module in SOURCES if module.split(".")[1:2] == [layer]]
-    banned = ["torch", "tensorflow", "experiments", *(["jax", "flax"] if layer == "data" else [])]
+    banned = ["torch", "tensorflow", "experiments", *(["jax", "flax"] if layer in ("data", "schema") else [])]
     assert modules
     for module in modules:
         for top, _, rest in (name.partition(".") for name in imports(module)):
@@ -54,7 +54,7 @@ def test_every_package_is_a_layer_and_no_imports_go_in_a_circle():
 def test_the_papers_equations_load_nothing_but_the_core():
     script = "import sys, hgnn_jax.adaptation, hgnn_jax.multitask; print(*sys.modules)"
     loaded = {name.split(".")[1] for name in python("-c", script).split() if name.startswith("hgnn_jax.")}
-    assert loaded == {"adaptation", "multitask", "core"}
+    assert loaded == {"adaptation", "multitask", "core", "report"}  # the last is an empty package
 
 
 @pytest.mark.slow
@@ -78,7 +78,7 @@ print(state() == before)"""
 
 def test_images_are_a_special_case_only_where_data_are_read_or_prepared():
     asking = {module for module, file in SOURCES.items() if "is_images" in file.read_text()}
-    assert {module for module in asking if ".data." not in module} == {"hgnn_jax.workflows.inputs"}
+    assert {module for module in asking if ".data." not in module} == {"hgnn_jax.runs.inputs"}
 
 
 def test_the_source_stays_typed():
@@ -95,5 +95,5 @@ def test_the_docs_name_functions_experiments_and_pages_that_exist():
             assert importlib.util.find_spec(f"experiments.{name}"), (page, name)
         for link in re.findall(r"\]\((?!http)([^)#]+)", text):
             assert (page.parent / link).exists(), (page, link)
-        for file in re.findall(rf"`((?:{'|'.join(LAYERS)})/\w+\.py)`", text):
+        for file in re.findall(rf"`((?:{'|'.join(LAYERS)})/[\w/]+\.py)`", text):
             assert (ROOT / "hgnn_jax" / file).exists(), (page, file)

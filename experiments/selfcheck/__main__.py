@@ -12,7 +12,7 @@ import jax
 from experiments.selfcheck.checks import CHECKS, Check
 from hgnn_jax.cli import running
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.workflows.study import versions
+from hgnn_jax.runs.study import versions
 
 _SIMULATED_DEVICES = 2  # on a machine with nothing else, so that there is something to compare
 

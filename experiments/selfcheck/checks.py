@@ -17,15 +17,15 @@ from experiments.selfcheck import samples
 from experiments.selfcheck.samples import Sample
 from hgnn_jax import DomainAdapter, DomainRegressor, MultiTaskClassifier, MultiTaskRegressor, load
 from hgnn_jax.core.termination import Terminated, termination
-from hgnn_jax.encoders.bert import Bert
 from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.estimators.export import export
 from hgnn_jax.estimators.loading import SavedEstimator
+from hgnn_jax.pretrained.backbones import load_backbone
+from hgnn_jax.pretrained.bert import Bert
+from hgnn_jax.pretrained.image_features import extract
 from hgnn_jax.training import runtime
 from hgnn_jax.training.blocks import over_rows
 from hgnn_jax.training.job import initial_params
-from hgnn_jax.vision.backbones import load_backbone
-from hgnn_jax.vision.features import extract
 
 _MOST_ERROR = 0.1  # the share of held-out rows wrong, or of their variance unexplained
 _SAME_WEIGHTS = 1e-3  # between the answers of one model on two devices, in full float32

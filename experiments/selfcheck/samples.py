@@ -9,7 +9,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from hgnn_jax.core.choices import BackboneName
-from hgnn_jax.vision import backbones
+from hgnn_jax.pretrained import backbones
 
 _CLASSES = 3
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}

@@ -19,21 +19,21 @@ from hgnn_jax.cli import running
 from hgnn_jax.core.choices import Adversary
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data import benchmarks
-from hgnn_jax.data.record import Dataset
+from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.encoders.scaling import fit_scaling
-from hgnn_jax.encoders.targets import Classes
 from hgnn_jax.estimators.base import Estimator
-from hgnn_jax.methods.adversarial import Adversarial
+from hgnn_jax.methods.adaptation.adversarial import Adversarial
+from hgnn_jax.methods.multitask.shared_network import SharedNetwork
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
-from hgnn_jax.methods.shared_network import SharedNetwork
 from hgnn_jax.methods.trainer import Trainer
+from hgnn_jax.pretrained.backbones import load_backbone
+from hgnn_jax.pretrained.image_features import stream_features
+from hgnn_jax.runs import inputs
+from hgnn_jax.runs.scheduling import over_devices
 from hgnn_jax.training.job import Job
 from hgnn_jax.training.placement import runtime
-from hgnn_jax.vision.backbones import load_backbone
-from hgnn_jax.vision.features import stream_features
-from hgnn_jax.workflows import inputs
-from hgnn_jax.workflows.scheduling import over_devices
 
 OURS = "hgnn-jax"
 Figures = Iterator[tuple[str, str, str, list[float]]]  # the case, who, the unit, and a value for each round

@@ -148,8 +148,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
 
     def command(args: argparse.Namespace) -> None:
-        from hgnn_jax.cli import commands
+        from hgnn_jax.cli import dispatch
 
-        getattr(commands, args.command)(args)
+        getattr(dispatch, args.command)(args)
 
     return run(command, args)

@@ -12,7 +12,7 @@ from hgnn_jax.core.settings import declared
 from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings
 
 if TYPE_CHECKING:
-    from hgnn_jax.data.record import Options
+    from hgnn_jax.data.dataset import Options
 
 Group: TypeAlias = argparse._ActionsContainer  # a parser, or a group of its arguments
 
@@ -185,7 +185,7 @@ def run_settings(args: argparse.Namespace) -> dict[str, object]:
 
 
 def reading_options(args: argparse.Namespace) -> "Options":
-    from hgnn_jax.data.record import Options
+    from hgnn_jax.data.dataset import Options
 
     given = vars(args)
     label, labels = given.get("label"), tuple(given.get("labels") or ())

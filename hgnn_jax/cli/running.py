@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 
-from hgnn_jax.cli.endings import Ending, ending_of
+from hgnn_jax.cli.exits import ExitStatus, exit_status_of
 from hgnn_jax.core.defaults import CHECKPOINT_SECONDS
 from hgnn_jax.core.notes import log
 
@@ -67,14 +67,16 @@ def _work(command: Callable[[argparse.Namespace], None], args: argparse.Namespac
     compilations.use_compilation_cache()
     with (
         _notes(given.get("quiet", False)),
-        compilations.mending_compilation_cache(),
-        # Pillow warns from 89 million pixels; `MAX_PIXELS` is the limit here, with its own message.
-        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+        warnings.catch_warnings(),
         placement.runtime(
             checkpoint_seconds=given.get("checkpoint_seconds", CHECKPOINT_SECONDS),
             tensorboard=given.get("tensorboard"),
         ),
     ):
+        # Pillow warns from 89 million pixels; `MAX_PIXELS` is the limit here, with its own message.
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        # JAX then compiles the program as if there were no cache.
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
         accelerators.check_devices()
         command(args)
 
@@ -84,15 +86,15 @@ def run(command: Callable[[argparse.Namespace], None], args: argparse.Namespace)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
-    def work() -> Ending | None:
+    def work() -> ExitStatus | None:
         if not vars(args).get("distributed"):
             _work(command, args)
             return None
-        from hgnn_jax.cli.supervising import on_all_hosts
+        from hgnn_jax.cli.distributed import on_all_hosts
 
         return on_all_hosts(lambda: _work(command, args), args.distributed)
 
-    status, line = ending_of(work)
+    status, line = exit_status_of(work)
     if line:
         print(line, file=sys.stderr)
     return status

@@ -1,8 +1,13 @@
 """Small numerical tools that both families of methods use."""
 
+from typing import TypeVar
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+AnyArray = TypeVar("AnyArray", np.ndarray, Array)  # NumPy's or JAX's, the same throughout
 
 
 def exact_dot(a: Array, b: Array) -> Array:

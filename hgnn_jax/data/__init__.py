@@ -1,1 +1,1 @@
-"""Files, folders and benchmarks, read into one record of named domains."""
+"""Files, folders and benchmarks, read into one `Dataset`."""

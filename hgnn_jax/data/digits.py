@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.data.record import Dataset, combine, repeated
+from hgnn_jax.data.dataset import Dataset, combine, repeated
 
 
 def _mnist() -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 
 from hgnn_jax.core.defaults import IMAGE_SIZE
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.data.limits import MAX_PIXELS
+from hgnn_jax.core.limits import MAX_PIXELS
 
 HEIC_SUFFIXES = (".heic", ".heif", ".hif")
 HEIC_ADVICE = "HEIC photos need the extra `heic`, which is: pip install pillow-heif"

@@ -12,11 +12,12 @@ import pandas as pd
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
-from hgnn_jax.data import arff, compressed, folders, matrices, plain_formats, table_formats
-from hgnn_jax.data.delimited import read_delimited
+from hgnn_jax.data import image_folders
+from hgnn_jax.data.dataset import Dataset, Options, combine
+from hgnn_jax.data.formats import arff, compressed, matrices, plain_formats, table_formats
+from hgnn_jax.data.formats.delimited import read_delimited
+from hgnn_jax.data.formats.text import lines, read_text
 from hgnn_jax.data.images import HEIC_ADVICE, HEIC_SUFFIXES, SUFFIXES
-from hgnn_jax.data.record import Dataset, Options, combine
-from hgnn_jax.data.text import lines, read_text
 
 _LOOSE_SUFFIXES = (".txt", "")  # notes have these as often as data do
 _PLAIN_SUFFIXES = (
@@ -85,7 +86,7 @@ def _read_file(path: Path, options: Options) -> Dataset:
     if magic == b"MATLAB" or suffix == ".mat":
         return matrices.read_matlab(path, options)
     if suffix in SUFFIXES:
-        return folders.read_one_image(path)
+        return image_folders.read_one_image(path)
     if suffix in HEIC_SUFFIXES:
         raise InputError(f"{path}: {HEIC_ADVICE}")
     text = read_text(path, options.encoding)
@@ -100,8 +101,8 @@ def _read_file(path: Path, options: Options) -> Dataset:
         return read_delimited(text, path, options)
     if plain_formats.is_authors_format(head):
         return plain_formats.read_authors_format(text, path)
-    if folders.is_image_list(head):
-        return folders.read_image_list(text, path, options.labelled)
+    if image_folders.is_image_list(head):
+        return image_folders.read_image_list(text, path, options.labelled)
     if plain_formats.is_svmlight(head):
         return plain_formats.read_svmlight(text, path, options)
     return read_delimited(text, path, options)
@@ -114,7 +115,7 @@ def _suffix(file: Path) -> str | None:
 
 
 def _data_files(folder: Path) -> list[Path]:
-    files = [path for path in folder.iterdir() if path.is_file() and not folders.is_hidden(path.name)]
+    files = [path for path in folder.iterdir() if path.is_file() and not image_folders.is_hidden(path.name)]
     files = [f for f in files if _suffix(f) in _DATA_SUFFIXES and not f.name.lower().startswith(_NOTES)]
     files = [f for f in files if (plain := compressed.plain_name(f)) == f or plain not in files]
     return sorted(files, key=lambda file: file.name.lower())
@@ -124,8 +125,8 @@ def _domain_lists(root: Path) -> list[Path]:
     """Lists named after the folders beside them, as ImageCLEF-DA has; its folders are not classes."""
     for folder in (root / "list", root):
         files = _data_files(folder) if folder.is_dir() else []
-        named = [f for f in files if f.suffix == ".txt" and (root / folders.list_domain(f)).is_dir()]
-        if named and all(folders.is_image_list(_head(read_text(file))) for file in named):
+        named = [f for f in files if f.suffix == ".txt" and (root / image_folders.list_domain(f)).is_dir()]
+        if named and all(image_folders.is_image_list(_head(read_text(file))) for file in named):
             return named
     return []
 
@@ -144,19 +145,21 @@ def _without_strays(files: list[Path], options: Options) -> list[Path]:
 
 
 def _read_folder(root: Path, options: Options) -> Dataset:
-    (images, others), files = folders.find_images(root), _data_files(root)
+    (images, others), files = image_folders.find_images(root), _data_files(root)
     lists = _domain_lists(root)
     if lists and (lists[0].parent != root or all(len(image.parts) < 3 for image in images)):
         files = lists
     elif len(images) > sum(_suffix(file) not in (*_LOOSE_SUFFIXES, ".json") for file in files):
-        folders.note_passed_over(root, others)
-        return folders.read_image_folder(root, images, options.labelled)
+        image_folders.note_passed_over(root, others)
+        return image_folders.read_image_folder(root, images, options.labelled)
     if not files:
         advice = f"; {HEIC_ADVICE}" if any(file.suffix.lower() in HEIC_SUFFIXES for file in others) else ""
         raise InputError(f"{root} holds no images and no data files{advice}")
     if not lists:
         files = _without_strays(files, options)
-        folders.note_passed_over(root, [file for file in (*images, *others) if root / file not in files])
+        image_folders.note_passed_over(
+            root, [file for file in (*images, *others) if root / file not in files]
+        )
     return read_each(read_path, files, options, str(root))
 
 

@@ -9,10 +9,10 @@ import pandas as pd
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.data import benchmarks
-from hgnn_jax.data.labels import in_one_spelling
+from hgnn_jax.data.dataset import Dataset, Options, repeated
+from hgnn_jax.data.formats.table_formats import is_workbook
 from hgnn_jax.data.paths import read_each, read_path
-from hgnn_jax.data.record import Dataset, Options, repeated
-from hgnn_jax.data.table_formats import is_workbook
+from hgnn_jax.schema.labels import in_one_spelling
 
 
 def read(name: str | Path, options: Options | None = None) -> Dataset:
@@ -42,7 +42,7 @@ def _in_one_spelling(data: Dataset) -> Dataset:
 def _read(name: str, options: Options) -> Dataset:
     path = Path(name).expanduser()
     if name.startswith("tfds:"):
-        from hgnn_jax.data.tfds_reader import read_tfds
+        from hgnn_jax.data.formats.tfds_reader import read_tfds
 
         return read_tfds(name.removeprefix("tfds:"))
     first, _, domain = name.partition("/")

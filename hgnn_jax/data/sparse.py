@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.data.files import digest
-from hgnn_jax.data.limits import MAX_SPARSE_COLUMNS
+from hgnn_jax.core.io.files import digest
+from hgnn_jax.core.limits import MAX_SPARSE_COLUMNS
 
 Sparse: TypeAlias = scipy.sparse.csr_array
 

@@ -11,10 +11,10 @@ import pandas as pd
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
-from hgnn_jax.data import dates
-from hgnn_jax.data.cells import Distinct
-from hgnn_jax.data.compressed import plain_name
-from hgnn_jax.data.record import Dataset, Options, repeated
+from hgnn_jax.data.dataset import Dataset, Options, repeated
+from hgnn_jax.data.formats.compressed import plain_name
+from hgnn_jax.schema import dates
+from hgnn_jax.schema.cells import Distinct
 
 _USUAL = {"label": ("label", "labels", "class", "target"), "task": ("task", "domain")}
 

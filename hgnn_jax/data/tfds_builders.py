@@ -14,7 +14,7 @@ from tensorflow_datasets.core import file_adapters
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data import benchmarks
-from hgnn_jax.data.record import Dataset
+from hgnn_jax.data.dataset import Dataset
 
 Examples = Iterator[tuple[int, dict[str, object]]]  # a key and its features
 

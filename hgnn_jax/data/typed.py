@@ -12,18 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hgnn_jax.core.notes import log
-from hgnn_jax.data import quantities
-from hgnn_jax.data.cells import (
-    Distinct,
-    Place,
-    is_among,
-    is_missing,
-    matches,
-)
-from hgnn_jax.data.headers import HEAD_ROWS
-from hgnn_jax.data.meaning import MOST, Meaning
-from hgnn_jax.data.record import Dataset, Options
+from hgnn_jax.data.dataset import Dataset, Options
+from hgnn_jax.data.formats.headers import HEAD_ROWS
 from hgnn_jax.data.tables import from_frame
+from hgnn_jax.schema import numerals
+from hgnn_jax.schema.cells import Distinct, Place, is_among, is_missing, matches
+from hgnn_jax.schema.meaning import MOST, Meaning
 
 _NO_NAME = ("", "?", "#N/A")  # in a column of labels or tasks
 _NO_LABEL = (*_NO_NAME, "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
@@ -60,20 +54,20 @@ def _numbers(
     """None if the column holds text. `known` is its meaning in an earlier file."""
     known = known if known and known.kind == "number" else None
     if isinstance(cells, np.ndarray):
-        largest = quantities.largest(cells)
+        largest = numerals.largest(cells)
         if known and largest is not None:
-            quantities.note_units([""], known, where)
+            numerals.note_units([""], known, where)
         return cells, known or Meaning("number", "," if decimal == "," else None, ("",), largest)
-    if not quantities.has_numbers(cells[:_SAMPLE]) and not is_missing(cells[:_SAMPLE]).any():
+    if not numerals.has_numbers(cells[:_SAMPLE]) and not is_missing(cells[:_SAMPLE]).any():
         return None
     column = Distinct.of_cells(cells).filled()
-    if not quantities.has_numbers(column.cells):
+    if not numerals.has_numbers(column.cells):
         return None
-    parsed = quantities.parse(column.cells, decimal, known)
-    meaning = quantities.number_meaning(column, parsed)
+    parsed = numerals.parse(column.cells, decimal, known)
+    meaning = numerals.number_meaning(column, parsed)
     if known and column.share(~np.isnan(parsed.values)) >= MOST:
         meaning = known
-    return meaning and (quantities.as_numbers(column, parsed, meaning, place, where), meaning)
+    return meaning and (numerals.as_numbers(column, parsed, meaning, place, where), meaning)
 
 
 def _words(
@@ -106,13 +100,13 @@ def _names(
     plain = matches(filled.cells, r"[-+]?\d+" if decimal == "," else r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
     if plain.all():
         return _as_text(filled)
-    parsed = quantities.parse(filled.cells, decimal)
-    meaning = quantities.number_meaning(filled, parsed)
+    parsed = numerals.parse(filled.cells, decimal)
+    meaning = numerals.number_meaning(filled, parsed)
     is_usual = (
         ~np.isnan(parsed.values) & ~parsed.is_stray & np.isin(parsed.units, meaning.units if meaning else ())
     )
     if meaning and is_usual.all() and (are_labels or not re.search(r"\w", meaning.units[0])):
-        values = quantities.as_numbers(filled, parsed, meaning, place, where)
+        values = numerals.as_numbers(filled, parsed, meaning, place, where)
         written = _as_text(filled).astype(object)
         return written.where(
             filled.by_row(plain, True), pd.Series(list(map(repr, values.tolist())), dtype=object)
@@ -127,7 +121,7 @@ def _names(
 def from_text(columns: dict[str, pa.ChunkedArray], lines: np.ndarray, path: Path, roles: Options) -> Dataset:
     """`lines` has each row's number in the file, and `roles` are those that `assign_roles` returned."""
     head = {cell.strip() for cells in columns.values() for cell in cells[:HEAD_ROWS].to_pylist()}
-    decimal, naming = roles.decimal or quantities.file_decimal(head), (*roles.label_columns, roles.task)
+    decimal, naming = roles.decimal or numerals.file_decimal(head), (*roles.label_columns, roles.task)
     names = [name for name in columns if name not in roles.ignore]
 
     def tidied(name: str) -> np.ndarray | pa.ChunkedArray:

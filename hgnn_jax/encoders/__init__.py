@@ -7,16 +7,16 @@ from hgnn_jax.core.lazy import lazy_exports
 if TYPE_CHECKING:
     from hgnn_jax.core.parts import static
     from hgnn_jax.encoders.base import Encoder
-    from hgnn_jax.encoders.targets import Classes, Target, Values
+    from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 
 __all__ = ["Classes", "Encoder", "Target", "Values", "static"]
 __getattr__ = lazy_exports(
     __name__,
     {
-        "Classes": "encoders.targets",
+        "Classes": "encoders.labels.targets",
         "Encoder": "encoders.base",
-        "Target": "encoders.targets",
-        "Values": "encoders.targets",
+        "Target": "encoders.labels.targets",
+        "Values": "encoders.labels.targets",
         "static": "core.parts",
     },
 )

@@ -12,8 +12,8 @@ from hgnn_jax.core.choices import ScalingName
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.parts import Part
 from hgnn_jax.core.types import PathLike
-from hgnn_jax.data.meaning import Meaning
-from hgnn_jax.data.record import numbers
+from hgnn_jax.data.dataset import numbers
+from hgnn_jax.schema.meaning import Meaning
 
 
 class Layout(NamedTuple):
@@ -25,7 +25,7 @@ class Layout(NamedTuple):
     meanings: Mapping[str, Meaning] = MappingProxyType({})
 
 
-class Lesson(NamedTuple):
+class TrainingLabels(NamedTuple):
     """The training rows' labels, for an encoder that learns from them."""
 
     y: (
@@ -34,7 +34,9 @@ class Lesson(NamedTuple):
     task: np.ndarray  # [rows]
 
 
-Teacher: TypeAlias = Callable[[int], Lesson]  # takes the number of rows, to check the labels against
+LabelSource: TypeAlias = Callable[
+    [int], TrainingLabels
+]  # takes the number of rows, to check the labels against
 
 
 class Traced(NamedTuple):
@@ -57,7 +59,7 @@ class Encoder(Part):
         """A copy that has learnt from the training inputs whatever `transform` needs."""
         return self
 
-    def fit_with_labels(self, X: object, teacher: Teacher, what: str = "X") -> tuple[Self, np.ndarray]:
+    def fit_with_labels(self, X: object, teacher: LabelSource, what: str = "X") -> tuple[Self, np.ndarray]:
         """The fitted copy, and the numbers to train on. No row's may depend on that row's own label."""
         fitted = self.fit(X, what)
         return fitted, fitted.checked_transform(X, what)

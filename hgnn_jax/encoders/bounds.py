@@ -11,7 +11,7 @@ _FEWEST_GROUP_ROWS = 10  # for a group's own bulk to count, as that of a site wi
 _TRANSPOSED_ROWS = 64  # at a time, so that they stay in the cache
 _SAMPLE_ROWS = 2000  # about as many give a group's quantiles
 # How far past the believable values the bounds lie, in spans. A sentinel stays apart, but only just.
-_MARGIN, _MARGIN_IF_WILD = 1.0, 0.1
+_MARGIN, _MARGIN_IF_OUTLIERS = 1.0, 0.1
 
 
 class Range(NamedTuple):
@@ -73,7 +73,7 @@ def _grown(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
         low, high = near.min(), near.max()
 
 
-def believable(x: np.ndarray, members: list[np.ndarray]) -> Range:
+def inlier_range(x: np.ndarray, members: list[np.ndarray]) -> Range:
     """Each column's extremes, less any wild values. `members` are each task's or domain's rows."""
     bulk, (low, high) = _bulk(x, members), extremes(x)
     with np.errstate(over="ignore"):
@@ -83,18 +83,18 @@ def believable(x: np.ndarray, members: list[np.ndarray]) -> Range:
     return Range(low, high)
 
 
-def column_bounds(sane: Range, seen: Range) -> Range:
+def column_bounds(inliers: Range, seen: Range) -> Range:
     """For columns in their own units. A constant column's bounds are its value, so it is ignored."""
-    loose, tight = sane.widened(_MARGIN), sane.widened(_MARGIN_IF_WILD)
+    loose, tight = inliers.widened(_MARGIN), inliers.widened(_MARGIN_IF_OUTLIERS)
     return Range(
-        np.where(seen.low < sane.low, tight.low, loose.low),
-        np.where(seen.high > sane.high, tight.high, loose.high),
+        np.where(seen.low < inliers.low, tight.low, loose.low),
+        np.where(seen.high > inliers.high, tight.high, loose.high),
     )
 
 
-def shared_bounds(sane: Range, seen: Range) -> Range:
+def shared_bounds(inliers: Range, seen: Range) -> Range:
     """For columns that share a unit, which any of them may fill. Counts stay counts."""
-    whole = Range(sane.low.min(), sane.high.max())
+    whole = Range(inliers.low.min(), inliers.high.max())
     loose, is_constant = whole.widened(_MARGIN), seen.low == seen.high
     low = whole.low if seen.low.min() < loose.low else loose.low
     high = whole.high if seen.high.max() > loose.high else loose.high

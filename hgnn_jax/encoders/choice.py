@@ -8,12 +8,12 @@ import flax.linen as nn
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.sparse import stays_sparse
 from hgnn_jax.encoders.base import Encoder
-from hgnn_jax.encoders.columns import Columns
 from hgnn_jax.encoders.images import Images
 from hgnn_jax.encoders.networks import Network
 from hgnn_jax.encoders.settings import EncoderSettings
+from hgnn_jax.encoders.sparse import SparseEncoder
+from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.encoders.tuning import Tunable
-from hgnn_jax.encoders.wide import Wide
 
 
 def choose_encoder(settings: EncoderSettings, X: object = None, seed: int = 0) -> Encoder:
@@ -24,7 +24,7 @@ def choose_encoder(settings: EncoderSettings, X: object = None, seed: int = 0) -
             settings.backbone, settings.image_size, settings.weights, preprocessing=settings.preprocessing
         )
     elif encoder is None:
-        encoder = Wide() if stays_sparse(X) else Columns()
+        encoder = SparseEncoder() if stays_sparse(X) else TableEncoder()
     elif not isinstance(encoder, Encoder):
         raise InputError(
             f"encoder must be a linen module, or an instance of hgnn_jax.encoders.Encoder, not {encoder!r}"
@@ -37,20 +37,20 @@ def choose_encoder(settings: EncoderSettings, X: object = None, seed: int = 0) -
         raise InputError("finetune_steps needs finetune, and a pretrained backbone")
     if settings.text_encoder is None:
         return encoder
-    if not isinstance(encoder, Columns) or not isinstance(settings.text_encoder, str | os.PathLike):
+    if not isinstance(encoder, TableEncoder) or not isinstance(settings.text_encoder, str | os.PathLike):
         raise InputError("text_encoder is a name or a folder, and needs sentences or a table with some")
     return dataclasses.replace(encoder, text_encoder=os.fspath(settings.text_encoder))
 
 
-def is_our_own(encoder: object) -> bool:
+def is_automatic(encoder: object) -> bool:
     """Whether it is one that the data choose. The commands pass it, so that all their splits agree."""
-    return isinstance(encoder, Columns | Wide)
+    return isinstance(encoder, TableEncoder | SparseEncoder)
 
 
 def has_derived_features(encoder: Encoder) -> bool:
     """Whether it does more with a table than fill gaps and make indicators."""
-    if not isinstance(encoder, Columns):
-        return isinstance(encoder, Wide)
+    if not isinstance(encoder, TableEncoder):
+        return isinstance(encoder, SparseEncoder)
     return any(
         meaning.kind not in ("number", "category", "empty") for meaning in encoder.meanings().values()
     ) or bool(encoder.coders)

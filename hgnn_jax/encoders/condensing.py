@@ -9,7 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from hgnn_jax.core.parts import Part, static
 from hgnn_jax.data.sparse import Sparse
-from hgnn_jax.encoders.base import Lesson
+from hgnn_jax.encoders.base import TrainingLabels
 
 Features: TypeAlias = np.ndarray | Sparse  # [rows, features], each row of length 1 at most
 
@@ -47,25 +47,25 @@ def ridge(
     return prior * (x.T @ dual)
 
 
-def _leanings(x: Sparse, y: np.ndarray, known: np.ndarray) -> np.ndarray:
+def _naive_bayes_prior(x: Sparse, y: np.ndarray, known: np.ndarray) -> np.ndarray:
     """A prior that favours the features whose rows lean one way, as Wang and Manning's NBSVM (2012) does."""
     present, mask = (x != 0).astype(np.float32).T, known.astype(np.float32)
     leaning = np.abs(present @ (mask * y)) / (present @ mask + _PRIOR_ROWS)
     return leaning * mask.sum(0) / ((mask * (x.power(2) @ leaning)).sum(0) + _TINY)
 
 
-def _questions(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
+def _regression_targets(training_labels: TrainingLabels) -> tuple[np.ndarray, np.ndarray]:
     """Centred columns to regress on, and where each is known: for all rows, then for each large task."""
-    known = ~np.isnan(lesson.y)
-    y = np.where(known, lesson.y - np.nanmean(lesson.y, 0), 0)
+    known = ~np.isnan(training_labels.y)
+    y = np.where(known, training_labels.y - np.nanmean(training_labels.y, 0), 0)
     if y.shape[1] > _MOST_SCORES:  # random directions keep the classes apart
         y = y @ np.random.default_rng(0).normal(0, _MOST_SCORES**-0.5, (y.shape[1], _MOST_SCORES))
         known = known.any(1, keepdims=True).repeat(_MOST_SCORES, 1)
-    tasks, sizes = np.unique(lesson.task[known.any(1)], return_counts=True)
+    tasks, sizes = np.unique(training_labels.task[known.any(1)], return_counts=True)
     large = tasks[sizes >= _FEWEST_TASK_ROWS]
     if len(tasks) == 1 or (1 + len(large)) * y.shape[1] > _MOST_SCORES:
         large = tasks[:0]
-    masks = [known, *(known & (lesson.task == task)[:, None] for task in large)]
+    masks = [known, *(known & (training_labels.task == task)[:, None] for task in large)]
     return np.tile(y, len(masks)).astype(np.float32), np.concatenate(masks, 1)
 
 
@@ -75,20 +75,20 @@ def _explained(scores: np.ndarray, y: np.ndarray, known: np.ndarray) -> float:
     return float((np.maximum((scores * y).sum(0), 0) ** 2 / ((scores**2).sum(0) + _TINY)).sum())
 
 
-def _scores(x: Features, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
+def _scores(x: Features, training_labels: TrainingLabels) -> tuple[np.ndarray, np.ndarray]:
     """The weights, and each row's scores from weights that did not see its label."""
-    y, known = _questions(lesson)
+    y, known = _regression_targets(training_labels)
     fold = np.random.default_rng(0).permutation(len(y)) % _FOLDS
 
-    def weights(known: np.ndarray, penalty: float, leans: bool) -> np.ndarray:
-        return ridge(x, y, known, penalty, _leanings(x, y, known) if leans else 1.0)
+    def weights(known: np.ndarray, penalty: float, uses_prior: bool) -> np.ndarray:
+        return ridge(x, y, known, penalty, _naive_bayes_prior(x, y, known) if uses_prior else 1.0)
 
     def merit(way: tuple[float, bool]) -> float:
         held = (fold < _FOLDS // 3)[:, None]
         return _explained(x @ weights(known & ~held, *way), y, known & held)
 
-    can_lean = not isinstance(x, np.ndarray) and x.nnz > x.shape[0]
-    way = max(itertools.product(_PENALTIES, [False, True][: 1 + can_lean]), key=merit)
+    is_count_data = not isinstance(x, np.ndarray) and x.nnz > x.shape[0]
+    way = max(itertools.product(_PENALTIES, [False, True][: 1 + is_count_data]), key=merit)
     scores = np.zeros_like(y)
     for held in (fold == i for i in range(_FOLDS)):
         scores[held] = x[held] @ weights(known & ~held[:, None], *way)
@@ -107,12 +107,12 @@ class Condenser(Part, saved_as="condenser"):
     axes: int = static()  # the last columns
 
     @classmethod
-    def fit(cls, x: Features, lesson: Lesson | None, axes: int) -> tuple[Self, np.ndarray]:
+    def fit(cls, x: Features, training_labels: TrainingLabels | None, axes: int) -> tuple[Self, np.ndarray]:
         """Also the columns to train on, which for the scores are not what `apply` gives for the same rows."""
         weights = _axes(x, axes)
         columns, axes = x @ weights, weights.shape[1]
-        if lesson is not None:
-            learnt, scores = _scores(x, lesson)
+        if training_labels is not None:
+            learnt, scores = _scores(x, training_labels)
             weights, columns = np.concatenate([learnt, weights], 1), np.concatenate([scores, columns], 1)
         return cls(weights.astype(np.float32), axes), columns
 

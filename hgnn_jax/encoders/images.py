@@ -15,10 +15,10 @@ from hgnn_jax.core.types import Params, PathLike
 from hgnn_jax.data.images import content_digests
 from hgnn_jax.encoders.base import Traced
 from hgnn_jax.encoders.tuning import Examples, Trainable, Tunable
+from hgnn_jax.pretrained.backbones import Backbone, for_training, framing_of, load_backbone
+from hgnn_jax.pretrained.crops import RandomCrops
+from hgnn_jax.pretrained.image_features import extract
 from hgnn_jax.training.placement import local_devices
-from hgnn_jax.vision.backbones import Backbone, for_training, framing_of, load_backbone
-from hgnn_jax.vision.crops import RandomCrops
-from hgnn_jax.vision.features import extract
 
 
 def _paths(X: object, what: str = "X") -> list[str]:

@@ -15,9 +15,9 @@ from jax import Array
 from hgnn_jax.core.choices import ScalingName
 from hgnn_jax.core.collectives import AXIS
 from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.io.files import digest
 from hgnn_jax.core.parts import static, unsaved
 from hgnn_jax.core.types import Params
-from hgnn_jax.data.files import digest
 from hgnn_jax.encoders.base import Traced
 from hgnn_jax.encoders.tuning import Examples, Trainable, Tunable
 from hgnn_jax.training.blocks import over_rows

@@ -5,7 +5,7 @@ The thresholds by which `auto` decides were set on the development sets of docs/
 
 import dataclasses
 from collections.abc import Callable
-from typing import Self, TypeVar
+from typing import Self
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from jax import Array
 from hgnn_jax.core.choices import ScalingName
 from hgnn_jax.core.collectives import AXIS, masked_mean
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.numerics import AnyArray
 from hgnn_jax.core.parts import Part, static
 from hgnn_jax.encoders import bounds
 
@@ -39,10 +40,8 @@ _BLOCK_CELLS = 200_000  # converted to float64 at a time
 _LARGEST = 1e15  # whose square still fits float32, with room for sums
 _TINY = 1e-30  # keeps a zero from dividing by zero
 
-Rows = TypeVar("Rows", np.ndarray, Array)
 
-
-def _unit(x: Rows) -> Rows:
+def _unit(x: AnyArray) -> AnyArray:
     return x / ((x * x).sum(1, keepdims=True) + _TINY) ** 0.5
 
 
@@ -69,7 +68,7 @@ class Scaling(Part, saved_as="scaling"):
         is_out, varies = bounds.Range(self.low, self.high).is_left_by(x), self.low < self.high
         return np.flatnonzero(is_out & varies), np.flatnonzero(is_out & ~varies)
 
-    def uncentred(self, x: Rows) -> Rows:
+    def uncentred(self, x: AnyArray) -> AnyArray:
         """The steps before the mean is taken off."""
         if self.low is not None and self.high is not None:
             x = x.clip(self.low[None], self.high[None])
@@ -77,7 +76,7 @@ class Scaling(Part, saved_as="scaling"):
             x = x / (abs(x) + _TINY) ** 0.5
         return _unit(x) if self.by_row else x
 
-    def apply(self, x: Rows) -> Rows:
+    def apply(self, x: AnyArray) -> AnyArray:
         """Scales NumPy or JAX rows."""
         x = (self.uncentred(x) - self.mean[None]) / self.scale[None]
         return ROW_LENGTH * _unit(x) if self.by_row else x
@@ -163,8 +162,8 @@ def _bounded(fit: Callable[[np.ndarray], Scaling], x: np.ndarray, limits: bounds
     return dataclasses.replace(fit(_within(x, limits)), low=limits.low, high=limits.high)
 
 
-def _are_alike(x: np.ndarray, sane: bounds.Range) -> bool:
-    return _shares_a_unit(x) or _shares_a_unit(_within(x, sane))
+def _are_alike(x: np.ndarray, inliers: bounds.Range) -> bool:
+    return _shares_a_unit(x) or _shares_a_unit(_within(x, inliers))
 
 
 def are_features(x: np.ndarray) -> bool:
@@ -175,7 +174,7 @@ def are_features(x: np.ndarray) -> bool:
     numbers = sample[:, ~_is_indicator(sample)]
     if numbers.shape[1] < _FEWEST_FEATURES and not _are_intensities(numbers):
         return False
-    return _are_alike(numbers, bounds.believable(numbers, []))
+    return _are_alike(numbers, bounds.inlier_range(numbers, []))
 
 
 def _are_intensities(x: np.ndarray) -> bool:
@@ -205,13 +204,13 @@ def fit_scaling(
         return _by_rows(x)
     if name == "columns":
         return _by_columns(x)
-    sane, seen = bounds.believable(x, members or []), bounds.extremes(x)
-    low, high = bounds.column_bounds(sane, seen)
+    inliers, seen = bounds.inlier_range(x, members or []), bounds.extremes(x)
+    low, high = bounds.column_bounds(inliers, seen)
     is_idle = np.ptp(x[:labelled_rows], axis=0) == 0  # nothing can be learnt about such a column
     columns = _bounded(
         _by_columns, x, bounds.Range(np.where(is_idle, x[0], low), np.where(is_idle, x[0], high))
     )
-    if labels is None or not _are_alike(x, sane):
+    if labels is None or not _are_alike(x, inliers):
         return columns
-    rows = _bounded(_by_rows, x, bounds.shared_bounds(sane, seen))
+    rows = _bounded(_by_rows, x, bounds.shared_bounds(inliers, seen))
     return rows if _suits_rows(x, rows, columns, labels) else columns

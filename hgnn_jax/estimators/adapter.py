@@ -18,19 +18,19 @@ from sklearn.utils.validation import check_is_fitted
 from hgnn_jax.core.choices import check_literal
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.settings import arguments_section, checked
-from hgnn_jax.data import labels
-from hgnn_jax.encoders.sides import SideLabels
-from hgnn_jax.encoders.targets import Classes, Target, Values
+from hgnn_jax.encoders.labels.adaptation import AdaptationLabels
+from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.estimators.pipelines import warn_of_untransformed_target
-from hgnn_jax.estimators.posing import pose_adaptation
-from hgnn_jax.methods import adversarial
-from hgnn_jax.methods.adapting import adapt
+from hgnn_jax.estimators.preprocessing import preprocess_adaptation
+from hgnn_jax.methods.adaptation import adversarial
+from hgnn_jax.methods.adaptation.fitting import adapt
+from hgnn_jax.methods.adaptation.shift.novelty import Novelty
 from hgnn_jax.methods.base import Estimates, abilities_of
 from hgnn_jax.methods.models import features_of, outputs_of
 from hgnn_jax.methods.registry import ADAPTATION_METHODS
 from hgnn_jax.methods.settings import AdaptationSettings
-from hgnn_jax.methods.shift.novelty import Novelty
+from hgnn_jax.schema import labels
 
 _COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected"  # in scikit-learn's words
 
@@ -72,23 +72,25 @@ class Adapter(Estimator, AdaptationSettings):
             raise InputError("unknown is for classes, and these labels are numbers")
         if not (settings.unknown is None or isinstance(settings.unknown, str | Real)):
             raise InputError(f"unknown must be one label, such as 'other' or -1, not {settings.unknown!r}")
-        given = SideLabels(y, domain, y_target, settings.unknown)
+        given = AdaptationLabels(y, domain, y_target, settings.unknown)
         mixed_units = abilities_of(method).mixed_units
-        posed, strangers = pose_adaptation(
+        preprocessed, unknown_class_rows = preprocess_adaptation(
             inputs, self.target_type, X, X_target, given, mixed_units, settings.seed
         )
-        target, is_open = posed.problem.target, settings.unknown is not None
+        target, is_open = preprocessed.problem.target, settings.unknown is not None
         if is_open:
             target = cast(Classes, target).with_unknown(settings.unknown)
-        fitted, novelty = adapt(method, posed.problem, self._trainer(posed), strangers if is_open else None)
+        fitted, novelty = adapt(
+            method, preprocessed.problem, self._trainer(preprocessed), unknown_class_rows if is_open else None
+        )
         self.learnt_ = replace(
-            posed.learnt(fitted, {"method": settings.method}), target=target, novelty=novelty
+            preprocessed.learnt(fitted, {"method": settings.method}), target=target, novelty=novelty
         )
         # What the method made on the way, for comparisons. It is not saved.
         if fitted.source_only is not None:
             self.source_only_: Self = copy.copy(self).set_params(method=self.baseline())
             self.source_only_.learnt_ = replace(
-                posed.learnt(fitted.source_only, {}), target=target, novelty=novelty
+                preprocessed.learnt(fitted.source_only, {}), target=target, novelty=novelty
             )
         if fitted.candidates is not None:
             self.candidate_predictions_ = {name: target.decide(p) for name, p in fitted.candidates.items()}
@@ -178,7 +180,7 @@ class DomainAdapter(ClassifierMixin, Adapter):
     def novel_share(self, X: object) -> float:
         """The share of a target with these rows that `unknown` would take for no class of the source."""
         x = self._encoded(X)
-        novelty, cut = self._novelty().settled(x)
+        novelty, cut = self._novelty().for_target(x)
         return float(np.mean(novelty.of_target(x) > cut))
 
     def class_relationships(self, of: adversarial.ClassLayer = "classifier") -> pd.DataFrame:

@@ -13,16 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.settings import checked, setting
 from hgnn_jax.core.types import JsonObject, PathLike, PyTree
-from hgnn_jax.data.labels import are_continuous
 from hgnn_jax.encoders.base import Layout
-from hgnn_jax.encoders.choice import has_derived_features, is_our_own
+from hgnn_jax.encoders.choice import has_derived_features, is_automatic
+from hgnn_jax.encoders.labels.targets import Classes, Target
 from hgnn_jax.encoders.settings import EncoderSettings
-from hgnn_jax.encoders.targets import Classes, Target
 from hgnn_jax.estimators import storage
-from hgnn_jax.estimators.learnt import Learnt
-from hgnn_jax.estimators.posing import Posed
+from hgnn_jax.estimators.preprocessing import Preprocessed
+from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.trainer import Trainer
+from hgnn_jax.schema.labels import are_continuous
 from hgnn_jax.training.accelerators import check_devices
 from hgnn_jax.training.checkpoints import CheckpointRoot
 from hgnn_jax.training.compilations import make_room_for_programs
@@ -32,7 +32,7 @@ from hgnn_jax.training.loop import History
 class _Fitted:
     """Apart from `Estimator`, where an annotation would declare a setting."""
 
-    learnt_: Learnt
+    learnt_: EstimatorState
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -103,21 +103,25 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
                 "they are classes"
             )
 
-    def _trainer(self, posed: Posed) -> Trainer:
+    def _trainer(self, preprocessed: Preprocessed) -> Trainer:
         if self.checkpoint_dir is None:
-            return Trainer(tuning=posed.tuning)
+            return Trainer(tuning=preprocessed.tuning)
         # What must be the same for a fit to resume. Each job adds a digest of the encoded rows.
         settings = {k: v for k, v in self.get_params(deep=False).items() if k != "checkpoint_dir"}
         settings |= {
             "estimator": type(self).__name__,
-            "encoder": None if self.encoder is None or is_our_own(self.encoder) else posed.encoder.saved_as,
-            "weights": posed.weights_digest(),
+            "encoder": None
+            if self.encoder is None or is_automatic(self.encoder)
+            else preprocessed.encoder.saved_as,
+            "weights": preprocessed.weights_digest(),
         }
         if isinstance(weights := settings.get("class_weight"), Mapping):  # JSON's keys are text
             settings["class_weight"] = {str(name): weight for name, weight in weights.items()}
         # A checkpoint from a release without these is of other rows. Renamed, the job starts over.
-        prefix = "derived-" * has_derived_features(posed.encoder) + "bounded-" * posed.was_bounded
-        return Trainer(CheckpointRoot(self.checkpoint_dir, settings), posed.tuning, prefix)
+        prefix = (
+            "derived-" * has_derived_features(preprocessed.encoder) + "bounded-" * preprocessed.was_bounded
+        )
+        return Trainer(CheckpointRoot(self.checkpoint_dir, settings), preprocessed.tuning, prefix)
 
     def _encoded(self, X: object) -> np.ndarray:
         check_is_fitted(self)

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.estimators.loading import SavedEstimator
-from hgnn_jax.methods.unknown_task import for_any_task
+from hgnn_jax.methods.multitask.unknown_task import for_any_task
 
 
 def _shares(estimator: SavedEstimator) -> bool:
@@ -50,12 +50,12 @@ def export(estimator: SavedEstimator) -> jax.export.Exported:
 
 def describe(estimator: SavedEstimator) -> dict[str, object]:
     """The meaning of the artefact's inputs and outputs."""
-    leanings = [getattr(part, "leaning", None) for part in estimator.learnt_.target.columns()]
+    factors = [getattr(part, "leaning", None) for part in estimator.learnt_.target.columns()]
     labels = getattr(estimator, "labels_", None)
     optional = {
         "labels": labels,
         "unknown_task": len(estimator.learnt_.groups) if _shares(estimator) else None,
-        "decision_factors": leanings[0] if labels is None or leanings[0] is None else leanings,
+        "decision_factors": factors[0] if labels is None or factors[0] is None else factors,
     }
     return {
         "x": estimator.learnt_.encoder.describe(),

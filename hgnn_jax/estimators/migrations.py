@@ -13,17 +13,17 @@ from jax import Array
 from hgnn_jax.core.parts import static
 from hgnn_jax.core.types import JsonObject, Params
 from hgnn_jax.encoders.base import Encoder
-from hgnn_jax.encoders.columns import Columns
 from hgnn_jax.encoders.images import Images
+from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.encoders.scaling import Scaling
-from hgnn_jax.encoders.targets import Classes, Target, Values
-from hgnn_jax.estimators.learnt import FileLayout, Learnt
-from hgnn_jax.methods.adversarial import Bottleneck
+from hgnn_jax.encoders.table.encoder import TableEncoder
+from hgnn_jax.estimators.state import EstimatorState, FileLayout
+from hgnn_jax.methods.adaptation.adversarial import Bottleneck
 from hgnn_jax.methods.base import Diagnostics
 from hgnn_jax.methods.models import Blend, Model
-from hgnn_jax.methods.prototypes import Prototypes
-from hgnn_jax.methods.ridge import TaskLinear
-from hgnn_jax.methods.task_heads import TaskHeads
+from hgnn_jax.methods.multitask.prototypes import Prototypes
+from hgnn_jax.methods.multitask.ridge import TaskLinear
+from hgnn_jax.methods.multitask.task_heads import TaskHeads
 from hgnn_jax.methods.whitening import Whitening
 
 
@@ -49,7 +49,7 @@ def _names(stored: JsonObject) -> np.ndarray:
 
 def _encoder(index: JsonObject, stored: Params) -> Encoder:
     if "columns" in index:
-        return Columns(**index["columns"])
+        return TableEncoder(**index["columns"])
     return Images(**index["backbone"], tuned=stored.get("backbone"))
 
 
@@ -87,12 +87,12 @@ def _file_layout(stored: JsonObject | None) -> FileLayout | None:
     return FileLayout(stored["label"], stored["task"], tuple(stored["ignore"]), tuple(stored["layout"]))
 
 
-def from_version_1(index: JsonObject, arrays: Mapping[str, np.ndarray]) -> Learnt:
+def from_version_1(index: JsonObject, arrays: Mapping[str, np.ndarray]) -> EstimatorState:
     """From the contents of `model.json` and the arrays by name."""
     stored = traverse_util.unflatten_dict(dict(arrays), sep="/")
     predictor, scaling = stored["predictor"], stored["scaling"]
     adapts = index["estimator"] == "DomainAdapter"
-    return Learnt(
+    return EstimatorState(
         _encoder(index, stored),
         Scaling(scaling["mean"], scaling["scale"], by_row="by_row" in scaling, root="root" in scaling),
         _names(index["domains" if adapts else "tasks"]),

@@ -14,20 +14,20 @@ from sklearn.utils.validation import check_is_fitted
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
 from hgnn_jax.core.settings import arguments_section, checked, declared, setting
-from hgnn_jax.data import labels
 from hgnn_jax.encoders.base import Layout
-from hgnn_jax.encoders.several import Several
-from hgnn_jax.encoders.targets import Classes, Target, Values
+from hgnn_jax.encoders.labels.multi_label import MultiLabel
+from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators import task_columns
 from hgnn_jax.estimators.base import Estimator
-from hgnn_jax.estimators.posing import Labelled, pose_multitask
+from hgnn_jax.estimators.preprocessing import FitLabels, preprocess_multitask
 from hgnn_jax.methods.base import abilities_of
-from hgnn_jax.methods.decisions import held_out_of, with_decision_rule
-from hgnn_jax.methods.each_label import fit_labels
 from hgnn_jax.methods.models import features_of
+from hgnn_jax.methods.multitask.decisions import held_out_of, with_decision_rule
+from hgnn_jax.methods.multitask.each_label import fit_labels
+from hgnn_jax.methods.multitask.unknown_task import for_any_task
 from hgnn_jax.methods.registry import MULTITASK_METHODS
 from hgnn_jax.methods.settings import MultiTaskSettings
-from hgnn_jax.methods.unknown_task import for_any_task
+from hgnn_jax.schema import labels
 
 ByLabel = Any  # an array; with several labels a list of them, as in scikit-learn
 
@@ -61,14 +61,16 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
             raise InputError("metric and class_weight are for classes, and these labels are numbers")
         self._check_labels(y, self.target_type, "MultiTaskRegressor")
         X, task, layout = task_columns.separated(X, task, self.task)
-        labelled = Labelled(y, task, sample_weight, settings.class_weight)
-        posed = pose_multitask(inputs, self.target_type, X, labelled, abilities.mixed_units, settings.seed)
-        problem, trainer = posed.problem, self._trainer(posed)
+        labelled = FitLabels(y, task, sample_weight, settings.class_weight)
+        preprocessed = preprocess_multitask(
+            inputs, self.target_type, X, labelled, abilities.mixed_units, settings.seed
+        )
+        problem, trainer = preprocessed.problem, self._trainer(preprocessed)
         if problem.weight is not None and not abilities.weights:
             raise InputError(f"augment={settings.augment!r} takes no weights")
         fitted = fit_labels(method, problem, trainer)
         learnt = replace(
-            posed.learnt(fitted, vars(settings) | {"task": layout and layout.task}), file_layout=layout
+            preprocessed.learnt(fitted, vars(settings) | {"task": layout and layout.task}), file_layout=layout
         )
         if has_rule:
             held_out = held_out_of(method, fitted, problem, trainer, settings.seed)
@@ -112,7 +114,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
     @property
     def labels_(self) -> np.ndarray | None:
         """The labels' names, or their positions, if there are several."""
-        return self.learnt_.target.names if isinstance(self.learnt_.target, Several) else None
+        return self.learnt_.target.names if isinstance(self.learnt_.target, MultiLabel) else None
 
     @property
     def task_pairs_(self) -> list[tuple[object, object]] | None:
@@ -180,7 +182,7 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskEstimator):
     def predict_proba(self, X: object, task: ArrayLike | None = None) -> ByLabel:
         """Probabilities in the order of `classes_`. With HGNN, Eq. 3's scores rescaled to sum to 1."""
         answers, target = self._answers_for(X, task), self.learnt_.target
-        return target.split(answers) if isinstance(target, Several) else answers
+        return target.split(answers) if isinstance(target, MultiLabel) else answers
 
     @property
     def classes_(self) -> ByLabel:

@@ -8,11 +8,7 @@ import numpy as np
 from etils import epath
 
 from hgnn_jax.core.errors import Damaged, InputError
-from hgnn_jax.core.parts import pack, unpack
-from hgnn_jax.core.types import JsonObject, PathLike
-from hgnn_jax.core.version import __version__
-from hgnn_jax.data.claims import check_vacant, names_in, remove_named
-from hgnn_jax.data.files import (
+from hgnn_jax.core.io.files import (
     is_remote,
     output_path,
     partial_name,
@@ -20,8 +16,12 @@ from hgnn_jax.data.files import (
     to_json,
     write_atomically,
 )
+from hgnn_jax.core.io.folders import check_vacant, names_in, remove_named
+from hgnn_jax.core.parts import pack, unpack
+from hgnn_jax.core.types import JsonObject, PathLike
+from hgnn_jax.core.version import __version__
 from hgnn_jax.estimators import migrations
-from hgnn_jax.estimators.learnt import Learnt
+from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.methods.registry import ADAPTATION_METHODS, MULTITASK_METHODS
 from hgnn_jax.training.arrays import ORBAX_UNFINISHED, load_arrays, save_arrays
 from hgnn_jax.training.placement import is_first_host
@@ -35,7 +35,7 @@ _SAVING_MARK = ".partial-00000000-arrays"  # says that the `arrays` beside it ar
 class Saved(NamedTuple):
     estimator: str  # its class's name
     settings: JsonObject
-    learnt: Learnt
+    learnt: EstimatorState
 
 
 def is_saved(folder: epath.Path) -> bool:

@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from hgnn_jax.core.errors import InputError, listing
-from hgnn_jax.estimators.learnt import FileLayout
+from hgnn_jax.estimators.state import FileLayout
 
 
 def is_column(name: object, X: object) -> bool:

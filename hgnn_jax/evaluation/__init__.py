@@ -1,1 +1,1 @@
-"""Splits, metrics, baselines, intervals, result tables and plots."""
+"""Holdouts, metrics, baselines, and intervals of differences."""

@@ -13,15 +13,15 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from threadpoolctl import threadpool_limits
 
 from hgnn_jax.core.choices import MetricName
-from hgnn_jax.data import labels
-from hgnn_jax.data.record import Dataset
+from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.encoders.settings import EncoderSettings
-from hgnn_jax.encoders.targets import Classes, Target, Values
-from hgnn_jax.estimators.posing import Labelled, pose_multitask
+from hgnn_jax.estimators.preprocessing import FitLabels, preprocess_multitask
 from hgnn_jax.evaluation.outcomes import Answers
 from hgnn_jax.methods.base import HeldOut
-from hgnn_jax.methods.decisions import held_out_fifth, with_decision_rule
+from hgnn_jax.methods.multitask.decisions import held_out_fifth, with_decision_rule
 from hgnn_jax.methods.problem import Problem
+from hgnn_jax.schema import labels
 
 # The names to show.
 COMMONEST, MEAN, LINEAR, BOOSTED = "commonest answer", "mean answer", "linear", "boosted trees"
@@ -105,7 +105,7 @@ def _boosted(rows: Problem) -> BaseEstimator:
     return model.set_params(early_stopping=False, max_iter=rounds).fit(rows.x, rows.y, rows.weight)
 
 
-class Terms(NamedTuple):
+class BaselineSettings(NamedTuple):
     """The settings that a baseline gets just as the model does."""
 
     encoding: EncoderSettings = EncoderSettings()
@@ -141,16 +141,16 @@ class Encoded(NamedTuple):
         return Encoded(problem, axes.transform(self.x), self.group)
 
 
-def encoded(train: Dataset, test: Dataset, target_type: type[Target], terms: Terms) -> list[Encoded]:
+def encoded(train: Dataset, test: Dataset, terms: BaselineSettings) -> list[Encoded]:
     """For each label. It is coded as the estimators code it, or tasks in other units could not be pooled."""
     if train.labels().ndim == 2:
         labelled_rows = (train.one_label(i)[1] for i in range(train.labels().shape[1]))
-        return [encoded(rows, test, target_type, terms)[0] for rows in labelled_rows]
-    labelled = Labelled(train.labels(), train.domain, train.weight, terms.class_weight)
-    posed = pose_multitask(terms.encoding, target_type, train.x, labelled)
-    group = labels.positions(test.domain, posed.groups)
-    x = posed.scaling.transform(posed.encoder.transform(test.x))
-    return [Encoded(posed.problem, x, np.where(group < 0, posed.problem.groups, group))]
+        return [encoded(rows, test, terms)[0] for rows in labelled_rows]
+    labelled = FitLabels(train.labels(), train.domain, train.weight, terms.class_weight)
+    preprocessed = preprocess_multitask(terms.encoding, target_type_of(train), train.x, labelled)
+    group = labels.positions(test.domain, preprocessed.groups)
+    x = preprocessed.scaling.transform(preprocessed.encoder.transform(test.x))
+    return [Encoded(preprocessed.problem, x, np.where(group < 0, preprocessed.problem.groups, group))]
 
 
 def _constant(rows: Encoded) -> Answers:
@@ -199,14 +199,14 @@ class Baseline(NamedTuple):
         return np.log(probabilities + _TINY)
 
 
-FOR_CLASSES = {
-    "logistic, per task": Baseline(_logistic, "apart"),
-    "logistic, pooled": Baseline(_logistic, "pooled"),
-}
-FOR_VALUES = {
-    "ridge, per task": Baseline(_ridge, "apart"),
-    "ridge, pooled": Baseline(_ridge, "pooled"),
-}
+def simple_baselines(data: Dataset) -> dict[str, Baseline]:
+    """Untuned linear models, for each task and for all tasks pooled, by the name to show."""
+    name, fit = ("ridge", _ridge) if data.kind == "regression" else ("logistic", _logistic)
+    return {f"{name}, per task": Baseline(fit, "apart"), f"{name}, pooled": Baseline(fit, "pooled")}
+
+
+def target_type_of(data: Dataset) -> type[Target]:
+    return Values if data.kind == "regression" else Classes
 
 
 def all_answers(

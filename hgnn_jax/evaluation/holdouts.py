@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError, listing
-from hgnn_jax.data import kinds
-from hgnn_jax.data.record import Dataset
-from hgnn_jax.encoders import frames
-from hgnn_jax.evaluation.kinds import judging
+from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.encoders.table import frames
 from hgnn_jax.evaluation.outcomes import truths
-from hgnn_jax.evaluation.splits import check_fraction, training_rows
+from hgnn_jax.evaluation.splits import check_fraction, strata_of, training_rows
+from hgnn_jax.schema import kinds
 
 _CLUSTERS = 30  # enough for an interval, and few enough to leave each out in turn
 _TASK_FOLDS, _PERIODS = 5, 10
@@ -42,7 +41,7 @@ def _with_every_task(train: np.ndarray, data: Dataset, keys: np.ndarray) -> np.n
 def of_rows(data: Dataset, fraction: float, seeds: int) -> Holdout:
     if not (isinstance(seeds, int) and seeds >= 1):
         raise InputError(f"seeds must be a whole number, 1 or more, not {seeds!r}")
-    keys, strata = data.row_keys(), judging(data).strata(data)
+    keys, strata = data.row_keys(), strata_of(data)
     if data.kind != "regression":
         # Not task by task: held-out rows would then repeat each task's chance mix of classes in training,
         # and knowing the tasks would seem to help where it does not.

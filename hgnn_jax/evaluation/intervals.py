@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.stats
 
-from hgnn_jax.evaluation.criteria import RMSE, Criterion
+from hgnn_jax.evaluation.metrics import RMSE, Metric
 from hgnn_jax.evaluation.outcomes import Outcomes, Truth
 
 _QUANTILE = 0.975
@@ -28,17 +28,17 @@ class Gain(NamedTuple):
         return self.value < -self.margin
 
 
-class Judge(NamedTuple):
-    criterion: Criterion
+class Comparison(NamedTuple):
+    metric: Metric
     truths: Sequence[Truth]
     cluster: np.ndarray  # of each row of the data: rows that may err together share one
     overlapping: bool = False  # the splits are repeats on the same rows
 
     def score(self, outcomes: Outcomes) -> float:
-        return self.criterion(outcomes, self.truths)
+        return self.metric(outcomes, self.truths)
 
     def best(self, outcomes: dict[str, Outcomes]) -> str:
-        sign = 1 if self.criterion.higher_is_better else -1
+        sign = 1 if self.metric.higher_is_better else -1
         return max(outcomes, key=lambda name: sign * self.score(outcomes[name]))
 
     def gain(self, ours: Outcomes, theirs: Outcomes) -> Gain:
@@ -47,7 +47,7 @@ class Judge(NamedTuple):
         Which rows were drawn matters, and a jackknife over the clusters measures that: a row that several
         splits held out counts once. How training went matters too, and the splits' spread measures that.
         """
-        sign = 1 if self.criterion.higher_is_better else -1
+        sign = 1 if self.metric.higher_is_better else -1
 
         def on(chosen: np.ndarray) -> float:
             return sign * (self.score(ours.take(chosen)) - self.score(theirs.take(chosen)))
@@ -57,7 +57,7 @@ class Judge(NamedTuple):
         if (clusters := len(np.unique(cluster))) < 2:
             return Gain(value, np.inf)
         # Six rows on which two models agree do not prove them equal: allow for one more on which they differ.
-        one_row = 100 / ours.distinct_rows() if self.criterion.is_percent else 0
+        one_row = 100 / ours.distinct_rows() if self.metric.is_percent else 0
         variances, freedoms = [_jackknife(on, cluster) * (1 + _SKEW / clusters) + one_row**2], [clusters - 1]
         if self.overlapping and len(splits) > 1:
             variances.append(

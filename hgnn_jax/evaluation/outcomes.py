@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from hgnn_jax.data import labels
-from hgnn_jax.data.record import Dataset
-from hgnn_jax.encoders.several import Several
-from hgnn_jax.encoders.targets import Classes, Target
+from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.encoders.labels.multi_label import MultiLabel
+from hgnn_jax.encoders.labels.targets import Classes, Target
 from hgnn_jax.estimators.multitask import MultiTaskEstimator
+from hgnn_jax.schema import labels
 
 _LEAST_CHANCE = 1e-4  # or one row that a model has ruled out would decide its log loss
 
@@ -20,9 +20,6 @@ class Answers(NamedTuple):
 
     target: Target
     values: np.ndarray
-
-    def decided(self) -> np.ndarray:
-        return self.target.decide(self.values)
 
     def among(self, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities and the chosen class, by these `classes`: training may have lacked some."""
@@ -36,7 +33,7 @@ class Answers(NamedTuple):
 def answers_of(model: MultiTaskEstimator, data: Dataset) -> list[Answers]:
     """For each label."""
     found, target = getattr(model, "predict_proba", model.predict)(data.x, data.domain), model.learnt_.target
-    if not isinstance(target, Several):
+    if not isinstance(target, MultiLabel):
         return [Answers(target, found)]
     return list(map(Answers, target.parts, found if isinstance(found, list) else target.split(found)))
 
@@ -54,6 +51,13 @@ class Truth(NamedTuple):
             return cls(name, labels.as_values(y, len(y), gaps=True), None)
         classes = labels.encode_classes(y[pd.notna(y)], int(pd.notna(y).sum()))[0]
         return cls(name, np.where(pd.isna(y), np.nan, labels.positions(y, classes)), classes)
+
+    @classmethod
+    def for_target(cls, target: Target, y: np.ndarray, name: str = "label") -> "Truth":
+        """Labels without gaps, coded by a fitted model's own classes."""
+        if isinstance(target, Classes):
+            return cls(name, target.codes(y, len(y)).astype(float), target.names)
+        return cls(name, labels.as_values(y, len(y)), None)
 
     def shares(self) -> pd.Series:
         """Of the classes, the commonest first."""
@@ -99,6 +103,14 @@ class Outcomes(NamedTuple):
             loss = -np.log(np.maximum(chance * (true >= 0), _LEAST_CHANCE))
         weights, zeros = np.ones(len(rows)) if weight is None else weight[rows], np.zeros(len(rows), int)
         return cls(rows, zeros, zeros, weights, true, predicted, confidence, loss)
+
+    @classmethod
+    def of_labels(
+        cls, answers: Sequence[Answers], truths: Sequence[Truth], rows: np.ndarray, weight: np.ndarray | None
+    ) -> "Outcomes":
+        """The outcomes of every label, from the `answers` for each."""
+        parts = [cls.of(own, truth, rows, weight) for own, truth in zip(answers, truths, strict=True)]
+        return cls.joined(parts, "label")
 
     @classmethod
     def joined(cls, parts: Sequence["Outcomes"], numbering: str) -> "Outcomes":

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from hgnn_jax.data.record import Dataset
+from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.evaluation.baselines import logistic_regression
 from hgnn_jax.evaluation.splits import training_rows

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.data.dataset import Dataset
 
 
 def check_fraction(fraction: float) -> None:
@@ -36,9 +37,17 @@ def training_rows(keys: np.ndarray, strata: list[np.ndarray], fraction: float, s
     return side[group] == 1
 
 
-def rarest(y: np.ndarray) -> np.ndarray:
+def _rarest(y: np.ndarray) -> np.ndarray:
     """A stratum for each row of several labels: the rarest of its values, so that training sees them all."""
     codes = np.column_stack([pd.factorize(column)[0] for column in y.T])  # -1 at a gap
     sizes = np.column_stack([np.bincount(column + 1)[column + 1] for column in codes.T])
     label = np.where(codes < 0, len(y) + 1, sizes).argmin(1)
     return codes[np.arange(len(y)), label] * y.shape[1] + label
+
+
+def strata_of(data: Dataset) -> list[np.ndarray]:
+    """The groupings that a split divides in proportion: the tasks, and any classes."""
+    y = data.labels()
+    if data.kind != "regression":
+        return [data.domain, y if y.ndim == 1 else _rarest(y)]
+    return [data.domain] if y.ndim == 1 else [data.domain, _rarest(np.where(pd.isna(y), np.nan, 1))]

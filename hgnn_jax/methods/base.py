@@ -10,7 +10,7 @@ from hgnn_jax.core.parts import Part, static
 from hgnn_jax.core.types import JsonObject
 from hgnn_jax.methods.models import Model
 from hgnn_jax.methods.problem import Problem
-from hgnn_jax.methods.trainer import Trainer, Training
+from hgnn_jax.methods.trainer import JobResult, Trainer
 
 
 class Estimates(Part, saved_as="estimates"):
@@ -44,7 +44,7 @@ class HeldOut(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Fitted:
     model: Model
-    training: Training | None  # the job that the model came from; None if it needed no training loop
+    training: JobResult | None  # the job that the model came from; None if it needed no training loop
     recipe: JsonObject = dataclasses.field(default_factory=dict)  # the settings as the method resolved them
     diagnostics: Diagnostics = Diagnostics()
     held_out: HeldOut | None = None  # if the method has them anyway; a decision rule is set from them
@@ -67,7 +67,7 @@ class Abilities(NamedTuple):
     """What a method can do beyond the least, which it says in an attribute `abilities`."""
 
     weights: bool = False  # it heeds `Problem.weight`; one that does not is never given any
-    several_labels: bool = False  # it takes a `Several` target; others get each label as tasks of its own
+    several_labels: bool = False  # it takes a `MultiLabel` target; others get each label as tasks of its own
     mixed_units: bool = False  # `auto` should scale by columns for it, unless the inputs are features
     anchors: bool = False  # it heeds `Problem.anchored`; for others, those rows are copied into the source
 

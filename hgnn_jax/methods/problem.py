@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from hgnn_jax.data.files import digest
-from hgnn_jax.encoders.targets import Target
+from hgnn_jax.core.io.files import digest
+from hgnn_jax.encoders.labels.targets import Target
 from hgnn_jax.encoders.tuning import Examples
 
 

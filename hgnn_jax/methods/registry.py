@@ -55,10 +55,10 @@ class Registry(Collection[str]):
     def build(self, name: str, settings: object, kind: Kind) -> "Method":
         check_choice(self._setting, name, self)
         if kind not in self._entries[name].kinds:
-            suited = listing(
+            applicable = listing(
                 [other for other, entry in self._entries.items() if kind in entry.kinds], len(self)
             )
-            raise InputError(f"{self._setting}={name!r} is not for {kind}; these are: {suited}")
+            raise InputError(f"{self._setting}={name!r} is not for {kind}; these are: {applicable}")
         return self._entries[name].build(settings)
 
     def load_all(self) -> None:
@@ -79,29 +79,29 @@ class Registry(Collection[str]):
 MULTITASK_METHODS = Registry(
     "augment",
     {
-        "auto": _BuiltIn("multitask_auto", "MultiTaskAuto"),
-        "hgnn": _BuiltIn("shared_network", "SharedNetwork", ("hgnn",)),
-        "task": _BuiltIn("shared_network", "SharedNetwork", ("task",)),
-        "class": _BuiltIn("shared_network", "SharedNetwork", ("class",), _FOR_CLASSES),
-        "none": _BuiltIn("shared_network", "SharedNetwork", ("none",)),
-        "prototype": _BuiltIn("prototypes", "WithPrototypes", kinds=_FOR_CLASSES),
-        "ridge": _BuiltIn("ridge", "WithRidge", kinds=("regression",)),
-        "table": _BuiltIn("tables.method", "TableBlend"),
+        "auto": _BuiltIn("multitask.auto", "MultiTaskAuto"),
+        "hgnn": _BuiltIn("multitask.shared_network", "SharedNetwork", ("hgnn",)),
+        "task": _BuiltIn("multitask.shared_network", "SharedNetwork", ("task",)),
+        "class": _BuiltIn("multitask.shared_network", "SharedNetwork", ("class",), _FOR_CLASSES),
+        "none": _BuiltIn("multitask.shared_network", "SharedNetwork", ("none",)),
+        "prototype": _BuiltIn("multitask.prototypes", "WithPrototypes", kinds=_FOR_CLASSES),
+        "ridge": _BuiltIn("multitask.ridge", "WithRidge", kinds=("regression",)),
+        "table": _BuiltIn("multitask.table.method", "TableBlend"),
     },
 )
 ADAPTATION_METHODS = Registry(
     "method",
     {
-        "auto": _BuiltIn("adaptation_auto", "AdaptationAuto"),
-        "source_only": _BuiltIn("adversarial", "Adversarial", ("source_only",)),
-        "dann": _BuiltIn("adversarial", "Adversarial", ("dann",)),
-        "mada": _BuiltIn("adversarial", "Adversarial", ("mada",), _FOR_CLASSES),
-        "multiclass": _BuiltIn("adversarial", "Adversarial", ("multiclass",), _FOR_CLASSES),
-        "rada": _BuiltIn("adversarial", "Adversarial", ("rada",), _FOR_CLASSES),
-        "centred": _BuiltIn("centred", "Centring"),
-        "rada_pseudo": _BuiltIn("rada_pseudo", "RadaPseudo", kinds=_FOR_CLASSES),
-        "unadapted": _BuiltIn("multitask_adapters", "Unadapted"),
-        "standardised": _BuiltIn("multitask_adapters", "Standardised"),
-        "weighted": _BuiltIn("multitask_adapters", "Reweighted"),
+        "auto": _BuiltIn("adaptation.auto", "AdaptationAuto"),
+        "source_only": _BuiltIn("adaptation.adversarial", "Adversarial", ("source_only",)),
+        "dann": _BuiltIn("adaptation.adversarial", "Adversarial", ("dann",)),
+        "mada": _BuiltIn("adaptation.adversarial", "Adversarial", ("mada",), _FOR_CLASSES),
+        "multiclass": _BuiltIn("adaptation.adversarial", "Adversarial", ("multiclass",), _FOR_CLASSES),
+        "rada": _BuiltIn("adaptation.adversarial", "Adversarial", ("rada",), _FOR_CLASSES),
+        "centred": _BuiltIn("adaptation.centred", "Centring"),
+        "rada_pseudo": _BuiltIn("adaptation.rada_pseudo", "RadaPseudo", kinds=_FOR_CLASSES),
+        "unadapted": _BuiltIn("adaptation.multitask_adapters", "Unadapted"),
+        "standardised": _BuiltIn("adaptation.multitask_adapters", "Standardised"),
+        "weighted": _BuiltIn("adaptation.multitask_adapters", "Reweighted"),
     },
 )

@@ -10,7 +10,7 @@ from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.types import PyTree
 from hgnn_jax.encoders.tuning import Tuning, continued
 from hgnn_jax.methods.problem import Problem
-from hgnn_jax.training import boards
+from hgnn_jax.training import tensorboard
 from hgnn_jax.training.batches import ArraySource, BatchSource, StreamSource
 from hgnn_jax.training.checkpoints import CheckpointRoot, Checkpoints
 from hgnn_jax.training.job import Job
@@ -18,23 +18,23 @@ from hgnn_jax.training.loop import History, Trained, train
 
 
 @dataclasses.dataclass(frozen=True)
-class Training:
+class JobResult:
     """A finished job."""
 
     params: PyTree
     state: PyTree
     history: History
-    posed: Problem  # with the features as they were before the job
+    original: Problem  # with the features as they were before the job
     tuning: Tuning | None = None  # the encoder as the job left it, if the job tuned it
 
     @functools.cached_property
     def problem(self) -> Problem:
         """What was trained on, with the features that `params` have learnt to expect."""
-        return self._encoded(self.posed)
+        return self._encoded(self.original)
 
     def reencoded(self, problem: Problem) -> Problem:
         """The same for any problem."""
-        return self.problem if problem is self.posed else self._encoded(problem)
+        return self.problem if problem is self.original else self._encoded(problem)
 
     def _encoded(self, problem: Problem) -> Problem:
         if self.tuning is None or problem.examples is None:
@@ -64,20 +64,20 @@ class Trainer:
         """For a method within another, so that their jobs' names stay apart."""
         return dataclasses.replace(self, prefix=f"{self.prefix}{name}-")
 
-    def run(self, job: Job, problem: Problem) -> Training:
+    def run(self, job: Job, problem: Problem) -> JobResult:
         """Trains on the problem's rows, or continues to."""
         y = problem.y if job.labels is None else job.labels
         if self.tuning is None or problem.examples is None:
             arrays = ArraySource(problem.x, y, job.sampler, stay=job.resident)
             params, state, history = self._train(job, arrays, problem)
-            return Training(params, state, history, problem)
+            return JobResult(params, state, history, problem)
         if self.tuning.later_steps:
             frozen = dataclasses.replace(self, tuning=None).run(job, problem)
             job = continued(job, frozen.params, frozen.state, self.tuning.later_steps)
         load = self.tuning.encoder.loader(problem.examples.items, job.sampler.seed)
         source = StreamSource(load, y, job.sampler)
         params, state, history = self._train(self.tuning.around(job), source, problem)
-        return Training(params["head"], state["head"], history, problem, self.tuning.after(params, state))
+        return JobResult(params["head"], state["head"], history, problem, self.tuning.after(params, state))
 
     def _train(self, job: Job, source: BatchSource, problem: Problem) -> Trained:
         name = self.prefix + job.name
@@ -89,7 +89,7 @@ class Trainer:
             settings = {"data": problem.fingerprint(), **dataclasses.asdict(job.optimiser)}
             saving = self.checkpoints.of_job(name, settings)
         # On a CPU a step's SVD is LAPACK's, whose idle threads would spin on the cores that XLA needs.
-        with saving as checkpoints, boards.writing(name) as callback, threadpool_limits(1, "blas"):
+        with saving as checkpoints, tensorboard.writing(name) as callback, threadpool_limits(1, "blas"):
             return train(
                 job.objective,
                 source,

@@ -1,24 +1,20 @@
 """Damping the directions in which rows vary most, so that the others count in a distance too."""
 
-from typing import TypeVar
-
 import numpy as np
 import scipy.sparse
-from jax import Array
 from sklearn.utils.extmath import randomized_svd
 
+from hgnn_jax.core.numerics import AnyArray
 from hgnn_jax.core.parts import Part
 
 _MOST_ROWS = 4000  # which bounds the cost
-
-Rows = TypeVar("Rows", np.ndarray, Array)
 
 
 class Whitening(Part, saved_as="whitening"):
     axes: np.ndarray  # [axes, columns]
     damping: np.ndarray  # [axes]: the share that is taken away
 
-    def apply(self, x: Rows) -> Rows:
+    def apply(self, x: AnyArray) -> AnyArray:
         return x - (x @ self.axes.T * self.damping[None]) @ self.axes
 
 

@@ -1,6 +1,5 @@
 """HGNN as a linen module that fits into any Flax model."""
 
-import functools
 from typing import NamedTuple
 
 import chex
@@ -14,7 +13,6 @@ from hgnn_jax.core.collectives import all_rows
 from hgnn_jax.core.defaults import EMBEDDING_SIZE
 from hgnn_jax.multitask.attention import InterGNN
 from hgnn_jax.multitask.graph import adjacency, graph_layer, pool
-from hgnn_jax.multitask.sparse_gradient import is_worthwhile, with_kernel_gradient
 
 
 class Pooled(NamedTuple):
@@ -44,18 +42,8 @@ class IntraTaskGNN(nn.Module):
     axis_name: str | None = None
 
     @nn.compact
-    def __call__(
-        self,
-        x: Array,
-        hidden: Array,
-        labels: Array | None,
-        mask: Array,
-        maxima_by: tuple[Array, int] | None = None,
-    ) -> tuple[Array, Array]:
-        """`x` and `hidden` are this device's rows; `labels`, `mask` and the results cover all rows.
-
-        `maxima_by` is these rows' groups and their number, if only each group's maxima will be used.
-        """
+    def __call__(self, x: Array, hidden: Array, labels: Array | None, mask: Array) -> tuple[Array, Array]:
+        """`x` and `hidden` are this device's rows; `labels`, `mask` and the results cover all rows."""
         tasks, _, columns = x.shape
         init = nn.initializers.lecun_uniform(batch_axis=(0,))
         off_diagonals = []
@@ -63,12 +51,7 @@ class IntraTaskGNN(nn.Module):
             kernel = self.param(f"kernel_{i}", init, (tasks, columns, hidden.shape[2]))
             bias = self.param(f"bias_{i}", nn.initializers.zeros, (tasks, hidden.shape[2]))
             everyone = all_rows(hidden, self.axis_name)
-            layer = functools.partial(jax.vmap(self._one_task), x, everyone, labels, mask)
-            if maxima_by and i == self.layers - 1 and is_worthwhile(x.shape[1], maxima_by[1]):
-                hidden, weight = layer(jax.lax.stop_gradient(kernel), bias)
-                hidden = with_kernel_gradient(maxima_by[1], hidden, kernel, x, maxima_by[0])
-            else:
-                hidden, weight = layer(kernel, bias)
+            hidden, weight = jax.vmap(self._one_task)(x, everyone, labels, mask, kernel, bias)
             off_diagonals.append(weight - 1)
         return all_rows(hidden, self.axis_name), all_rows(off_diagonals[0], self.axis_name)
 
@@ -102,7 +85,6 @@ class HGNN(nn.Module):
         pooling: `max` or `mean`.
         block_rows: build the graph this many rows at a time, for memory linear in the rows.
         axis_name: the `pmap` axis over which the rows are shared out, if any.
-        sparse_gradient: the same gradient, sooner for large batches on a CPU. It rules out `jax.jvp`.
 
     >>> x, labels = jnp.ones((2, 5, 3)), jnp.zeros((2, 5), int)
     >>> embeddings, _ = HGNN(classes=4).init_with_output(jax.random.key(0), x, x, labels)
@@ -118,7 +100,6 @@ class HGNN(nn.Module):
     pooling: Pooling = "max"
     block_rows: int | None = None
     axis_name: str | None = None
-    sparse_gradient: bool = False
 
     def __post_init__(self) -> None:
         check_literal("pooling", self.pooling, Pooling)
@@ -142,13 +123,9 @@ class HGNN(nn.Module):
         axis_name = self.graph.axis_name
         mask = jnp.ones(x.shape[:2], bool) if mask is None else mask
         x, hidden = jnp.where(mask[..., None], x, 0), jnp.where(mask[..., None], hidden, 0)
-        groups = jnp.zeros(mask.shape, int), 1
-        if self.classes and self.class_size and labels is not None:
-            groups = labels, self.classes
-        maxima_by = groups if self.sparse_gradient and self.pooling == "max" else None
         mask = all_rows(mask, axis_name)
         labels = all_rows(labels, axis_name) if self.classes and labels is not None else None
-        h, off_diagonal = self.graph(x, hidden, labels, mask, maxima_by)
+        h, off_diagonal = self.graph(x, hidden, labels, mask)
         pool_tasks = jax.vmap(pool, (0, 0, 0, None, None))
         task, has_rows = pool_tasks(h, jnp.zeros(mask.shape, int), mask, 1, self.pooling)
         classes, has_class = None, None

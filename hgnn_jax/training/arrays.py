@@ -14,7 +14,7 @@ import numpy as np
 from etils import epath
 
 from hgnn_jax.core.errors import Damaged
-from hgnn_jax.data.files import digest, is_remote
+from hgnn_jax.core.io.files import digest, is_remote
 
 if TYPE_CHECKING:
     from orbax.checkpoint import v1

@@ -12,19 +12,19 @@ import numpy as np
 from etils import epath
 
 from hgnn_jax.core.errors import Damaged, InputError
-from hgnn_jax.core.notes import log
-from hgnn_jax.core.types import JsonObject, PathLike, PyTree
-from hgnn_jax.data.claims import (
+from hgnn_jax.core.io.files import output_path, read_versioned, to_json, write_atomically
+from hgnn_jax.core.io.folders import (
     LOCK,
-    claim_folder,
-    is_claimed,
+    has_settings,
     locked,
     names_in,
-    release_folder,
+    record_settings,
     remove_if_empty,
     remove_named,
+    remove_settings,
 )
-from hgnn_jax.data.files import output_path, read_versioned, to_json, write_atomically
+from hgnn_jax.core.notes import log
+from hgnn_jax.core.types import JsonObject, PathLike, PyTree
 from hgnn_jax.training.arrays import ORBAX_UNFINISHED, load_arrays, save_arrays
 from hgnn_jax.training.placement import current, is_first_host
 
@@ -54,7 +54,7 @@ class Checkpoints:
 
     def __init__(self, folder: PathLike, settings: Mapping[str, object]):
         self.folder = output_path(folder)
-        claim_folder(self.folder, settings, write=is_first_host())
+        record_settings(self.folder, settings, write=is_first_host())
         self._saved_at = time.monotonic()
 
     def due(self, last: bool) -> bool:
@@ -117,19 +117,19 @@ class CheckpointRoot(NamedTuple):
     def of_job(self, name: str, settings: Mapping[str, object]) -> Iterator[Checkpoints]:
         root = output_path(self.folder)
         with locked(root, active=is_first_host()):
-            claim_folder(root, self.settings, write=is_first_host())
+            record_settings(root, self.settings, write=is_first_host())
             yield Checkpoints(root / name, settings)
 
 
 def discard_checkpoints(root: epath.Path) -> None:
     """Removes what a `CheckpointRoot` wrote, and leaves anything else where it is."""
     for folder in (root / name for name in names_in(root)):
-        if is_claimed(folder) and not os.path.islink(folder):
+        if has_settings(folder) and not os.path.islink(folder):
             (folder / _LATEST).unlink(missing_ok=True)  # first, so that it never names a missing step
             remove_named(folder, _STEP_NAME)
-            release_folder(folder)
+            remove_settings(folder)
             remove_if_empty(folder)
-    if is_claimed(root):
-        release_folder(root)
+    if has_settings(root):
+        remove_settings(root)
         (root / LOCK).unlink(missing_ok=True)  # a kill leaves it
     remove_if_empty(root)

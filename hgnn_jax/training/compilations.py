@@ -1,19 +1,11 @@
 """Compiled programs: kept between runs, and dropped before a process holds too many."""
 
-import contextlib
-import re
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
 
-from hgnn_jax.core.notes import log
-from hgnn_jax.data.claims import remove_named
-from hgnn_jax.data.files import cache_folder, output_path
+from hgnn_jax.core.io.files import cache_folder
 
-_TROUBLE = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)': (.*)")
 _MAPPINGS, _MAPPING_LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 _MOST_MAPPED = 0.75  # of the limit, which is usually 65,530; a fit to a new shape adds up to about 1,000
 
@@ -42,31 +34,3 @@ def make_room_for_programs() -> None:
         return
     if mapped > _MOST_MAPPED * limit and not jax.distributed.is_initialized():
         jax.clear_caches()
-
-
-def _mend(action: str, program: str, cause: str) -> None:
-    folder = jax.config.values["jax_compilation_cache_dir"]
-    if action == "writing":
-        log.warning("compiled programs cannot be kept in %s (%s)", folder, cause)
-    elif Path(folder) != cache_folder() / "compiled":
-        log.warning("a compiled program in %s cannot be read; if this repeats, delete that folder", folder)
-    else:  # JAX compiles it again, but never replaces a file
-        with contextlib.suppress(OSError):
-            remove_named(output_path(folder), re.compile(re.escape(program) + "-[0-9a-f]+-cache"))
-
-
-@contextlib.contextmanager
-def mending_compilation_cache() -> Iterator[None]:
-    """JAX warns of every entry that it cannot read or write. Here they are remade, or get one note."""
-    with warnings.catch_warnings():
-        show = warnings.showwarning
-
-        def handle(message: Warning | str, *rest: Any, **more: Any) -> None:
-            if trouble := _TROUBLE.match(str(message)):
-                _mend(*trouble.groups())
-            else:
-                show(message, *rest, **more)
-
-        warnings.filterwarnings("always", _TROUBLE.pattern)
-        warnings.showwarning = handle
-        yield

@@ -13,6 +13,7 @@ import jax
 from hgnn_jax.core.errors import InputError
 
 JOIN_SECONDS = 300  # that a host waits for the others, as JAX does
+HEARTBEAT_SECONDS = 12  # of silence, after which a host counts as dead
 _FORM = re.compile(r"\[?(?P<host>.+?)\]?:(?P<port>\d{1,5}),(?P<hosts>\d+),(?P<rank>\d+)")
 _LAST_PORT = 65535
 
@@ -43,7 +44,7 @@ def _with_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def is_loopback(address: str) -> bool:
+def _is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address).is_loopback
 
 
@@ -90,7 +91,7 @@ def find_place(where: str) -> Place:
 def _name_will_do(own_address: str) -> bool:
     """Gloo, which connects CPUs, listens at whatever the machine's own name resolves to."""
     try:
-        return is_loopback(socket.gethostbyname(socket.gethostname())) == is_loopback(own_address)
+        return _is_loopback(socket.gethostbyname(socket.gethostname())) == _is_loopback(own_address)
     except OSError:
         return False
 
@@ -108,8 +109,38 @@ def _move_gloo_to(address: str) -> None:
     xla_bridge.register_backend_factory("cpu", cpu_client, fail_quietly=False)  # type: ignore[arg-type]
 
 
-def join_hosts(place: Place, own_address: str) -> None:
-    """`own_address` is one at which the other hosts reach this one."""
+def _own_address(place: Place) -> str:
+    """An address at which the other hosts reach this one. They tell the first host which is its own."""
+    from jax._src import distributed
+
+    client = distributed.global_state.client
+    assert client is not None
+    if place.rank:
+        family, kind, *_, first = socket.getaddrinfo(place.first_host, place.port, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as route:
+            route.connect(first)  # sends nothing
+            own = str(route.getsockname()[0])
+        client.key_value_set(f"hgnn-jax/first-host/{place.rank}", str(first[0]))
+        if not _is_loopback(own):
+            return own
+    keys = (f"hgnn-jax/first-host/{rank}" for rank in range(1, place.hosts))
+    seen_as = (client.blocking_key_value_get(key, 1000 * JOIN_SECONDS) for key in keys)
+    return next((address for address in seen_as if not _is_loopback(address)), "127.0.0.1")
+
+
+def _check_port(place: Place) -> None:
+    """Refuses an address that the first host cannot listen on, where JAX would crash."""
+    family = socket.AF_INET6 if ":" in place.listens_on else socket.AF_INET
+    try:
+        socket.create_server((place.listens_on, place.port), family=family).close()
+    except OSError as error:
+        raise InputError(f"host 0 cannot listen on {place.address}: {error.strerror}") from error
+
+
+def join_hosts(place: Place) -> None:
+    """Connects this process to the others, and waits until all are there."""
+    if place.rank == 0:
+        _check_port(place)
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM for itself
     jax.distributed.initialize(
         coordinator_address=place.address,
@@ -118,6 +149,8 @@ def join_hosts(place: Place, own_address: str) -> None:
         process_id=place.rank,
         local_device_ids=place.gpus,
         cluster_detection_method="deactivate",
+        initialization_timeout=JOIN_SECONDS,
+        heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
     )
-    if not _name_will_do(own_address):
-        _move_gloo_to(own_address)
+    if not _name_will_do(address := _own_address(place)):
+        _move_gloo_to(address)

@@ -13,10 +13,10 @@ from jax.experimental import multihost_utils
 
 from hgnn_jax.core.collectives import AXIS, total
 from hgnn_jax.core.errors import NonFiniteLoss
+from hgnn_jax.core.io.progress import progress
 from hgnn_jax.core.objective import Batch, Metrics, Objective
 from hgnn_jax.core.termination import Terminated, deferring_termination, termination
 from hgnn_jax.core.types import PyTree
-from hgnn_jax.data.progress import progress
 from hgnn_jax.training.batches import BatchSource
 from hgnn_jax.training.checkpoints import Checkpoints
 from hgnn_jax.training.placement import Devices, training_devices

@@ -1,0 +1,98 @@
+"""`adapt`: a labelled source and a target in; a saved model and an answer to "did it help?" out."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import pandas as pd
+
+from hgnn_jax.commands.arguments import Request
+from hgnn_jax.commands.fitting import check_labels, saved
+from hgnn_jax.commands.predict import prediction_table
+from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.notes import collected, log
+from hgnn_jax.data.dataset import Dataset, Options
+from hgnn_jax.data.paths import like
+from hgnn_jax.data.reading import read, read_together
+from hgnn_jax.encoders.table.encoder import TableEncoder
+from hgnn_jax.estimators.adapter import Adapter
+from hgnn_jax.report.adaptation import write_adaptation_report
+from hgnn_jax.report.page import Report, Verdict
+from hgnn_jax.report.sections import overview
+from hgnn_jax.report.sections.scorecards import settings_used
+from hgnn_jax.runs import inputs
+from hgnn_jax.runs.adaptation import AdaptationRun, labelled_answers
+from hgnn_jax.runs.csv_output import to_csv
+from hgnn_jax.runs.study import Study, open_study
+from hgnn_jax.schema import labels
+from hgnn_jax.schema.meaning import in_use
+
+
+def _read_source_and_target(
+    sources: Sequence[str], target_name: str, reading: Options, kind: Kind | None
+) -> tuple[Dataset, Dataset]:
+    source = read_together(sources, reading)
+    if target_name in sources and len(source.names) > 1:
+        raise InputError(
+            f"{target_name} is both source and target; pick from its domains ({listing(source.names)}) "
+            f"as in {target_name}/{source.names[0]}"
+        )
+    target = read(target_name, like(source, reading, labelled=False))
+    if extra := sorted(set(getattr(target.x, "columns", ())) - set(getattr(source.x, "columns", ()))):
+        log.warning("%s: columns %s have no match by name in the source", target.origin, listing(extra))
+    inputs.check_alike(source, target)
+    source = inputs.with_kind(source, kind)
+    check_labels(source)
+    if source.kind == "regression" and target.y is not None:
+        labels.as_values(target.y, len(target), f"{target.origin}: the label", gaps=True)
+    return source, target
+
+
+def _check_columns(source: inputs.Prepared, target: Dataset) -> None:
+    encoder = source.given.get("encoder")
+    if not (isinstance(encoder, TableEncoder) and isinstance(target.x, pd.DataFrame)):
+        return
+    used = in_use(encoder.meanings())
+    if absent := [name for name in used if name not in target.x]:
+        advice = f"to go on without, add --ignore {shlex.quote(','.join(absent))}"
+        raise InputError(
+            f"{target.origin} lacks the columns {listing(absent)} of {source.data.origin}; "
+            + (advice if len(absent) < len(used) else f"it has {listing(target.x.columns)}")
+        )
+
+
+def evaluate_adapter(
+    study: Study, report: Report, run: AdaptationRun, models: dict[str, Adapter]
+) -> tuple[Verdict, pd.DataFrame]:
+    """The verdict and the scores of the fitted `models`, which it also adds to `report`."""
+    run = run.in_one_form()
+    return write_adaptation_report(report, run, models, labelled_answers(study, run, models))
+
+
+def train_adapter(
+    request: Request,
+    sources: Sequence[str],
+    target_name: str,
+    kind: Kind | None = None,
+    use_target_labels: bool = False,
+) -> None:
+    """Saves the adapted model and a source-only one, and sets them side by side on the target."""
+    with collected() as notes:
+        source, target = _read_source_and_target(sources, target_name, request.reading, kind)
+        prepared = inputs.as_read(source, request.given)
+        _check_columns(prepared, target)
+    if use_target_labels and target.y is None:
+        raise InputError(f"--use-target-labels needs some labels in {target.origin}, which has none")
+    labelled_target_rows = pd.notna(target.y) if use_target_labels else None
+    run = AdaptationRun(source, target, prepared.given, labelled_target_rows)
+    *names, last = (PurePath(name).name for name in (*sources, target_name))
+    report = Report(f"Adaptation: {', '.join(names)} to {last}", request.say)
+    identity = {"command": "adapt", "source data": source.fingerprint(), "target data": target.fingerprint()}
+    with open_study(request.out, {**request.identity, **identity}) as study:
+        models = run.both(lambda name, fit: saved(study, name, source, fit))
+        model = list(models.values())[-1]
+        study.write("predictions.csv", to_csv(prediction_table(model, target)))
+        _, scores = evaluate_adapter(study, report, run, models)
+        overview.list_notes(report, notes)
+        study.finish(scores, report.html, settings_used(model))

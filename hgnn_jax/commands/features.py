@@ -1,0 +1,25 @@
+"""`features`: images into feature files."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from hgnn_jax.data.dataset import Options
+from hgnn_jax.data.formats.matrices import features_file
+from hgnn_jax.data.reading import read
+from hgnn_jax.runs import inputs
+from hgnn_jax.runs.study import open_study
+
+
+def write_features(
+    name: str, given: inputs.Given, out: str, identity: Mapping[str, object], say: Callable[[str], None]
+) -> None:
+    """Writes a feature file for each domain. `identity` must be equal for a rerun to continue."""
+    data = read(name, Options(labelled=False))
+    inputs.check_images(data)
+    with open_study(out, {**identity, "command": "features", "data": data.fingerprint()}) as study:
+        data = inputs.frozen(data, given).data
+        for domain in data.names:
+            part, file = data.only(domain), re.sub(r"[/\\:]", "_", domain) + ".npz"
+            labels = part.y if part.y is not None and all(part.y) else None
+            study.write(file, features_file(x=part.x, y=labels, path=part.path))
+            say(f"{study.folder / file}: {len(part):,} rows of {part.x.shape[1]:,} features")

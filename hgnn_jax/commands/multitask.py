@@ -1,0 +1,69 @@
+"""`multitask`: own data in; a saved model and an answer to "did it help?" out."""
+
+import dataclasses
+import functools
+from pathlib import PurePath
+
+import pandas as pd
+
+from hgnn_jax.commands.arguments import Request
+from hgnn_jax.commands.fitting import check_labels, saved
+from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import collected, log
+from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.data.reading import read
+from hgnn_jax.evaluation import holdouts
+from hgnn_jax.report.multitask import write_multitask_report
+from hgnn_jax.report.page import Report
+from hgnn_jax.report.sections import overview
+from hgnn_jax.report.sections.scorecards import settings_used
+from hgnn_jax.runs import inputs
+from hgnn_jax.runs.multitask import evaluate_on_holdout, fit_multitask
+from hgnn_jax.runs.study import open_study
+from hgnn_jax.schema import labels
+
+
+def _counted(data: Dataset) -> Dataset:
+    """Without the rows that would neither teach nor test."""
+    y = data.named_labels()
+    try:
+        counts = labels.counted_rows(labels.as_columns(y, len(data)), data.weight, len(data))
+    except InputError as error:
+        raise InputError(f"{data.origin}: {error}") from error
+    return data if counts.all() else data.take(counts)
+
+
+def checked_for_multitask(data: Dataset) -> Dataset:
+    """Checked, and with only the rows that count."""
+    if len(data.names) == 1 and not data.options.labels:
+        log.warning("%s holds a single task; if a column names the tasks, give it with --task", data.origin)
+    check_labels(data)
+    return _counted(data)
+
+
+def _without(data: Dataset, column: str) -> Dataset:
+    """As if it had been ignored in reading."""
+    options = dataclasses.replace(data.options, ignore=(*data.options.ignore, column))
+    return dataclasses.replace(data, x=pd.DataFrame(data.x).drop(columns=column), options=options)
+
+
+def train_multitask(
+    request: Request, name: str, kind: Kind | None, seeds: int, fraction: float, holdout: str | None = None
+) -> None:
+    """Saves a model trained on all rows, and scores its recipe on held-out splits."""
+    timing, ignored = holdouts.time_column(holdout), request.reading.ignore
+    reading = dataclasses.replace(request.reading, ignore=tuple(each for each in ignored if each != timing))
+    with collected() as notes:
+        data = checked_for_multitask(inputs.with_kind(read(name, reading), kind))
+        splits = holdouts.holdout_of(data, holdout, fraction, seeds)
+        data = _without(data, timing) if timing and timing in ignored else data
+        prepared = inputs.as_read(data, request.given)
+    report = Report(f"Multi-task {data.kind}: {PurePath(data.origin).name}", request.say)
+    identity = {**request.identity, "command": "multitask", "data": data.fingerprint()}
+    with open_study(request.out, identity) as study:
+        model = saved(study, "model", data, functools.partial(fit_multitask, data, prepared.given))
+        results = evaluate_on_holdout(study, data, prepared.given, splits)
+        write_multitask_report(report, model, prepared, results)
+        overview.list_notes(report, notes)
+        study.finish(results.scores, report.html, settings_used(model))

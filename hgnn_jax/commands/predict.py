@@ -1,0 +1,137 @@
+"""A saved model's predictions for a file or folder, as a table."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from hgnn_jax.commands.arguments import OutputFile, SavedModel
+from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.data.dataset import Dataset, Options, repeated
+from hgnn_jax.data.reading import read
+from hgnn_jax.data.tables import UnknownColumn
+from hgnn_jax.encoders.labels.multi_label import MultiLabel
+from hgnn_jax.encoders.labels.targets import Classes, Target
+from hgnn_jax.estimators.adapter import Adapter
+from hgnn_jax.estimators.loading import SavedEstimator
+from hgnn_jax.estimators.state import EstimatorState, FileLayout
+from hgnn_jax.runs.csv_output import to_csv
+from hgnn_jax.schema import labels
+
+_ADVICE = ". With --unknown-task shared, the part that they share answers for a new one"
+
+
+def file_layout(data: Dataset) -> FileLayout:
+    """What a model remembers of its training file, so as to read others like it."""
+    options = data.options
+    unused = options.ignore if options.weight is None else (*options.ignore, options.weight)
+    return FileLayout(options.label, options.task, unused, options.layout, options.labels)
+
+
+def _options(learnt: EstimatorState, given: Options) -> Options:
+    """How to read a file like the one that the model was trained on."""
+    options = dataclasses.replace(given, labelled=False)
+    if file := learnt.file_layout:
+        options = dataclasses.replace(
+            options,
+            label=file.label,
+            labels=file.labels,
+            task=file.task,
+            ignore=file.ignore,
+            layout=file.columns,
+        )
+    if table := learnt.encoder.layout():
+        options = dataclasses.replace(
+            options,
+            layout=options.layout or table.names,
+            text_columns=table.text_columns,
+            width=table.width,
+            meanings=table.meanings,
+        )
+    return options
+
+
+def read_for(model: SavedEstimator, name: str, given: Options) -> Dataset:
+    """Reads input for a model. `given.task` is one task for all rows, or the column that names them."""
+    options = _options(model.learnt_, given)
+    if isinstance(model, Adapter):
+        return read(name, options)
+    tasks = model.tasks_
+    shares, known = model.shares_with_unknown_tasks(), f"the model knows {listing(tasks)}"
+
+    def all_of(task: str, data: Dataset) -> Dataset:
+        return dataclasses.replace(data, domain=repeated(task, len(data)))
+
+    if given.task is not None and labels.positions(np.array([given.task]), tasks)[0] >= 0:
+        return all_of(given.task, read(name, options))
+    try:
+        data = read(name, dataclasses.replace(options, task=given.task or options.task))
+    except UnknownColumn as error:
+        if not (given.task and error.role == "task"):
+            raise
+        if shares:
+            return all_of(given.task, read(name, options))
+        raise InputError(f"unknown task {given.task!r}: {error}; {known}{_ADVICE}") from error
+    if given.task and data.options.task is None:
+        if shares:
+            return all_of(given.task, data)
+        raise InputError(f"unknown task {given.task!r}; {known}{_ADVICE}")
+    if len(tasks) == 1 and data.options.task is None:
+        return all_of(str(tasks[0]), data)
+    tops = data.top_folders()  # unlabelled images lie at task/image
+    if tops is not None and (labels.positions(data.domain, tasks) < 0).all():
+        data = dataclasses.replace(data, domain=tops) if (labels.positions(tops, tasks) >= 0).any() else data
+    if not shares and (unknown := labels.positions(data.domain, tasks) < 0).any():
+        row = int(unknown.argmax())
+        where = (
+            f"row {row + 1}" if data.options.task else "which does not name its task (give it with --task)"
+        )
+        raise InputError(f"unknown task {data.domain[row]!r} in {name}, {where}; {known}{_ADVICE}")
+    return data
+
+
+def _answer_columns(
+    target: Target, answers: np.ndarray, label: object, probabilities: bool
+) -> dict[str, np.ndarray]:
+    """For one label, which is None if there is no other."""
+    suffix, prefix = ("", "") if label is None else (f"({label})", f"{label}=")
+    columns = {f"prediction{suffix}": target.decide(answers)}
+    if isinstance(target, Classes):
+        columns[f"confidence{suffix}"] = answers[np.arange(len(answers)), target.choose(answers)]
+        if probabilities:
+            columns |= {f"p({prefix}{name})": p for name, p in zip(target.names, answers.T, strict=True)}
+    return columns
+
+
+def prediction_table(model: SavedEstimator, data: Dataset, probabilities: bool = False) -> pd.DataFrame:
+    """A table's rows in their order, and images by path."""
+    data, target = data.by_path(), model.learnt_.target
+    columns = {} if data.path is None else {"path": data.path}
+    tasks = (data.domain,) if hasattr(model, "tasks_") else ()
+    if tasks:
+        columns["task"] = data.domain
+    try:
+        answers = getattr(model, "predict_proba", model.predict)(data.x, *tasks)
+    except InputError as error:
+        raise InputError(f"{data.origin}: {error}") from error
+    if not isinstance(target, MultiLabel):
+        return pd.DataFrame(columns | _answer_columns(target, answers, None, probabilities))
+    by_label = answers if isinstance(answers, list) else target.split(answers)
+    for label, part, own in zip(target.names, target.parts, by_label, strict=True):
+        columns |= _answer_columns(part, own, label, probabilities)
+    return pd.DataFrame(columns)
+
+
+def predict_file(
+    saved: SavedModel, name: str, reading: Options, probabilities: bool, out: OutputFile | None
+) -> str:
+    """Returns what to print: the predictions themselves, unless they went to `out`."""
+    if out is not None:
+        out.check()
+    model = saved.load()
+    data = read_for(model, name, reading)
+    text = to_csv(prediction_table(model, data, probabilities))
+    if out is None:
+        return text.removesuffix("\n")
+    out.write(text)
+    return f"{len(data):,} predictions are in {out.path}"

@@ -1,0 +1,166 @@
+"""The commands' report, for data and an estimator in Python."""
+
+import dataclasses
+import os
+import tempfile
+from html import escape
+
+import flax.linen as nn
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from hgnn_jax.commands.adapt import evaluate_adapter
+from hgnn_jax.commands.multitask import checked_for_multitask
+from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.io.files import output_path, write_atomically
+from hgnn_jax.core.notes import collected
+from hgnn_jax.core.types import PathLike
+from hgnn_jax.data.dataset import Dataset, Options, numbers_or_sparse
+from hgnn_jax.data.sparse import stays_sparse
+from hgnn_jax.encoders.table import frames
+from hgnn_jax.estimators import task_columns
+from hgnn_jax.estimators.adapter import Adapter
+from hgnn_jax.estimators.multitask import MultiTaskEstimator
+from hgnn_jax.evaluation import holdouts
+from hgnn_jax.report.multitask import write_multitask_report
+from hgnn_jax.report.page import Report, Verdict
+from hgnn_jax.report.sections import overview
+from hgnn_jax.report.sections.scorecards import settings_used
+from hgnn_jax.runs import inputs
+from hgnn_jax.runs.adaptation import AdaptationRun
+from hgnn_jax.runs.multitask import evaluate_on_holdout
+from hgnn_jax.runs.study import open_study, versions
+from hgnn_jax.schema import labels
+
+Ours = Adapter | MultiTaskEstimator
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Findings:
+    """What `report` returns. It prints as its verdict, and a notebook shows the whole page."""
+
+    verdict: Verdict  # the three sentences: `answer`, `trust` and `next_step`
+    scores: pd.DataFrame  # as in results.csv
+    html: str
+    model: Ours  # a copy of the estimator, fitted on all the rows
+
+    def save(self, path: PathLike) -> None:
+        """Writes the page."""
+        write_atomically(output_path(path), self.html)
+
+    def __repr__(self) -> str:
+        return "\n".join(self.verdict)
+
+    def _repr_html_(self) -> str:
+        return f'<iframe srcdoc="{escape(self.html)}" style="width: 100%; height: 40rem; border: 0"></iframe>'
+
+
+def _inputs(estimator: Ours, X: object, what: str) -> np.ndarray | pd.DataFrame:
+    if estimator.backbone is not None:
+        return np.array([os.fspath(path) for path in np.asarray(X, object).ravel()], object)
+    if isinstance(estimator.encoder, nn.Module):
+        return np.asarray(X)
+    if estimator.encoder is not None and frames.is_list_of_text(X):
+        raise InputError(f"with an encoder of your own, a report needs {what} to have rows and columns")
+    return numbers_or_sparse(X, what) if stays_sparse(X) else frames.as_table(X, what)
+
+
+def _dataset(estimator: Ours, X: object, y: ArrayLike | None, groups: ArrayLike | None, what: str) -> Dataset:
+    x = _inputs(estimator, X, what)
+    rows, options = x.shape[0], Options(label=str(getattr(y, "name", None) or "label"))
+    known: np.ndarray | None = None
+    if y is not None and (columns := labels.as_columns(y, rows)) is not None:
+        known, options = columns.to_numpy(object), Options(labels=tuple(map(str, columns)))
+    elif y is not None:
+        known = labels.in_one_spelling(
+            labels.as_vector(y, rows, "the label", gaps=what == "the target"), "labels"
+        )
+    names, group = labels.encode_groups("source" if groups is None else groups, rows, "task")
+    path = x if estimator.backbone is not None else None
+    return Dataset(
+        x, known, names.astype(str).astype(object)[group], what, path, estimator.target_type.kind, options
+    )
+
+
+def _tasks(
+    estimator: MultiTaskEstimator, X: object, y: ArrayLike, task: ArrayLike | None, weight: ArrayLike | None
+) -> Dataset:
+    X, task, layout = task_columns.separated(X, task, estimator.task)
+    data = _dataset(estimator, X, y, task, "X")
+    options = dataclasses.replace(data.options, task=layout.task if layout else None)
+    weight = None if weight is None else labels.as_weights(weight, len(data))
+    return checked_for_multitask(dataclasses.replace(data, weight=weight, options=options))
+
+
+def _given(estimator: Ours) -> inputs.Given:
+    settings = estimator.get_params(deep=False) | {"checkpoint_dir": None, "task": None}
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def report(
+    estimator: Ours,
+    X: object,
+    y: ArrayLike,
+    *,
+    task: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    holdout: str | None = None,
+    seeds: int = 3,
+    train_fraction: float = 0.7,
+    X_target: object = None,
+    y_target: ArrayLike | None = None,
+    domain: ArrayLike | None = None,
+    use_target_labels: bool = False,
+) -> Findings:
+    """Did it help? Fits copies of `estimator` and of the baselines, and makes the commands' report.
+
+    Args:
+        estimator: any of the four. Only its settings are used, and it is left as it is.
+        X, y, task, sample_weight, X_target, domain: as in its `fit`.
+        holdout: for multi-task learning, what to score on: `rows` (the default), `tasks` or `time:COLUMN`.
+        seeds: how many random splits of the rows to score on.
+        train_fraction: the share of the rows that each split trains on.
+        y_target: labels for some of the target's rows, with None or NaN in the others. They only score,
+            unless `use_target_labels` is set; then the score is cross-validated.
+    """
+    if not isinstance(estimator, Ours):
+        raise InputError(
+            f"report takes one of this library's four estimators, not {type(estimator).__name__}"
+        )
+    adapts = isinstance(estimator, Adapter)
+    others = (
+        {"task": task, "sample_weight": sample_weight, "holdout": holdout}
+        if adapts
+        else {"X_target": X_target, "y_target": y_target, "domain": domain}
+    )
+    if unwanted := [name for name, value in others.items() if value is not None]:
+        raise InputError(f"{listing(unwanted)} does not apply to a {type(estimator).__name__}")
+    page = Report("Adaptation" if adapts else f"Multi-task {estimator.target_type.kind}")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_study(folder, {"command": "report"}) as study,
+        collected() as notes,
+    ):
+        if isinstance(estimator, Adapter):
+            if X_target is None or (use_target_labels and y_target is None):
+                raise InputError("an adapter's report needs X_target, and use_target_labels needs y_target")
+            source = _dataset(estimator, X, y, domain, "the source")
+            target = _dataset(estimator, X_target, y_target, None, "the target")
+            labelled_target_rows = pd.notna(target.y) if use_target_labels else None
+            run = AdaptationRun(
+                source, target, inputs.as_read(source, _given(estimator)).given, labelled_target_rows
+            )
+            models = run.both(lambda name, fit: fit(None))
+            verdict, scores = evaluate_adapter(study, page, run, models)
+            model: Ours = list(models.values())[-1].set_params(encoder=estimator.encoder)
+        else:
+            data = _tasks(estimator, X, y, task, sample_weight)
+            splits = holdouts.holdout_of(data, holdout, train_fraction, seeds)
+            model = fitted = clone(estimator).fit(X, y, task, sample_weight)
+            prepared = inputs.as_read(data, _given(estimator))
+            results = evaluate_on_holdout(study, data, prepared.given, splits)
+            verdict, scores = write_multitask_report(page, fitted, prepared, results), results.scores
+    overview.list_notes(page, notes)
+    return Findings(verdict, scores, page.html(settings_used(model) | versions()), model)

@@ -1,0 +1,1 @@
+"""Atomic writes, output folders, saved records and progress bars."""

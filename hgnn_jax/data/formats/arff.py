@@ -1,0 +1,81 @@
+"""Weka's ARFF, dense or sparse. SciPy's reader has neither sparse rows nor strings."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.limits import check_dense_size
+from hgnn_jax.data.dataset import Dataset, Options
+from hgnn_jax.data.formats.table_formats import from_typed
+from hgnn_jax.data.formats.text import lines
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_VALUE = re.compile(rf"{_QUOTED}|%.*|[^\s,{{}}]+")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
+_NUMERIC = ("numeric", "real", "integer")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+
+
+def is_arff(text: bytes) -> bool:
+    first = next((line for _, line in lines(text) if not line.startswith("%")), "")
+    return first.lower().startswith("@relation")
+
+
+def _unquoted(value: str) -> str | None:
+    if value[0] in "'\"":
+        return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), value[1:-1])
+    return None if value == "?" else value
+
+
+def _values(line: str) -> list[str | None]:
+    return [_unquoted(value) for value in _VALUE.findall(line) if not value.startswith("%")]
+
+
+def _row(line: str, zeros: list[str | None]) -> list[str | None] | None:
+    """None if it does not fit. A sparse row is `{index value, ...}`, and leaves out `zeros`."""
+    values = _values(line)
+    if not line.startswith("{"):
+        return values if len(values) == len(zeros) else None
+    row = list(zeros)
+    try:
+        for index, value in zip(values[::2], values[1::2], strict=True):
+            row[int(str(index))] = value
+    except (ValueError, IndexError):
+        return None
+    return row if "}" in line else None
+
+
+def read_arff(text: bytes, path: Path, options: Options) -> Dataset:
+    content = ((number, line) for number, line in lines(text) if not line.startswith("%"))
+    names, kinds = [], []
+    for _, line in content:
+        if attribute := _ATTRIBUTE.match(line):
+            names.append(_unquoted(attribute[1]))
+            kinds.append(attribute[2])
+        elif line.lower().startswith("@data"):
+            break
+    zeros = [_values(kind)[0] if kind.startswith("{") and _values(kind) else "0" for kind in kinds]
+    body, rows = list(content), []
+    check_dense_size(len(body), len(names), path)
+    for number, line in body:
+        if (row := _row(line, zeros)) is None:
+            raise InputError(f"{path}, line {number}: expected {len(names)} values; the file may be cut off")
+        rows.append(row)
+    if not rows:
+        raise InputError(f"{path} has no rows of data")
+    columns = []
+    for name, kind, cells in zip(names, kinds, zip(*rows, strict=True), strict=True):
+        column = pd.Series(cells, dtype="category" if kind.startswith("{") else object, name=name)
+        if kind.lower().startswith(_NUMERIC):
+            numbers = pd.to_numeric(column, errors="coerce")
+            if (is_odd := numbers.isna() & column.notna()).any():
+                odd = int(is_odd.argmax())
+                raise InputError(
+                    f"{path}, line {body[odd][0]}, column {name!r}: {cells[odd]!r} is not a number"
+                )
+            column = numbers
+        columns.append(column)
+    return from_typed(pd.concat(columns, axis=1), path, options, np.array([number for number, _ in body]))

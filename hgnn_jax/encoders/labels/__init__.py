@@ -1,0 +1,1 @@
+"""Labels and row weights into the numbers that training takes."""

@@ -1,0 +1,86 @@
+"""The labels of an adaptation: all of the source's, and any that were handed over for the target."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.notes import log
+from hgnn_jax.encoders.labels.targets import Classes, Target, Values
+from hgnn_jax.schema import labels
+
+
+class AdaptationLabels(NamedTuple):
+    """What `fit` is told, beside the inputs."""
+
+    y: ArrayLike
+    domain: ArrayLike | None = None
+    y_target: ArrayLike | None = None
+    unknown: object = None  # the setting
+
+
+class EncodedLabels(NamedTuple):
+    """For the source's rows and then the target's."""
+
+    target: Target
+    y: np.ndarray  # 0 where there is no label
+    is_given: np.ndarray  # a row of the target, with a label
+    is_unknown_class: np.ndarray  # with `unknown`: that label is no class of the source
+
+
+def _classes(y: np.ndarray, target_labels: np.ndarray, unknown: object) -> tuple[Classes, np.ndarray]:
+    """The codes are of `y` and then of the labels `target_labels` over, -1 for a stranger."""
+    if labels.are_measurements(y):
+        raise InputError(
+            f"the labels are {len(pd.unique(y)):,} different numbers, so they look like measurements: "
+            "use DomainRegressor, or pass them as text if they are classes"
+        )
+    target, coded = Classes.fit(y, np.zeros(len(y), int))
+    found = labels.positions(target_labels, target.names)
+    new = pd.unique(target_labels[found < 0])
+    if unknown is not None:
+        if others := [name for name in new if str(name) != str(unknown)]:
+            log.warning(
+                "the source has no class %s; counting those target rows as %r", listing(others), unknown
+            )
+    elif len(new):
+        log.warning("the source has no class %s; learning it from the target's labels alone", listing(new))
+        target_labels = np.where(found < 0, target_labels, target.names.astype(object)[found])
+        return Classes.fit(
+            np.concatenate([y.astype(object), target_labels]), np.zeros(len(y) + len(target_labels), int)
+        )
+    return target, np.concatenate([coded, found])
+
+
+def _values(y: np.ndarray, target_labels: np.ndarray, groups: int) -> tuple[Values, np.ndarray]:
+    """Every domain has the source's units, since an unlabelled target's own are not known."""
+    source, coded = Values.fit(y, np.zeros(len(y), int))
+    target = Values(source.centre.repeat(groups), source.spread.repeat(groups))
+    return target, np.concatenate([coded, (target_labels - source.centre) / source.spread], dtype=np.float32)
+
+
+def encode_adaptation_labels(
+    target_type: type[Target], given: AdaptationLabels, group: np.ndarray
+) -> EncodedLabels:
+    """`group` is each row's domain; the target's is the last."""
+    in_target, is_given = group == group.max(), np.zeros(len(group), bool)
+    y, rows = labels.as_vector(given.y, int((~in_target).sum()), "the label"), int(in_target.sum())
+    read = labels.as_values if target_type is Values else labels.as_vector
+    target_labels = read(
+        np.nan if given.y_target is None else given.y_target, rows, "the target's label", gaps=True
+    )
+    is_given[in_target] = pd.notna(target_labels)
+    if given.y_target is not None and not is_given.any():
+        log.warning("y_target is empty in every row, so the target counts as unlabelled")
+    target: Target
+    if target_type is Values:
+        target, known = _values(y, target_labels[pd.notna(target_labels)], group.max() + 1)
+    else:
+        target, known = _classes(y, target_labels[pd.notna(target_labels)], given.unknown)
+    coded = np.zeros(len(group), known.dtype)
+    coded[~in_target | is_given] = known
+    is_unknown_class = (coded < 0) & (target_type is Classes)
+    coded[is_unknown_class] = 0
+    return EncodedLabels(target, coded, is_given, is_unknown_class)

@@ -1,0 +1,1 @@
+"""The adaptation methods: RADA and its baselines, ours, and `auto`."""

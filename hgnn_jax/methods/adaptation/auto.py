@@ -1,0 +1,67 @@
+"""`method="auto"`: for classes of features, one of three candidates; else a mixture. In neither paper."""
+
+import dataclasses
+from typing import ClassVar
+
+from hgnn_jax.core.choices import Adversary
+from hgnn_jax.encoders.labels.targets import Classes
+from hgnn_jax.methods.adaptation.adversarial import Adversarial
+from hgnn_jax.methods.adaptation.centred import Centring, centre
+from hgnn_jax.methods.adaptation.mixture import AdaptationMixture
+from hgnn_jax.methods.adaptation.rada_pseudo import RadaPseudo, calibrated
+from hgnn_jax.methods.adaptation.shift import selection
+from hgnn_jax.methods.adaptation.target_labels import joined
+from hgnn_jax.methods.base import Abilities, Fitted
+from hgnn_jax.methods.models import outputs_of
+from hgnn_jax.methods.problem import Problem
+from hgnn_jax.methods.settings import AdaptationSettings
+from hgnn_jax.methods.trainer import Trainer
+
+
+@dataclasses.dataclass(frozen=True)
+class AdaptationAuto:
+    settings: AdaptationSettings
+
+    abilities: ClassVar[Abilities] = Abilities(mixed_units=True, anchors=True)
+
+    def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
+        if trainer.starts_from_scratch:  # the other ways, and the choice among them, need good features first
+            adversary: Adversary = "rada" if isinstance(problem.target, Classes) else "dann"
+            return Adversarial(self.settings, adversary).fit(joined(problem), trainer)
+        if problem.are_features and isinstance(problem.target, Classes):
+            return self._chosen(problem, trainer)
+        return AdaptationMixture(self.settings).fit(problem, trainer)
+
+    def _chosen(self, problem: Problem, trainer: Trainer) -> Fitted:
+        projection = RadaPseudo(self.settings).project(problem)
+        ways = {
+            "source_only": self._source_only,  # first: the one to fall back on
+            "rada_pseudo": RadaPseudo(self.settings, projection).uncalibrated,
+            "centred": Centring(self.settings).fit,
+        }
+        frozen = trainer.for_candidates()
+        fits = {name: ways[name](problem, frozen) for name in ("source_only", "rada_pseudo")}
+        if problem.anchored is None:  # the same network, so no third training
+            fits["centred"] = centre(fits["source_only"], problem)
+        else:
+            fits["centred"] = ways["centred"](problem, frozen)
+
+        target = problem.take(problem.in_target)
+        answers = {
+            name: problem.target.link(outputs_of(fit.model, target.x, target.group), target.group)
+            for name, fit in fits.items()
+        }
+        right, trust = selection.held_out_right(projection), selection.pseudo_label_trust(projection)
+        trusts = {"rada_pseudo": trust, "centred": trust._replace(loss=0.0)}  # centring uses no pseudo-labels
+        predicted = {name: own[projection.target_sample].argmax(1) for name, own in answers.items()}
+        choice = selection.choose(predicted, projection.target.graph, trusts, right)
+        if trainer.tuning is None:
+            chosen = dataclasses.replace(fits[choice.method], source_only=fits["source_only"])
+        else:  # only the winner is worth fine-tuning
+            chosen = ways[choice.method](problem, trainer)
+        chosen = calibrated(chosen, problem, projection, trust, right[choice.method])
+        recipe = {"choice": choice._asdict()} | chosen.recipe
+        return dataclasses.replace(chosen, recipe=recipe, candidates=answers)
+
+    def _source_only(self, problem: Problem, trainer: Trainer) -> Fitted:
+        return Adversarial(self.settings, "source_only").fit(joined(problem), trainer)

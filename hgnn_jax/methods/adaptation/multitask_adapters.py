@@ -1,0 +1,137 @@
+"""Our multi-task default as an adapter: as it is, on standardised domains, or on reweighted rows.
+
+In neither paper. Anchors become a task of their own.
+"""
+
+import dataclasses
+import functools
+from typing import ClassVar, cast
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.encoders.labels.targets import Values
+from hgnn_jax.methods.adaptation.shift.importance import importance_weights
+from hgnn_jax.methods.adaptation.shift.moments import Moments
+from hgnn_jax.methods.adaptation.target_labels import cross_validated
+from hgnn_jax.methods.base import Abilities, Fitted, HeldOut
+from hgnn_jax.methods.models import Model, outputs_of
+from hgnn_jax.methods.multitask.auto import MultiTaskAuto
+from hgnn_jax.methods.multitask.ridge import fit_linear
+from hgnn_jax.methods.multitask.table.data import answers_of
+from hgnn_jax.methods.multitask.table.method import unmet_requirement
+from hgnn_jax.methods.problem import Problem
+from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
+from hgnn_jax.methods.trainer import Trainer
+
+BASELINE = {"baseline": "unadapted"}  # in a recipe: the method that `Fitted.source_only` came from
+
+
+class ByDomain(Model, saved_as="by_domain"):
+    """`inner`, after each domain's rows have been moved, and given the task that `inner` knows them by."""
+
+    inner: Model
+    moments: Moments
+    task: np.ndarray  # [domains]
+
+    def features(self, x: Array, group: Array) -> Array:
+        return self.inner.features(self.moments.apply(x, group), jnp.asarray(self.task)[group])
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        return self.inner.outputs(self.moments.apply(x, group), jnp.asarray(self.task)[group])
+
+
+def as_tasks(problem: Problem) -> tuple[Problem, np.ndarray]:
+    """The labelled rows as a multi-task problem, and each domain's task.
+
+    The table model has a task for each source, and answers an unlabelled target from what they share.
+    For any other model the sources are one task.
+    """
+    labelled, sources = problem.take(problem.labelled), problem.groups - 1
+    if sources > 1 and not problem.are_features and not unmet_requirement(labelled):
+        task = np.arange(problem.groups, dtype=np.int32)
+    else:
+        task = np.array([0] * sources + [problem.anchored is not None], np.int32)
+    group, target = task[labelled.group], problem.target
+    if isinstance(target, Values):  # all domains share one coding already
+        target = Values(np.zeros(group.max() + 1), np.ones(group.max() + 1))
+    return dataclasses.replace(labelled, group=group, target=target, anchored=None), task
+
+
+def fit_labelled(
+    settings: AdaptationSettings, problem: Problem, moments: Moments, trainer: Trainer, name: str
+) -> Fitted:
+    """For the method of that `name`. The adapter's batch and rate are SGD's, so they are not passed on."""
+    tasks, task = as_tasks(moments.moved(problem))
+    method = MultiTaskAuto(MultiTaskSettings(steps=settings.steps, seed=settings.seed))
+    fitted = method.fit(tasks, trainer.under(name))
+    held_out = fitted.held_out
+    return Fitted(
+        ByDomain(fitted.model, moments, task),
+        fitted.training,
+        {"method": name, "model": fitted.recipe["augment"]},
+        held_out=held_out and HeldOut(np.flatnonzero(problem.labelled)[held_out.rows], held_out.outputs),
+    )
+
+
+def held_out_target_answers(fitted: Fitted, problem: Problem) -> np.ndarray:
+    """For a fit of `fit_labelled`: the anchors' answers by models that had not seen their labels, or NaN."""
+    labelled_target_rows = np.flatnonzero(problem.labelled & problem.in_target)
+    answers = np.full((len(labelled_target_rows), problem.target.outputs), np.nan)
+    if fitted.held_out is not None:
+        _, places, found = np.intersect1d(labelled_target_rows, fitted.held_out.rows, return_indices=True)
+        answers[places] = answers_of(fitted.held_out.outputs[found])
+    elif len(labelled_target_rows) and isinstance(
+        problem.target, Values
+    ):  # the model's linear part speaks for it
+        moved = cast(ByDomain, fitted.model).moments.moved(problem)
+        return cross_validated(
+            problem.y[labelled_target_rows], functools.partial(_by_ridge, moved, labelled_target_rows)
+        )
+    return answers
+
+
+def _by_ridge(problem: Problem, labelled_target_rows: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    anchored = np.isin(np.arange(len(problem.x)), labelled_target_rows[kept])
+    tasks, task = as_tasks(dataclasses.replace(problem, anchored=anchored if kept.any() else None))
+    return outputs_of(
+        fit_linear(tasks), problem.x[labelled_target_rows], task[problem.group[labelled_target_rows]]
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Unadapted:
+    settings: AdaptationSettings
+
+    abilities: ClassVar[Abilities] = Abilities(mixed_units=True, anchors=True)
+
+    def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
+        fitted = fit_labelled(self.settings, problem, Moments.unchanged(problem), trainer, "unadapted")
+        return dataclasses.replace(fitted, recipe=fitted.recipe | BASELINE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Standardised:
+    settings: AdaptationSettings
+
+    abilities: ClassVar[Abilities] = Unadapted.abilities
+
+    def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
+        if trainer.tuning is not None:
+            raise InputError("method='standardised' cannot fine-tune a backbone; 'centred' can")
+        fitted = fit_labelled(self.settings, problem, Moments.standardising(problem), trainer, "standardised")
+        return dataclasses.replace(fitted, recipe=fitted.recipe | BASELINE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Reweighted:
+    settings: AdaptationSettings
+
+    abilities: ClassVar[Abilities] = Unadapted.abilities
+
+    def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
+        weighted = dataclasses.replace(problem, weight=importance_weights(problem))
+        fitted = fit_labelled(self.settings, weighted, Moments.unchanged(problem), trainer, "weighted")
+        return dataclasses.replace(fitted, recipe=fitted.recipe | BASELINE)

@@ -1,0 +1,68 @@
+"""`unknown`: any classifying method, for a target with rows of no class that the source has."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hgnn_jax.methods.adaptation.shift.novelty import Novelty
+from hgnn_jax.methods.base import Diagnostics, Fitted
+from hgnn_jax.methods.models import Model
+from hgnn_jax.methods.problem import Problem
+
+_DOUBT = 0.03  # of the cut: so much more novelty makes "unknown" e times as likely
+
+
+class Gated(Model, saved_as="gated"):
+    """`inner`'s logits, and one more that is the largest exactly where the novelty exceeds the `cut`."""
+
+    inner: Model
+    novelty: Novelty
+    cut: np.ndarray
+
+    def features(self, x: Array, group: Array) -> Array:
+        return self.inner.features(x, group)
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        known, excess = self.inner.outputs(x, group), self.novelty.outputs(x, group) / self.cut - 1
+        return jnp.concatenate([known, known.max(1, keepdims=True) + excess / _DOUBT], axis=1)
+
+
+class Gate(NamedTuple):
+    """Which of a target's rows are of known classes."""
+
+    novelty: Novelty
+    cut: float
+    is_known: np.ndarray  # for all of the problem's rows
+
+    @classmethod
+    def of(cls, novelty: Novelty, problem: Problem, unknown_class_rows: np.ndarray) -> "Gate":
+        """`unknown_class_rows` is a mask of the rows that the user has labelled as of no known class."""
+        novelty, cut = novelty.for_target(
+            problem.x[problem.in_target], is_open=bool(unknown_class_rows.any())
+        )
+        is_known = problem.labelled.copy()
+        target, own = np.flatnonzero(problem.in_target), novelty.of_target(problem.x[problem.in_target])
+        is_known[target] |= (own <= cut) & ~unknown_class_rows[target]
+        if not is_known[target].any():  # a method needs a target
+            is_known[target[own.argmin()]] = True
+        return cls(novelty, cut, is_known)
+
+    def around(self, fitted: Fitted, problem: Problem) -> Fitted:
+        """From a fit to the known rows alone, that to the whole `problem`, with the unknown class last."""
+        is_known, candidates = self.is_known[problem.in_target], {}
+        for name, known in (fitted.candidates or {}).items():
+            candidates[name] = np.zeros((len(is_known), known.shape[1] + 1), known.dtype)
+            candidates[name][is_known, :-1], candidates[name][~is_known, -1] = known, 1
+        if estimates := fitted.diagnostics.estimates:
+            shares = np.append(is_known.mean() * estimates.class_shares, 1 - is_known.mean())
+            estimates = dataclasses.replace(estimates, class_shares=shares)
+        return dataclasses.replace(
+            fitted,
+            model=Gated(fitted.model, self.novelty, np.array(self.cut, np.float32)),
+            diagnostics=Diagnostics(estimates=estimates),
+            source_only=fitted.source_only and self.around(fitted.source_only, problem),
+            candidates=candidates or None,
+        )

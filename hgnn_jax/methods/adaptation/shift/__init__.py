@@ -1,0 +1,1 @@
+"""Measuring a shift from unlabelled rows, for our own adaptation methods. In neither paper."""

@@ -1,0 +1,51 @@
+"""Anchors: the target's rows whose labels were handed over for training."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from hgnn_jax.methods.problem import Problem
+
+FOLDS = 3  # so that with three labels a class, every fold has every class
+# So many anchors weigh half as much as the source; very many weigh as much.
+_FOR_HALF_BY_CLASS, _FEWEST_FOR_HALF = 3, 30
+
+
+def target_label_weight(source_rows: int, labelled_target_rows: int, classes: int) -> float:
+    """An anchor's weight, in source rows."""
+    return max(1, source_rows / (labelled_target_rows + max(_FOR_HALF_BY_CLASS * classes, _FEWEST_FOR_HALF)))
+
+
+def joined(problem: Problem) -> Problem:
+    """For a method that knows of no anchors: as many copies as their weight join the first source."""
+    if problem.anchored is None:
+        return problem
+    source, target, labelled_target_rows = map(
+        np.flatnonzero, (~problem.in_target, problem.in_target, problem.anchored)
+    )
+    copies = np.tile(
+        labelled_target_rows,
+        round(target_label_weight(len(source), len(labelled_target_rows), problem.target.outputs)),
+    )
+    group = np.concatenate([problem.group[source], np.zeros(len(copies), np.int32), problem.group[target]])
+    rows = problem.take(np.concatenate([source, copies, target]))
+    return dataclasses.replace(rows, group=group, anchored=None)
+
+
+def deal(labels: np.ndarray) -> np.ndarray:
+    """Each row's fold. Every class, or every stretch of values, is spread evenly."""
+    order = np.lexsort([np.random.default_rng(0).random(len(labels)), labels])
+    return np.argsort(order) % FOLDS
+
+
+def cross_validated(labels: np.ndarray, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """For each anchor, what `predict` says of it without its label.
+
+    `predict` takes a mask of the anchors that it may learn from, and answers for them all.
+    """
+    if not len(labels):
+        return labels
+    fold = deal(labels)
+    by_fold = np.stack([predict(fold != held) for held in range(fold.max() + 1)])
+    return by_fold[fold, np.arange(len(labels))]

@@ -1,0 +1,1 @@
+"""The multi-task methods: the papers' networks, ours, and `auto`."""

@@ -1,0 +1,218 @@
+"""Five networks trained side by side, each on four folds and stopped by the fifth."""
+
+import dataclasses
+import functools
+import math
+from typing import NamedTuple, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.special
+from jax import Array
+from sklearn.metrics.pairwise import cosine_similarity
+
+from hgnn_jax.core.collectives import AXIS
+from hgnn_jax.core.parts import static
+from hgnn_jax.core.types import Params
+from hgnn_jax.methods.models import Model
+from hgnn_jax.methods.multitask.table.data import FOLDS, FoldedData, Member, losses_of
+from hgnn_jax.methods.multitask.table.network import TableNetwork
+from hgnn_jax.methods.multitask.table.objective import BaggedObjective, Labels, Packing
+from hgnn_jax.methods.problem import Problem
+from hgnn_jax.methods.settings import MultiTaskSettings
+from hgnn_jax.methods.trainer import JobResult, Trainer
+from hgnn_jax.training.batches import Sampler, bucket, pad_rows
+from hgnn_jax.training.job import Job
+from hgnn_jax.training.optimisers import Optimiser
+from hgnn_jax.training.placement import local_devices
+from hgnn_jax.training.stopping import Stopping
+
+# Chosen on the development tables of docs/defaults.md, and on SARCOS.
+_MOST_WIDTH = 128
+_RATE, _WEIGHT_DECAY, _SECOND_DECAY, _WARM_UP_STEPS = 0.005, 0.05, 0.95, 50
+_DROPOUT = 0.1
+_MOST_ROWS_OF_VALUES_WITH_DROPOUT = 2000  # with more, its noise is what limits a close fit
+_ROWS_FOR_HALF_TRUST, _ROWS_FOR_HALF_GAINS = 10, 500
+_SPARSITY = 0.5  # against the loss summed over the rows, so it fades as they grow
+_STEPS, _REVIEW_STEPS, _PATIENCE_REVIEWS, _FOLD_ROWS = 2000, 25, 8, 32
+_MORE_STEPS_AT_ROWS = (5000, 200_000)  # each doubles the most steps
+_LARGER_BATCH_AT_ROWS = (20_000, 200_000)  # each doubles the batch, and the steps between reviews
+# Bounds on the cost.
+_MOST_NUMBERS = 128  # that get embeddings
+_TASKS_WITH_GAINS = 31
+_SAMPLE_ROWS = 20_000  # give the quartiles
+_MOST_REVIEWED_ROWS = 4096  # of a fold
+# Shapes are rounded up to these, so that tables of like size share a compilation.
+_COLUMN_BLOCK, _NUMBER_BLOCK, _FEWEST_TASKS, _ROW_BLOCK = 16, 8, 128, 256
+
+_ATTENTION_TEMPERATURE = 0.2  # of the report's map only
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkSettings:
+    hidden: int
+    steps: int
+    batch_size: int  # rows from each fold
+    learning_rate: float
+    dropout: float
+    review_steps: int
+    patience: int | None  # None if the user has said how many steps to take
+
+
+def resolve(settings: MultiTaskSettings, data: FoldedData) -> NetworkSettings:
+    rows = len(data.x)
+    factor = 2 ** sum(rows > many for many in _LARGER_BATCH_AT_ROWS)
+    dropout = 0.0 if data.width == 1 and rows > _MOST_ROWS_OF_VALUES_WITH_DROPOUT else _DROPOUT
+    return NetworkSettings(
+        hidden=min(settings.hidden, _MOST_WIDTH),
+        steps=settings.steps or _STEPS * 2 ** sum(rows > many for many in _MORE_STEPS_AT_ROWS),
+        batch_size=settings.batch_size or factor * _FOLD_ROWS,
+        learning_rate=_RATE if settings.learning_rate is None else settings.learning_rate,
+        dropout=dropout if settings.dropout is None else settings.dropout,
+        review_steps=factor * _REVIEW_STEPS,
+        patience=None if settings.steps else factor * _REVIEW_STEPS * _PATIENCE_REVIEWS,
+    )
+
+
+class Networks(Model, saved_as="table_networks"):
+    """The mean of the members' outputs. Its features are the first member's last layer."""
+
+    variables: Params  # with the members as the first axis
+    width: int = static()
+
+    def _each(self, x: Array, group: Array) -> tuple[Array, Array]:
+        x = jnp.pad(x, [(0, 0), (0, self.variables["table"]["centre"].shape[1] - x.shape[1])])
+        each = jax.vmap(TableNetwork(self.width).apply, (0, None, None))
+        return cast(tuple[Array, Array], each(self.variables, x, group))
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        return self._each(x, group)[0].mean(0)
+
+    def features(self, x: Array, group: Array) -> Array:
+        return self._each(x, group)[1][0]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _bounds(network: TableNetwork, table: Params) -> Params:
+    """Of the uniform draw that each parameter starts from."""
+    x, group, keys = (
+        jnp.zeros((1, len(table["centre"]))),
+        jnp.zeros(1, jnp.int32),
+        {"params": jax.random.key(0)},
+    )
+    return network.apply({"table": table}, x, group, rngs=keys, mutable="params")[1]["params"]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _outputs_by_fold(network: TableNetwork, variables: Params, x: Array, group: Array) -> Array:
+    return cast(Array, jax.vmap(network.apply)(variables, x, group)[0])
+
+
+class Bagged(NamedTuple):
+    member: Member
+    training: JobResult
+    task_attention: np.ndarray
+
+
+class Bagging:
+    def __init__(self, data: FoldedData, recipe: NetworkSettings):
+        self.data, self.recipe = data, recipe
+        self.x = np.pad(data.x, [(0, 0), (0, -data.x.shape[1] % _COLUMN_BLOCK)])
+        self.network = TableNetwork(recipe.hidden)
+
+    def table(self) -> dict[str, np.ndarray]:
+        """What `TableNetwork` is told about the data, for each member."""
+        sample = np.sort(self.x[self.data.some_of(np.arange(len(self.x)), _SAMPLE_ROWS)], axis=0)
+        low, centre, high = np.quantile(sample, [0.25, 0.5, 0.75], axis=0)
+        span, distinct = np.ptp(self.x, axis=0), 1 + (np.diff(sample, axis=0) > 0).sum(0)
+        spread = np.where(high > low, np.maximum(high - low, sample.std(0) / 4), span / 2)
+        spread = np.where(distinct <= 2, span, spread)
+        numbers = np.flatnonzero(distinct > 2)[:_MOST_NUMBERS]
+        slots = _NUMBER_BLOCK * max(1, math.ceil(len(numbers) / _NUMBER_BLOCK))
+        counts = pad_rows(np.bincount(self.data.group), bucket(max(self.data.tasks + 1, _FEWEST_TASKS)))
+        rank = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _TASKS_WITH_GAINS)
+        largest = np.append(-np.sort(-counts)[:_TASKS_WITH_GAINS], 0)
+        facts = {
+            "centre": centre,
+            "inverse_spread": 1 / np.where(spread > 0, spread, np.inf),
+            "is_number": np.arange(slots) < len(numbers),
+            "trust": counts / (counts + _ROWS_FOR_HALF_TRUST),
+            "rank_trust": largest / (largest + _ROWS_FOR_HALF_GAINS),
+            "base": self.data.base_outputs().ravel(),
+            "sparsity": np.array(_SPARSITY / len(self.x)),
+        }
+        table = {name: values.astype(np.float32) for name, values in facts.items()}
+        table |= {"numbers": pad_rows(numbers, slots).astype(np.int32), "rank": rank.astype(np.int32)}
+        return {name: np.stack([values] * FOLDS) for name, values in table.items()}
+
+    def job(self) -> tuple[Job, Packing]:
+        data, recipe, table = self.data, self.recipe, self.table()
+        with jax.default_device(local_devices()[0]):
+            first = {name: values[0] for name, values in table.items()}
+            bounds, structure = jax.tree.flatten(jax.device_get(_bounds(self.network, first)))
+        packing = Packing(structure, tuple(bound.shape for bound in bounds))
+        packed = np.concatenate([bound.ravel() for bound in bounds])
+        params = packed * np.random.default_rng(data.seed).uniform(-1, 1, (FOLDS, len(packed))).astype(
+            np.float32
+        )
+        folds = (np.flatnonzero(data.fold == fold) for fold in range(FOLDS))
+        reviewed = np.concatenate([data.some_of(rows, _MOST_REVIEWED_ROWS) for rows in folds])
+
+        def held_out_losses(state: Params) -> np.ndarray:
+            outputs = self.held_out({**state, "params": packing.unpack(state["params"])}, reviewed)
+            losses = (data.weight[reviewed] * losses_of(outputs, data.truth[reviewed])).mean(1)
+            return np.bincount(data.fold[reviewed], losses) / np.bincount(data.fold[reviewed])
+
+        optimiser = Optimiser(
+            "adam",
+            recipe.learning_rate,
+            "warm_up",
+            recipe.steps,
+            epoch_steps=_WARM_UP_STEPS,
+            decoupled_decay=_WEIGHT_DECAY,
+            second_decay=_SECOND_DECAY,
+        )
+        job = Job(
+            BaggedObjective(self.network, packing, recipe.dropout, AXIS),
+            optimiser,
+            Sampler(data.fold, recipe.batch_size, data.seed),
+            params,
+            {"params": params, "table": table},
+            name="networks",
+            labels=Labels(data.truth, data.weight, data.group),
+            stopping=Stopping(held_out_losses, recipe.review_steps, recipe.patience),
+            resident=False,
+        )
+        return job, packing
+
+    def held_out(self, variables: Params, rows: np.ndarray) -> np.ndarray:
+        """The outputs for these rows, each by the member that has not seen it."""
+        variables = jax.device_put(variables, local_devices()[0])
+        places = [np.flatnonzero(self.data.fold[rows] == fold) for fold in range(FOLDS)]
+        outputs = np.zeros((len(rows), self.data.labels * self.data.width), np.float32)
+        for first in range(0, max(map(len, places)), _ROW_BLOCK):
+            blocks = [own[first : first + _ROW_BLOCK] for own in places]
+            chosen = np.stack([pad_rows(rows[block], _ROW_BLOCK) for block in blocks])
+            found = _outputs_by_fold(self.network, variables, self.x[chosen], self.data.group[chosen])
+            for block, own in zip(blocks, np.asarray(found), strict=True):
+                outputs[block] = own[: len(block)]
+        return outputs.reshape(len(rows), self.data.labels, self.data.width)
+
+    def fit(self, problem: Problem, trainer: Trainer) -> Bagged:
+        job, packing = self.job()
+        training = trainer.run(job, dataclasses.replace(problem, x=self.x))
+        params = packing.unpack(training.state["params"])
+        variables = {"params": params, "table": training.state["table"]}
+        member = Member(
+            Networks(variables, self.recipe.hidden),
+            self.held_out(variables, self.data.validation_rows),
+        )
+        training = dataclasses.replace(training, params=params, original=problem)
+        return Bagged(member, training, self._task_attention(params))
+
+    def _task_attention(self, params: Params) -> np.ndarray:
+        """A softmax over the cosines between the tasks' effects, those of all members side by side."""
+        effects = [params[name]["values"] for name in ("task_embedding", "task_bias")]
+        nodes = np.hstack(list(np.concatenate(effects, axis=2)))[: self.data.tasks]
+        return scipy.special.softmax(cosine_similarity(nodes) / _ATTENTION_TEMPERATURE, axis=1)

@@ -1,0 +1,74 @@
+"""Weighing the members by their held-out outputs, which also calibrates the blend."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.optimize
+from jax import Array
+
+from hgnn_jax.methods.models import Model
+from hgnn_jax.methods.multitask.table.data import FoldedData, Member, answers_of, losses_of
+
+# Penalties against the loss summed over the held-out rows, so that they matter only when those are few.
+_TOWARDS_EQUAL = 6.0
+_TOWARDS_SUM_OF_ONE = 10.0
+_TOWARDS_NO_BIAS = 10.0
+_LEAST_SHARE = 0.02  # below it, a member is not worth its size and its time
+
+
+class LabelBlend(Model, saved_as="label_blend"):
+    """A weighted sum of the members' outputs, with weights of its own for each label."""
+
+    members: tuple[Model, ...]
+    weights: np.ndarray  # [members, outputs]
+    bias: np.ndarray  # [outputs]
+    # From standard scores over all tasks to each task's own, which is how `Values` codes them.
+    shift: np.ndarray  # [tasks + 1, outputs or 1]
+    scale: np.ndarray
+
+    takes_unknown_task: ClassVar[bool] = True
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        stacked = jnp.stack([member.outputs(x, group) for member in self.members], axis=1)
+        blended = (stacked * self.weights[None]).sum(1) + self.bias[None]
+        return jnp.asarray(self.shift)[group] + jnp.asarray(self.scale)[group] * blended
+
+    def features(self, x: Array, group: Array) -> Array:
+        return self.members[0].features(x, group)
+
+
+def fit_weights(outputs: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For one label, the members' weights, none negative, and a bias, that have the least held-out loss.
+
+    `outputs` is `[members, rows, width]`. The weights need not sum to 1: their sum is an inverse temperature.
+    """
+    members, width = len(outputs), truth.shape[1]
+    if width == 1 and weight.any():  # in units of the noise, as the cross-entropy is
+        weight = weight / (((outputs - truth) ** 2)[..., 0] @ weight / weight.sum() + 1e-12).min()
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        shares, bias = values[:members], values[members:]
+        blended, gap = np.tensordot(shares, outputs, 1) + bias, shares - 1 / members
+        errors = weight[:, None] * (answers_of(blended) - truth)
+        pull = _TOWARDS_EQUAL * gap + _TOWARDS_SUM_OF_ONE * gap.sum()
+        loss = weight @ losses_of(blended, truth) + (gap @ pull + _TOWARDS_NO_BIAS * bias @ bias) / 2
+        return loss, np.append(np.tensordot(outputs, errors) + pull, errors.sum(0) + _TOWARDS_NO_BIAS * bias)
+
+    def solved(allowed: np.ndarray) -> np.ndarray:
+        bounds = [(0, None if is_allowed else 0) for is_allowed in allowed] + [(None, None)] * width
+        start = np.append(allowed / allowed.sum(), np.zeros(width))
+        return scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+
+    shares = solved(np.ones(members, bool))[:members]
+    values = solved(shares >= _LEAST_SHARE * shares.sum())
+    return values[:members], values[members:]
+
+
+def weigh(data: FoldedData, members: Sequence[Member]) -> tuple[np.ndarray, np.ndarray]:
+    """Weights `[members, labels]` and a bias `[labels, width]`."""
+    outputs = np.stack([member.held_out for member in members]).astype(float)
+    truth, weight = data.truth[data.validation_rows], data.weight[data.validation_rows]
+    found = [fit_weights(outputs[:, :, i], truth[:, i], weight[:, i]) for i in range(data.labels)]
+    return np.stack([shares for shares, _ in found], axis=1), np.stack([bias for _, bias in found])

@@ -1,0 +1,82 @@
+"""Decision trees as arrays, and the JAX function that walks them: they save and export as any model does."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hgnn_jax.core.parts import static
+from hgnn_jax.methods.models import Model
+
+LEAST_SHARE = 1e-3  # of a class, in a forest's answer
+
+
+class Tree(NamedTuple):
+    """Arrays by node, the root first. A row goes left if its `feature` is at most the `threshold`."""
+
+    feature: np.ndarray
+    threshold: np.ndarray
+    children: np.ndarray  # [nodes, 2]
+    is_leaf: np.ndarray
+    value: np.ndarray  # [nodes, size]
+    depth: int
+
+
+def leaf(value: np.ndarray) -> Tree:
+    """A tree that gives every row the same `value`."""
+    return Tree(np.zeros(1, int), np.zeros(1), np.zeros((1, 2), int), np.ones(1, bool), value[None], 0)
+
+
+class Forest(Model, saved_as="forest"):
+    """Sums of trees over a row's columns, followed by the `codes` of its task."""
+
+    codes: np.ndarray  # [tasks + 1, codes]; the last task is the unknown one
+    roots: np.ndarray  # [sums, trees]
+    feature: np.ndarray  # [nodes]
+    threshold: np.ndarray
+    children: np.ndarray  # [nodes, 2]; a leaf is its own children
+    value: np.ndarray  # [nodes, size]; the outputs are `sums * size`
+    depth: int = static()
+    are_shares: bool = static()  # the sums are probabilities, and the outputs their logarithms
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        inputs = jnp.concatenate([x, jnp.asarray(self.codes)[group]], axis=1)
+        feature, threshold, children = map(jnp.asarray, (self.feature, self.threshold, self.children))
+
+        def descend(_: Array, node: Array) -> Array:
+            goes_right = jnp.take_along_axis(inputs, feature[node], axis=1) > threshold[node]
+            return children[node, goes_right.astype(jnp.int32)]
+
+        roots = jnp.broadcast_to(jnp.ravel(self.roots), (x.shape[0], self.roots.size))
+        leaves = jax.lax.fori_loop(0, self.depth, descend, roots).reshape(x.shape[0], *self.roots.shape)
+        sums = jnp.asarray(self.value)[leaves].sum(2).reshape(x.shape[0], -1)
+        return jnp.log(sums + LEAST_SHARE) if self.are_shares else sums
+
+
+def build_forest(sums: Sequence[Sequence[Tree]], codes: np.ndarray, are_shares: bool = False) -> Forest:
+    """Joins trees into one forest. Shorter sums are filled up with a leaf of zero."""
+    trees = [leaf(np.zeros(sums[0][0].value.shape[1])), *(tree for terms in sums for tree in terms)]
+    sizes = np.array([len(tree.feature) for tree in trees])
+    starts = np.cumsum(sizes) - sizes
+    counts = np.array([len(terms) for terms in sums])
+    roots = np.zeros((len(sums), counts.max()), np.int32)
+    roots[np.arange(counts.max()) < counts[:, None]] = starts[1:]
+    feature, threshold, children, is_leaf, value = (
+        np.concatenate(parts) for parts in list(zip(*trees, strict=True))[:-1]
+    )
+    children = np.where(
+        is_leaf[:, None], np.arange(sizes.sum())[:, None], children + np.repeat(starts, sizes)[:, None]
+    )
+    return Forest(
+        codes.astype(np.float32),
+        roots,
+        np.where(is_leaf, 0, feature).astype(np.int32),
+        threshold.astype(np.float32),
+        children.astype(np.int32),
+        value.astype(np.float32),
+        max(tree.depth for tree in trees),
+        are_shares,
+    )

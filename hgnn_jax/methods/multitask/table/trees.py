@@ -1,0 +1,196 @@
+"""Trees that scikit-learn grows, boosted and extremely randomised, as members of the blend."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.ensemble import (
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from threadpoolctl import threadpool_limits
+
+from hgnn_jax.methods.multitask.table.data import FoldedData, Member
+from hgnn_jax.methods.multitask.table.forest import LEAST_SHARE, Tree, build_forest, leaf
+
+# Chosen on the development tables of docs/defaults.md.
+_ROWS_FOR_HALF_MEAN = 10  # a task's mean label is drawn to the common one
+_MOST_MEANS, _MOST_INDICATORS = 8, 8  # among a task's codes
+_BOOSTING = {
+    "max_depth": 6,
+    "min_samples_leaf": 5,
+    "max_features": 0.35,
+    "max_bins": 127,
+    "l2_regularization": 3.0,
+    "early_stopping": True,
+    "n_iter_no_change": 12,
+}
+_BOOSTED_TREES, _RATE, _MOST_RATE = 400, 0.1, 0.3  # in a fold; classes divide the trees, and learn faster
+_LEAVES, _LEAVES_FOR_MANY_ROWS = 16, 63
+_RANDOMISED_TREES = 24  # in a fold
+_ABSENT_LOGIT = -8.0  # of a class that a fold's training rows lack
+# A boosted tree's threshold may be a value that occurs, which must go the same way in an exported model,
+# whose scaling is in float32.
+_ROUNDING = 1e-5
+# Bounds on the cost, and on a saved model's size.
+MOST_BOOSTED_CLASSES = 20
+_MANY_ROWS = 20_000  # with fewer, threads cost more than they save
+_MOST_BOOSTED_CELLS, _MOST_RANDOMISED_ROWS = 30_000_000, 50_000
+_MOST_SPLIT_COLUMNS = 50
+_MOST_LEAF_VALUES = 20_000  # about as many in a randomised tree of each label, all together
+
+
+class TreeData(NamedTuple):
+    """Those that have one label."""
+
+    x: np.ndarray
+    truth: np.ndarray  # [rows, width]
+    weight: np.ndarray | None
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.truth[:, 0] if self.truth.shape[1] == 1 else self.truth.argmax(1)
+
+    def take(self, mask: np.ndarray) -> "TreeData":
+        return TreeData(self.x[mask], self.truth[mask], None if self.weight is None else self.weight[mask])
+
+
+class Grown(NamedTuple):
+    """One label's trees from one fold."""
+
+    sums: list[list[Tree]]
+    outputs: Callable[[np.ndarray], np.ndarray]  # as scikit-learn computes them: [rows, width]
+
+
+Grow = Callable[
+    [TreeData, TreeData, FoldedData, int], Grown | None
+]  # training rows, held-out rows, the whole, a seed
+
+
+def _boosted(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Grown | None:
+    classifies, classes = data.width > 1, np.unique(train.y)
+    held = held.take(np.isin(held.y, classes)) if classifies else held
+    if len(classes) < 2 or not len(held.x):
+        return None
+    trees_a_round = len(classes) if classifies and len(classes) > 2 else 1
+    is_large = len(train.x) > _MANY_ROWS
+    model = (HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor)(
+        max_iter=_BOOSTED_TREES // trees_a_round,
+        learning_rate=min(_RATE * math.sqrt(trees_a_round), _MOST_RATE),
+        max_leaf_nodes=_LEAVES_FOR_MANY_ROWS if is_large else _LEAVES,
+        random_state=seed,
+        **_BOOSTING,
+    )
+    with threadpool_limits(None if is_large else 1, "openmp"):
+        model.fit(train.x, train.y, train.weight, X_val=held.x, y_val=held.y, sample_weight_val=held.weight)
+    # scikit-learn has no public way to these trees. A test compares our walk through them with its own.
+    rounds, baseline = model._predictors, model._baseline_prediction[0]
+    del rounds[max(1, int(np.argmax(model.validation_score_))) :]
+    slots = classes[-trees_a_round:] if classifies else np.zeros(1, int)
+    start = np.where(np.isin(np.arange(data.width), classes) | (not classifies), 0, _ABSENT_LOGIT)
+    sums = [[leaf(start[i : i + 1])] for i in range(data.width)]
+    for i, slot in enumerate(slots):
+        sums[slot] += [leaf(baseline[i : i + 1]), *(_from_nodes(trees[i].nodes) for trees in rounds)]
+
+    def outputs(x: np.ndarray) -> np.ndarray:
+        found = np.tile(start, (len(x), 1))
+        with threadpool_limits(None if is_large else 1, "openmp"):
+            found[:, slots] += (model.decision_function if classifies else model.predict)(x).reshape(
+                len(x), -1
+            )
+        return found
+
+    return Grown(sums, outputs)
+
+
+def _from_nodes(nodes: np.ndarray) -> Tree:
+    children = np.column_stack([nodes["left"], nodes["right"]])
+    feature, threshold, value = nodes["feature_idx"], nodes["num_threshold"], nodes["value"][:, None]
+    threshold = threshold + _ROUNDING * (1 + np.abs(threshold))
+    return Tree(feature, threshold, children, nodes["is_leaf"] > 0, value, int(nodes["depth"].max()))
+
+
+def _randomised(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Grown:
+    """Classes are indicators, whose squared error is Gini's impurity."""
+    model = ExtraTreesRegressor(
+        _RANDOMISED_TREES,
+        max_features=min(math.ceil(train.x.shape[1] / 2), _MOST_SPLIT_COLUMNS),
+        min_samples_leaf=math.ceil(len(train.x) * data.labels * max(data.width, 4) / _MOST_LEAF_VALUES),
+        random_state=seed,
+    )
+    model.fit(train.x, train.truth if data.width > 1 else train.y, train.weight)
+    trees = []
+    for tree in (estimator.tree_ for estimator in model.estimators_):
+        children, is_leaf = np.column_stack([tree.children_left, tree.children_right]), tree.children_left < 0
+        value = is_leaf[:, None] * tree.value[..., 0] / _RANDOMISED_TREES
+        trees.append(Tree(tree.feature, tree.threshold, children, is_leaf, value, tree.max_depth))
+
+    def outputs(x: np.ndarray) -> np.ndarray:
+        return np.log(model.predict(x) + LEAST_SHARE) if data.width > 1 else model.predict(x)[:, None]
+
+    return Grown([trees], outputs)
+
+
+def _task_codes(data: FoldedData, rows: np.ndarray, label: int) -> np.ndarray:
+    """How trees see a task: by its mean label, and if it is among the largest, by an indicator."""
+    group, weight = data.group[rows], data.weight[rows, label]
+    gaps = data.truth[rows, label] - data.mean_truth()[label]
+    counts = np.bincount(group, weight, data.tasks + 1)
+    gaps = gaps[:, 1:] if data.width == 2 else gaps[:, :_MOST_MEANS]
+    means = [
+        np.bincount(group, weight * gap, data.tasks + 1) / (counts + _ROWS_FOR_HALF_MEAN) for gap in gaps.T
+    ]
+    largest = np.argsort(-counts[:-1], kind="stable")[:_MOST_INDICATORS]
+    return np.column_stack([*means, np.arange(data.tasks + 1)[:, None] == largest]).astype(np.float32)
+
+
+def _rows(data: FoldedData, rows: np.ndarray, label: int, codes: np.ndarray) -> TreeData:
+    weight = data.weight[rows, label]
+    x = np.column_stack([data.x[rows], codes[data.group[rows]]])
+    return TreeData(x, data.truth[rows, label], None if (weight == 1).all() else weight)
+
+
+def _base_rate(data: FoldedData, label: int, in_one_sum: bool) -> Grown:
+    """For a fold with too few of the label's rows to grow anything."""
+    base = data.base_outputs()[label]
+    sums = [[leaf(data.mean_truth()[label])]] if in_one_sum else [[leaf(value[None])] for value in base]
+    return Grown(sums, lambda x: np.tile(base, (len(x), 1)))
+
+
+def _fit(data: FoldedData, grow: Grow, most_rows: int, in_one_sum: bool) -> Member:
+    """One forest with the trees of every label and round. Each of those has codes of its own."""
+    held_out, columns = np.zeros(data.truth[data.validation_rows].shape, np.float32), data.x.shape[1]
+    all_codes: list[np.ndarray] = []
+    all_sums: list[list[Tree]] = []
+    for label in range(data.labels):
+        known = data.weight[:, label] > 0
+        sums = [list[Tree]() for _ in range(1 if in_one_sum else data.width)]
+        for fold in range(data.rounds):
+            train = data.some_of(np.flatnonzero(known & (data.fold != fold)), most_rows)
+            places = np.flatnonzero(known[data.validation_rows] & (data.fold[data.validation_rows] == fold))
+            codes, offset = _task_codes(data, train, label), sum(own.shape[1] for own in all_codes)
+            held = _rows(data, data.validation_rows[places], label, codes)
+            seed = int(np.random.default_rng([data.seed, label, fold]).integers(2**31))
+            grown = grow(_rows(data, train, label, codes), held, data, seed) if len(train) else None
+            grown = grown or _base_rate(data, label, in_one_sum)
+            if len(places):
+                held_out[places, label] = grown.outputs(held.x)
+            all_codes.append(codes)
+            for terms, trees in zip(sums, grown.sums, strict=True):
+                for tree in trees:
+                    feature = np.where(tree.feature < columns, tree.feature, tree.feature + offset)
+                    terms.append(tree._replace(feature=feature, value=tree.value / data.rounds))
+        all_sums += sums
+    return Member(
+        build_forest(all_sums, np.hstack(all_codes), are_shares=in_one_sum and data.width > 1), held_out
+    )
+
+
+def fit_boosted(data: FoldedData) -> Member:
+    return _fit(data, _boosted, _MOST_BOOSTED_CELLS // data.x.shape[1], in_one_sum=False)
+
+
+def fit_randomised(data: FoldedData) -> Member:
+    return _fit(data, _randomised, _MOST_RANDOMISED_ROWS, in_one_sum=True)

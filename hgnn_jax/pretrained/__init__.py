@@ -1,0 +1,1 @@
+"""Pretrained image and text networks, their weights, and their cached features."""

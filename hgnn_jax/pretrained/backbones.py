@@ -1,0 +1,134 @@
+"""The backbones by name, and their pretrained weights from the model hub or a folder."""
+
+import dataclasses
+import functools
+import os
+from fractions import Fraction
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from PIL import Image
+
+from hgnn_jax.core.choices import BackboneName, Preprocessing, check_literal
+from hgnn_jax.core.collectives import AXIS
+from hgnn_jax.core.defaults import IMAGE_SIZE
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.io.files import digest
+from hgnn_jax.core.types import Params, PathLike
+from hgnn_jax.data.images import STANDARD, Framing
+from hgnn_jax.pretrained.dinov2 import DINOv2
+from hgnn_jax.pretrained.hub import hub_file, redownloading
+from hgnn_jax.pretrained.resnet import ResNet
+from hgnn_jax.pretrained.vgg import VGG19
+
+BACKBONES: dict[BackboneName, tuple[nn.Module, str]] = {
+    "resnet18": (ResNet((2, 2, 2, 2), bottleneck=False), "timm/resnet18.a1_in1k"),
+    "resnet50": (ResNet(), "timm/resnet50.a1_in1k"),
+    "resnet50-tv": (ResNet(), "timm/resnet50.tv_in1k"),
+    "vgg19": (VGG19(), "timm/vgg19.tv_in1k"),
+    "dinov2-small": (DINOv2(384), "facebook/dinov2-small"),
+    "dinov2-base": (DINOv2(768), "facebook/dinov2-base"),
+}
+# From each model's configuration on the hub. All standardise as for ImageNet.
+_A1, _TORCHVISION = Framing(Fraction("0.95")), Framing(resampling=Image.Resampling.BILINEAR)
+_PUBLISHED: dict[BackboneName, Framing] = {
+    "resnet18": _A1,
+    "resnet50": _A1,
+    "resnet50-tv": _TORCHVISION,
+    "vgg19": _TORCHVISION,
+    "dinov2-small": Framing(rounds_down=True),
+    "dinov2-base": Framing(rounds_down=True),
+}
+_TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+
+
+def framing_of(name: BackboneName, preprocessing: Preprocessing) -> Framing:
+    return _PUBLISHED[name] if preprocessing == "published" else STANDARD
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Backbone:
+    name: BackboneName
+    variables: Params  # `params`, and `batch_stats` where there are any
+    size: int = IMAGE_SIZE
+    preprocessing: Preprocessing = "standard"
+
+    @property
+    def module(self) -> nn.Module:
+        return BACKBONES[self.name][0]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return digest(*jax.tree.leaves(self.variables))
+
+
+def for_training(module: nn.Module, platform: str) -> nn.Module:
+    """The module for use under the loop: bfloat16 on accelerators, with float32 weights everywhere."""
+    return module.clone(dtype=jnp.float32 if platform == "cpu" else jnp.bfloat16, axis_name=AXIS)
+
+
+def _weights_file(name: BackboneName, weights: PathLike | None) -> Path:
+    repository = BACKBONES[name][1]
+    if weights is not None:
+        given = Path(weights).expanduser()
+        for file in (given, given / "model.safetensors", given / name / "model.safetensors"):
+            if file.is_file():
+                return file
+        raise InputError(f"{given} holds no model.safetensors; take it from {repository} on the model hub")
+    try:
+        if (found := hub_file(repository, "model.safetensors")) is None:
+            raise ConnectionError("no such file")
+    except ConnectionError as error:
+        raise InputError(
+            f"could not download the weights {repository} ({error}); put that model's "
+            "model.safetensors in a folder and give it with --weights"
+        ) from error
+    return found
+
+
+@functools.cache
+def variable_shapes(module: nn.Module) -> Params:
+    return jax.eval_shape(module.init, jax.random.key(0), jax.ShapeDtypeStruct((1, 224, 224, 3), jnp.uint8))
+
+
+@functools.lru_cache(maxsize=1)
+def _read(name: BackboneName, file: Path, modified: int) -> Params:
+    from safetensors import SafetensorError, safe_open
+
+    variables = {}
+    try:
+        with safe_open(file, "np") as stored:
+            for path, wanted in traverse_util.flatten_dict(variable_shapes(BACKBONES[name][0])).items():
+                key = ".".join([*path[1:-1], _TORCH_NAMES.get(path[-1], path[-1])])
+                value = stored.get_tensor(key)
+                if path[-1] == "kernel":
+                    value = value.transpose((2, 3, 1, 0) if value.ndim == 4 else None)
+                if value.shape != wanted.shape:
+                    raise SafetensorError(f"{key} has the wrong shape")
+                variables[path] = np.ascontiguousarray(value, np.float32)
+    except SafetensorError as error:
+        raise InputError(f"{file} does not hold the weights of {name}: {error}") from error
+    return traverse_util.unflatten_dict(variables)
+
+
+def load_backbone(
+    name: BackboneName,
+    weights: PathLike | None = None,
+    size: int = IMAGE_SIZE,
+    preprocessing: Preprocessing = "standard",
+) -> Backbone:
+    """`weights` is a safetensors file or a folder with `model.safetensors`; by default the hub's."""
+    check_literal("backbone", name, BackboneName)
+    if not 32 <= size <= 1024 or (name == "vgg19" and size != 224):
+        raise InputError(f"the image size must be from 32 to 1024, and 224 for vgg19, not {size}")
+    file = _weights_file(name, weights)
+    try:
+        return Backbone(name, _read(name, file, os.stat(file).st_mtime_ns), size, preprocessing)
+    except InputError as error:
+        if weights is not None:
+            raise
+        raise InputError(f"{error}. {redownloading(file)}") from error

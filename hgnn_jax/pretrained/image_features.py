@@ -1,0 +1,83 @@
+"""Feature extraction: streamed, on every device of every host, and cached by content."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+
+import flax.linen as nn
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from hgnn_jax.core.io.progress import progress
+from hgnn_jax.core.types import PathLike
+from hgnn_jax.data.images import decode, feature_keys, workers
+from hgnn_jax.pretrained.backbones import Backbone, framing_of, variable_shapes
+from hgnn_jax.pretrained.feature_cache import cached
+from hgnn_jax.pretrained.resnet import ResNet
+from hgnn_jax.training.accelerators import answering_precision
+from hgnn_jax.training.batches import pad_rows
+from hgnn_jax.training.blocks import shardings
+from hgnn_jax.training.placement import Devices, local_devices, training_devices
+
+_SHARD_ROWS = 128  # the most work that an interruption loses
+
+
+@functools.lru_cache(maxsize=8)
+def _forward(
+    module: nn.Module, devices: Devices, shape: tuple[int, ...], precision: str
+) -> jax.stages.Compiled:
+    """The compiled forward pass for images of this `shape`, shared out over the devices."""
+    whole, by_row = shardings(devices)
+    with jax.default_matmul_precision(precision):
+        lowered = jax.jit(module.apply, in_shardings=(whole, by_row), out_shardings=by_row).lower(
+            variable_shapes(module), jax.ShapeDtypeStruct(shape, np.uint8)
+        )
+    if devices[0].platform == "cpu" and isinstance(module, ResNet):
+        # Eigen's convolutions beat YNNPACK's by half here. Not every XLA has the option.
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            return lowered.compile({"xla_cpu_experimental_ynn_fusion_type": ""})
+    return lowered.compile()
+
+
+def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.ndarray]:
+    """Features batch by batch. The next batch is decoded while the devices work on this one."""
+    devices = local_devices()
+    rows = len(devices) * (8 if devices[0].platform == "cpu" else 64)
+    size, framing = backbone.size, framing_of(backbone.name, backbone.preprocessing)
+    forward = _forward(backbone.module, devices, (rows, size, size, 3), answering_precision())
+    variables = jax.device_put(backbone.variables, shardings(devices)[0])
+
+    def start(first: int) -> list[Future[np.ndarray]]:
+        return [workers().submit(decode, path, size, framing=framing) for path in paths[first : first + rows]]
+
+    ahead = start(0)
+    with progress(len(paths), f"{backbone.name} features", "image") as bar:
+        for first in range(0, len(paths), rows):
+            images, ahead = np.stack([job.result() for job in ahead]), start(first + rows)
+            yield np.asarray(forward(variables, pad_rows(images, rows)))[: len(images)]
+            bar.update(len(images))
+
+
+def _extract_here(backbone: Backbone, files: dict[str, str], cache: bool) -> list[np.ndarray]:
+    def compute(missing: list[str]) -> Iterator[np.ndarray]:
+        return stream_features(backbone, [files[key] for key in missing])
+
+    network = f"{backbone.name}-{backbone.size}-{backbone.preprocessing}-{backbone.fingerprint}"
+    arithmetic = f"{local_devices()[0].platform}-{answering_precision()}"
+    return cached(f"{network}-{arithmetic}" if cache else None, list(files), compute, _SHARD_ROWS)
+
+
+def extract(backbone: Backbone, paths: Sequence[PathLike], cache: bool = True) -> np.ndarray:
+    """The features `[len(paths), width]`. In a run on several hosts, all must call this together."""
+    keys = feature_keys(paths)
+    files = dict(sorted(zip(keys, map(str, paths), strict=True)))
+    order = list(files)
+    if len(local_devices()) == len(training_devices()):
+        x = np.stack(_extract_here(backbone, files, cache))
+    else:
+        shares = np.resize(order, (jax.process_count(), -(-len(order) // jax.process_count())))
+        mine = {str(key): files[key] for key in shares[jax.process_index()]}
+        x = multihost_utils.process_allgather(np.stack(_extract_here(backbone, mine, cache)), tiled=True)
+    return np.asarray(x)[np.searchsorted(order, keys)]

@@ -1,0 +1,1 @@
+"""The report: its verdict, its sections, its plots and the page."""

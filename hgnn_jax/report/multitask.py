@@ -1,0 +1,131 @@
+"""The report of `multitask`: a verdict, and the evidence for it."""
+
+import pandas as pd
+
+from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.estimators.multitask import MultiTaskEstimator
+from hgnn_jax.evaluation import metrics
+from hgnn_jax.evaluation.baselines import simple_baselines
+from hgnn_jax.evaluation.intervals import Comparison
+from hgnn_jax.report import plots, verdicts
+from hgnn_jax.report.page import Report, Verdict
+from hgnn_jax.report.sections import overview, scorecards
+from hgnn_jax.report.sections.tasks import describe_attention, describe_tasks
+from hgnn_jax.runs import inputs
+from hgnn_jax.runs.multitask import (
+    LABELS_APART,
+    OURS,
+    TRAINING,
+    WITHOUT_TASKS,
+    HoldoutResults,
+    overall_task,
+)
+from hgnn_jax.schema import labels
+
+_OURS = {
+    WITHOUT_TASKS: "our model, trained on the same rows but not told their tasks",
+    LABELS_APART: "our model, trained once for each label",
+    OURS: "our model, as it is saved but for the held-out rows",
+}
+_MOST_PLOTTED_LABELS = 6
+
+
+def _size(data: Dataset) -> str:
+    rows, tasks = f"{len(data):,} rows", f" in {len(data.names):,} tasks" * (len(data.names) > 1)
+    return rows + tasks + f", with {len(data.options.labels)} labels" * bool(data.options.labels)
+
+
+def _model_summary(model: MultiTaskEstimator) -> str:
+    if shares := model.recipe_.get("shares"):
+        return "a blend of " + ", ".join(f"{name} {share:.0%}" for name, share in shares.items() if share)
+    return f"sharing={model.recipe_['sharing']}, augment={model.recipe_['augment']}"
+
+
+def _score_table(results: HoldoutResults, label: int) -> pd.DataFrame:
+    """Over the held-out rows of all splits together, with the deviation from split to split."""
+    truth = results.truths[label]
+    scores = results.scores[results.scores.task == overall_task(truth, results.truths)]
+    by_split, table = dict(list(scores.groupby(["method", "metric"]).value)), {}
+    for name, outcomes in results.outcomes.items():
+        own, cells = outcomes.take(outcomes.label == label), {}
+        for key, metric in metrics.applicable(truth).items():
+            if (values := by_split.get((name, key))) is not None:
+                value = metric(own, [truth]) if metric.of_label and len(own.row) else values.mean()
+                spread = f" ± {metric.show(values.std(), value)}" if len(values) > 1 else ""
+                cells[scorecards.title_of(metric)] = metric.show(value) + spread
+        table[name] = cells
+    return pd.DataFrame(table).T
+
+
+def _describe_models(report: Report, results: HoldoutResults, comparison: Comparison) -> None:
+    metric, splits = comparison.metric, len(results.holdout.training)
+    report.heading("The models side by side")
+    spread = " ± is the standard deviation from split to split." * (splits > 1)
+    report.text(
+        f"Every model was scored on rows that it had not seen: {results.holdout.description}.{spread}"
+    )
+    report.text(scorecards.basis(metric, results.truths))
+    for i, truth in enumerate(results.truths):
+        if len(results.truths) > 1:
+            report.text(f"Label '{truth.name}':")
+        table = _score_table(results, i)
+        report.table(table[sorted(table, key=lambda title: title != scorecards.title_of(metric))])
+    shown = [own.title for own in metrics.applicable(results.truths[0]).values()]
+    scorecards.explain(report, [*results.outcomes, *shown], _OURS)
+    scorecards.describe_gains(report, comparison, results.outcomes, OURS)
+
+
+def _describe_quality(report: Report, results: HoldoutResults) -> None:
+    report.heading("Where does the model go wrong?", printed=False)
+    for i, truth in enumerate(results.truths[:_MOST_PLOTTED_LABELS]):
+        ours = results.outcomes[OURS].take(results.outcomes[OURS].label == i)
+        if len(results.truths) > 1:
+            report.text(f"Label '{truth.name}':", printed=False)
+        if len(ours.row):
+            scorecards.describe_quality(report, {OURS: ours}, truth)
+
+
+def _describe_training(report: Report, results: HoldoutResults) -> None:
+    key = "rmse" if len(results.truths) == 1 else "relative_rmse"
+    key = key if results.truths[0].classes is None else "log_loss"
+    metric = metrics.METRICS[key]
+    training = results.scores.value[results.scores.metric == TRAINING + key]
+    held_out = metric(results.outcomes[OURS], results.truths)
+    report.heading("Training", printed=False)
+    report.text(
+        f"The model's {metric.title} is {metric.show(training.mean())} on rows that it "
+        f"was trained on, and {metric.show(held_out)} on held-out rows. Only the second says what to "
+        "expect. A wide gap means that it has partly learnt its rows by heart, and more rows may help.",
+        printed=False,
+    )
+    if results.curves:
+        caption = "The network's loss as it trained on the first split, raised a little by deliberate noise."
+        if len(results.curves) > 1:
+            caption += (
+                " Here the held-out rows are a part of the training rows, and decide which step is kept."
+            )
+        report.figure(plots.curves({"loss": results.curves}), caption)
+
+
+def write_multitask_report(
+    report: Report, model: MultiTaskEstimator, prepared: inputs.Prepared, results: HoldoutResults
+) -> Verdict:
+    """Adds every section to `report`, and returns the verdict. `model` was trained on all the rows."""
+    data, given, holdout = prepared.data, prepared.given, results.holdout
+    report.text(f"{str(data.kind).capitalize()}: {_size(data)}. Model: {_model_summary(model)}.")
+    if len(data.names) == 1:  # then they add nothing to the linear model
+        results = results._replace(
+            outcomes={k: v for k, v in results.outcomes.items() if k not in simple_baselines(data)}
+        )
+    metric = metrics.verdict_metric(results.truths, given.get("metric"), given.get("class_weight"))
+    comparison = Comparison(metric, results.truths, holdout.cluster, overlapping=holdout.way == "rows")
+    _describe_models(report, results, comparison)
+    describe_tasks(report, data, results, comparison)
+    _describe_quality(report, results)
+    reliance = scorecards.describe_reliance(report, model, data, labels.positions(data.domain, model.tasks_))
+    _describe_training(report, results)
+    describe_attention(report, model, data)
+    overview.describe(report, prepared)
+    verdict = verdicts.of_multitask(comparison, results.outcomes, holdout, reliance, len(data.names))
+    report.conclude(verdict)
+    return verdict

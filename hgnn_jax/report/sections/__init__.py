@@ -1,0 +1,1 @@
+"""The sections that the reports are made of."""

@@ -1,0 +1,106 @@
+"""The parts of a report that both commands have: the models side by side, and ours in detail."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.estimators.base import Estimator
+from hgnn_jax.evaluation import baselines, column_effects, metrics
+from hgnn_jax.evaluation.intervals import Comparison
+from hgnn_jax.evaluation.outcomes import Outcomes, Truth
+from hgnn_jax.report import diagnostic_plots
+from hgnn_jax.report.page import Report
+
+MOST_RANKED = 12  # columns in a plot
+_MODELS = {
+    baselines.COMMONEST: "ignores the columns, and gives every row the class that was commonest in training",
+    baselines.MEAN: "ignores the columns, and gives every row the mean of the training labels",
+    "logistic, per task": "a plain linear model for each task",
+    "logistic, pooled": "one plain linear model for all tasks",
+    "ridge, per task": "a linear model for each task",
+    "ridge, pooled": "one linear model for all tasks, around each task's own mean",
+    baselines.LINEAR: "logistic or ridge regression with a tuned penalty, and any known task as a column",
+    baselines.BOOSTED: "scikit-learn's gradient boosting, stopped by held-out rows, given the same columns",
+}
+
+
+def explain(report: Report, shown: Collection[str], ours: Mapping[str, str]) -> None:
+    """The models and criteria among those `shown`."""
+    meanings = _MODELS | dict(ours) | {own.title: own.meaning for own in metrics.METRICS.values()}
+    report.terms({name: meanings[name] for name in shown if name in meanings})
+
+
+def title_of(metric: metrics.Metric) -> str:
+    return metric.title + ", %" * metric.is_percent
+
+
+def basis(metric: metrics.Metric, truths: Sequence[Truth]) -> str:
+    """What the verdict rests on, and why."""
+    imbalanced = [truth.shares() for truth in truths if metrics.is_imbalanced(truth)]
+    if not imbalanced or metric is metrics.ACCURACY:
+        return f"The verdict rests on {metric.title}."
+    shares = imbalanced[0]
+    return (
+        f"Always answering '{shares.index[0]}' is right for {shares.iloc[0]:.0%} of the rows, so "
+        f"accuracy says little, and the verdict rests on {metric.title}."
+    )
+
+
+def describe_gains(
+    report: Report, comparison: Comparison, outcomes: Mapping[str, Outcomes], ours: str
+) -> None:
+    """Against each rival but the constant answer, which would dwarf the others."""
+    rivals = [name for name in outcomes if name not in (ours, baselines.COMMONEST, baselines.MEAN)]
+    if gains := {f"over {name}": comparison.gain(outcomes[ours], outcomes[name]) for name in rivals}:
+        report.figure(
+            diagnostic_plots.gains(gains, gain_label(comparison.metric)),
+            "Our model's gain, with a 95% interval. A line that crosses 0 may be chance.",
+        )
+
+
+def gain_label(metric: metrics.Metric) -> str:
+    return f"gain in {metric.title}{', points' * metric.is_percent} (right is better)"
+
+
+def describe_quality(report: Report, by_model: Mapping[str, Outcomes], truth: Truth) -> None:
+    """For one label. The first model is ours."""
+    ours = next(iter(by_model.values()))
+    if truth.classes is None:
+        caption = "Each dot is a row that the model had not seen. On the dotted line, it is exactly right."
+        report.figures((diagnostic_plots.against_truth(ours, truth), caption))
+        return
+    most = diagnostic_plots.MOST_CONFUSED
+    which = f" These are the {most} classes with most errors." if len(truth.classes) > most else ""
+    report.figures(
+        (diagnostic_plots.confusion(ours, truth), f"Right answers are on the diagonal.{which}"),
+        (
+            diagnostic_plots.calibration(by_model, truth),
+            "Can the probabilities be taken at face value? Below the dotted line, they are too high.",
+        ),
+    )
+
+
+def describe_reliance(report: Report, model: Estimator, data: Dataset, group: np.ndarray) -> pd.Series:
+    """`group` is each row's, as the model numbers them."""
+    rows = np.random.default_rng(0).permutation(len(data))[: column_effects.ROWS]
+    moved = column_effects.reliance(model.learnt_, data.take(rows).x, group[rows])
+    parts = model.learnt_.target.columns()
+    if len(moved):
+        unit = "in the label's units" if len(parts) == 1 else "% of their spread"
+        unit = "points of probability" if parts[0].kind == "classification" else unit
+        some = f" These are the top {MOST_RANKED} of {len(moved)}." * (len(moved) > MOST_RANKED)
+        report.heading("Which columns does the model rely on?", printed=False)
+        report.figure(
+            diagnostic_plots.ranking(moved[:MOST_RANKED], f"change in the answers, {unit}"),
+            f"How far the saved model's answers move when one column is shuffled among the rows. Columns "
+            f"that say the same thing share the credit, and a column is not thereby a cause.{some}",
+        )
+    return moved
+
+
+def settings_used(model: Estimator) -> dict[str, object]:
+    """As the fit resolved them, for the foot of the page."""
+    used = {name: value for name, value in model.recipe_.items() if name != "choice"}
+    return {f"{name} (as used)": value for name, value in used.items()}

@@ -1,0 +1,1 @@
+"""The output folder, and the resumable fits that fill it."""

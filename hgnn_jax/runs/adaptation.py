@@ -1,0 +1,154 @@
+"""A source and a target: the models that `adapt` fits, and their answers for the target's labelled rows."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from etils import epath
+
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.data.dataset import Dataset, combine, repeated
+from hgnn_jax.encoders.labels.targets import Classes, Target
+from hgnn_jax.encoders.table import frames
+from hgnn_jax.estimators.adapter import Adapter, DomainAdapter, DomainRegressor
+from hgnn_jax.evaluation import baselines
+from hgnn_jax.evaluation.outcomes import Answers
+from hgnn_jax.methods.adaptation.target_labels import deal
+from hgnn_jax.runs import inputs
+from hgnn_jax.runs.inputs import Given
+from hgnn_jax.runs.study import Fit, Result, Study
+from hgnn_jax.schema import labels
+
+# The folders of the model asked for and of the one that it is set against, which also goes by that name.
+MODEL, UNADAPTED = "model", "source_only"
+
+Fitter: TypeAlias = Callable[[epath.Path | None], Adapter]  # takes a folder for checkpoints
+
+
+def fit_adapter(
+    source: Dataset,
+    target: Dataset,
+    given: Given,
+    checkpoints: epath.Path | None,
+    labelled_target_rows: np.ndarray | None = None,
+) -> Adapter:
+    """`labelled_target_rows` is a mask of the target's rows whose labels may be learnt from."""
+    y, y_target = source.labels(), None
+    if labelled_target_rows is not None and labelled_target_rows.any():
+        y_target = np.where(labelled_target_rows, target.labels(), None)  # type: ignore[call-overload]
+    model = (DomainRegressor if source.kind == "regression" else DomainAdapter)(checkpoint_dir=checkpoints)
+    if isinstance(model, DomainAdapter) and labels.are_measurements(y):  # but said to be classes
+        y = y.astype(str)
+    return model.set_params(**given).fit(source.x, y, target.x, source.domain, y_target)
+
+
+def target_answers(model: Adapter, target: Dataset) -> np.ndarray:
+    """Probabilities, or values."""
+    return getattr(model, "predict_proba", model.predict)(target.x)
+
+
+class AdaptationRun(NamedTuple):
+    source: Dataset
+    target: Dataset
+    given: Given
+    labelled_target_rows: np.ndarray | None = (
+        None  # a mask of the target's rows whose labels may be learnt from
+    )
+
+    def fit(self, checkpoints: epath.Path | None) -> Adapter:
+        try:
+            return fit_adapter(self.source, self.target, self.given, checkpoints, self.labelled_target_rows)
+        except InputError as error:
+            raise InputError(f"{self.source.origin} to {self.target.origin}: {error}") from error
+
+    def without_adaptation(self, model: Adapter, checkpoints: epath.Path | None) -> Adapter:
+        plain = self._replace(given={**self.given, "method": model.baseline()})
+        return getattr(model, "source_only_", None) or plain.fit(checkpoints)
+
+    def in_one_form(self) -> "AdaptationRun":
+        """With the target's columns as the source has them. A fit has shown by now that they match."""
+        source, x = self.source.x, self.target.x
+        if isinstance(source, pd.DataFrame):
+            x = x if isinstance(x, pd.DataFrame) else pd.DataFrame(x, columns=source.columns)
+            x = x.reindex(columns=source.columns)
+        elif isinstance(x, pd.DataFrame):
+            x = frames.floats(x, {}, self.target.origin)
+        return self._replace(target=dataclasses.replace(self.target, x=x))
+
+    def both(self, keep: Callable[[str, Fitter], Adapter]) -> dict[str, Adapter]:
+        """By method, source only and the model asked for. `keep` takes a folder's name and a way to fit."""
+        model = keep(MODEL, self.fit)
+        if model.method == model.baseline():
+            return {model.method: model}
+        plain = keep(UNADAPTED, functools.partial(self.without_adaptation, model))
+        return {UNADAPTED: plain, model.method: model}
+
+
+class _Answered(Result):
+    answers: dict[str, np.ndarray]  # by model; probabilities are in the order of the saved model's classes
+
+
+def _by_baselines(run: AdaptationRun, held: np.ndarray, coding: Target) -> dict[str, np.ndarray]:
+    """They learn from the source and from any labels handed over, as one data set."""
+    plain = inputs.for_baselines(run.source, run.given)
+    source, target = plain.data, inputs.for_baselines(run.target, run.given).data
+    train = (
+        source
+        if run.labelled_target_rows is None
+        else combine([source, target.take(run.labelled_target_rows)], source.origin)
+    )
+    y, rows = train.labels(), len(train)
+    y = coding.codes(y, rows) if isinstance(coding, Classes) else labels.as_values(y, rows)
+    train = dataclasses.replace(train, y=y, domain=repeated("all", rows))
+    by_label = baselines.encoded(train, target.take(held), baselines.BaselineSettings(plain.encoding))
+    found = baselines.all_answers(by_label, "accuracy", {})
+    classes = np.arange(coding.outputs) if isinstance(coding, Classes) else None
+    return {name: own.values if classes is None else own.among(classes)[0] for name, (own,) in found.items()}
+
+
+def _by_models(models: dict[str, Adapter], rows: Dataset, coding: Target) -> dict[str, np.ndarray]:
+    """A class that only these rows have is missing from models that did not see their labels."""
+    found = {
+        name: Answers(model.learnt_.target, target_answers(model, rows)) for name, model in models.items()
+    }
+    return {
+        name: own.among(coding.names)[0] if isinstance(coding, Classes) else own.values
+        for name, own in found.items()
+    }
+
+
+def _fold(run: AdaptationRun, held: np.ndarray, coding: Target, checkpoints: epath.Path) -> _Answered:
+    rest = run._replace(labelled_target_rows=pd.notna(run.target.labels()) & ~held)
+    models = rest.both(lambda name, fit: fit(checkpoints if name == MODEL else None))
+    answers = _by_baselines(rest, held, coding) | _by_models(models, run.target.take(held), coding)
+    return _Answered(scores=[], answers=answers)
+
+
+def _cross_validated(study: Study, run: AdaptationRun, coding: Target) -> dict[str, np.ndarray]:
+    rows = np.flatnonzero(pd.notna(run.target.labels()))
+    labelled = run.target.take(rows)
+    y = labelled.labels()
+    y = y.astype(str) if isinstance(coding, Classes) else labels.as_values(y, len(y))
+    _, first, copies = np.unique(labelled.row_keys(), return_index=True, return_inverse=True)
+    fold = deal(y[first])[copies]  # duplicates stay together
+    masks = [np.isin(np.arange(len(run.target)), rows[fold == held]) for held in np.unique(fold)]
+    fits = [Fit(("fold", i), functools.partial(_fold, run, held, coding)) for i, held in enumerate(masks)]
+    results = study.run(fits, spread=not run.given.get("finetune"))
+    order = np.argsort(np.argsort(fold, kind="stable"))
+    return {
+        name: np.concatenate([result["answers"][name] for result in results])[order]
+        for name in results[0]["answers"]
+    }
+
+
+def labelled_answers(study: Study, run: AdaptationRun, models: dict[str, Adapter]) -> dict[str, np.ndarray]:
+    """By model, the baselines first: the answers for the labelled target rows, none from its own label."""
+    if run.target.y is None or pd.isna(run.target.y).all():
+        return {}
+    coding, known = list(models.values())[-1].learnt_.target, pd.notna(run.target.labels())
+    if run.labelled_target_rows is not None:
+        return _cross_validated(study, run, coding)
+    return _by_baselines(run, known, coding) | _by_models(models, run.target.take(known), coding)

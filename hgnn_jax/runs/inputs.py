@@ -1,0 +1,136 @@
+"""Getting a data set ready for the estimators. Here alone do the workflows ask whether it holds images."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+import flax.linen as nn
+import numpy as np
+import pandas as pd
+
+from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import log
+from hgnn_jax.core.settings import checked, declared
+from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.data.images import thumbnail
+from hgnn_jax.data.sparse import stays_sparse
+from hgnn_jax.encoders.choice import choose_encoder
+from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings, ImageSettings
+from hgnn_jax.encoders.sparse import SparseEncoder
+from hgnn_jax.encoders.table.encoder import TableEncoder
+from hgnn_jax.schema import kinds
+from hgnn_jax.schema.labels import are_continuous, infer_kind
+
+Given: TypeAlias = Mapping[str, object]  # the settings that someone gave, by name; the rest are defaults
+
+
+class Prepared(NamedTuple):
+    """Data, and the settings with which an estimator takes them."""
+
+    data: Dataset
+    given: Given
+
+    @property
+    def encoding(self) -> EncoderSettings:
+        names = declared(EncoderSettings)
+        given = {name: value for name, value in self.given.items() if name in names}
+        return checked(EncoderSettings, EncoderSettings(**given))  # type: ignore[arg-type]
+
+
+def _kind_of_several(data: Dataset) -> tuple[Kind, str]:
+    found: dict[Kind, tuple[str, str]] = {}
+    for i, name in enumerate(data.options.labels):
+        if not len(own := data.one_label(i)[1]):
+            raise InputError(f"{data.origin}: label {name!r} is empty in every row")
+        kind, reason = infer_kind(own.labels())
+        found.setdefault(kind, (name, reason))
+    if len(found) > 1:
+        raise InputError(
+            f"{data.origin}: label {found['classification'][0]!r} looks like classes and "
+            f"{found['regression'][0]!r} like numbers; give --kind for both, or train a model for each"
+        )
+    return kind, "in {!r} {}".format(*found[kind])
+
+
+def with_kind(data: Dataset, kind: Kind | None = None) -> Dataset:
+    """Settles whether the labels are classes or numbers, and says so if it had to be inferred."""
+    if not (kind or data.kind):
+        y = data.labels()
+        kind, reason = infer_kind(y[pd.notna(y)]) if y.ndim == 1 else _kind_of_several(data)
+        log.info("treating this as %s, because %s; --kind overrides that", kind, reason)
+    data = dataclasses.replace(data, kind=kind or data.kind)
+    if data.kind == "classification" and data.y is not None and are_continuous(data.y):
+        return dataclasses.replace(data, y=data.y.astype(str))  # the user has said that they are classes
+    return data
+
+
+def check_alike(source: Dataset, target: Dataset) -> None:
+    if source.is_images != target.is_images:
+        raise InputError(f"of {source.origin} and {target.origin}, only one holds images")
+
+
+def check_images(data: Dataset) -> None:
+    if not data.is_images:
+        raise InputError(f"{data.origin} holds no images")
+
+
+def contents(data: Dataset) -> str:
+    """In a sentence."""
+    if data.is_images:
+        return f"{len(data):,} images."
+    if data.x.ndim > 2:
+        return f"{len(data):,} arrays of shape {data.x.shape[1:]}."
+    size = f"{len(data):,} rows of {data.x.shape[1]:,} feature column{'s' * (data.x.shape[1] > 1)}"
+    if stays_sparse(data.x):
+        return f"{size}, sparse: they are condensed into scores for the labels and main axes."
+    if isinstance(data.x, pd.DataFrame):
+        return f"{size}."
+    return f"{size}, all numbers, with {np.isnan(data.x).sum():,} gaps."
+
+
+def _without_images(given: Given) -> dict[str, object]:
+    return {name: value for name, value in given.items() if name not in declared(ImageSettings)}
+
+
+def as_read(data: Dataset, given: Given) -> Prepared:
+    """For a model that is to be saved, with its encoder: images need a backbone, and tables take none."""
+    if data.is_images:
+        return Prepared(data, {"backbone": DEFAULT_BACKBONE, **given})
+    if given.get("finetune") or given.get("finetune_steps") or given.get("backbone"):
+        raise InputError(f"{data.origin} holds no images, so --backbone and --finetune do not apply")
+    settled: dict[str, object] = {}  # on all the rows, so that every split takes a column in the same way
+    if isinstance(data.x, pd.DataFrame) and "encoder" not in given:
+        settled["encoder"] = TableEncoder.taking(kinds.decide(data.x, data.options.meanings, data.origin))
+    elif stays_sparse(data.x):
+        settled["encoder"] = SparseEncoder()
+    return Prepared(data, settled | _without_images(given))
+
+
+def frozen(data: Dataset, given: Given) -> Prepared:
+    """Images replaced by the pretrained backbone's features, with settings that give the same model."""
+    prepared = as_read(data, given)
+    if not data.is_images:
+        return prepared
+    settings = prepared.encoding
+    encoder = choose_encoder(settings).fit(data.x)
+    features, scaling = encoder.transform(data.x), encoder.scaling_for(settings.scaling)
+    return Prepared(dataclasses.replace(data, x=features), _without_images(given) | {"scaling": scaling})
+
+
+def for_baselines(data: Dataset, given: Given) -> Prepared:
+    """They train no encoder: they get a backbone's features as they are, and a linen module's inputs."""
+    if isinstance(given.get("encoder"), nn.Module):
+        data = dataclasses.replace(data, x=np.asarray(data.x).reshape(len(data), -1))
+        given = {name: value for name, value in given.items() if name != "encoder"}
+    return frozen(data, given)
+
+
+def thumbnails(data: Dataset) -> list[bytes] | None:
+    """In JPEG; None unless the rows are images."""
+    return [thumbnail(path) for path in data.x] if data.is_images else None
+
+
+def for_many_fits(data: Dataset, given: Given) -> Prepared:
+    """Features computed once for all fits, unless the fits are to tune the backbone themselves."""
+    return as_read(data, given) if given.get("finetune") else frozen(data, given)

@@ -1,0 +1,173 @@
+"""Dates and times in their usual spellings, as seconds since 1970 on the clock that they were written by."""
+
+import contextlib
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hgnn_jax.core.choices import DateOrder
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import log
+from hgnn_jax.schema.cells import Cells, Distinct, Place, matches
+from hgnn_jax.schema.meaning import MOST, Meaning
+
+ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+DAY = 86_400
+YEAR = 365.2425 * DAY
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|ust|tember|ober|ember|e|y|t)?"
+_DATE_AND_TIME = (
+    r"^(?P<date>.*?)(?:(?:^|,? (?:at )?|[t_:])(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-6]\d(?:\.\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)? ?(?:z|utc|gmt|[a-z]{1,3}t)?"
+    r"(?: ?[-+]\d\d(?::?\d\d)?)?(?P<year> \d{4})?)?$"
+)
+_TIDYING = (
+    (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
+    (r"(\d)(st|nd|rd|th)\b", r"\1"),
+    (rf"[-/., ]*{_MONTH}[-/., ]*", r" \1 "),
+    (r",? +", " "),
+    (r"^ | $|日$", ""),
+    *((rf"^(\d{{4}})[- ]?q{q}$|^q{q}[- ](\d{{4}})$", rf"\1\2-{3 * q - 2}") for q in range(1, 5)),
+    (r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3"),
+    (r"^(\d\d\.\d\d)\.(\d\d)$", r"\1-\2"),  # but `1.2.10` is a version
+    (r"^(\d+)\. ?(\d+)\. ?(\d{4})$|^(\d{4})\.(\d+)\.(\d+)$", r"\1\4-\2\5-\3\6"),
+    (r"^(\d\d)\.(\d\d-)", r"\1-\2"),
+    (r"[/年月]", "-"),
+)
+_CERTAIN = ("%Y-%m-%d", "%Y-%m", "%m-%Y", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%b %Y")
+_BY_ORDER = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
+_EARLIEST, _LATEST = -290 * YEAR, 290 * YEAR  # as pandas has it. Past them are stand-ins such as 9999-12-31
+_SAMPLE = 200
+
+
+def seconds_of(column: pd.Series) -> np.ndarray:
+    """Of a column of datetimes."""
+    column = pd.to_datetime(column.astype(object)) if isinstance(column.dtype, pd.ArrowDtype) else column
+    return (
+        (column.dt.tz_localize(None) - pd.Timestamp(0).as_unit("s"))
+        .dt.total_seconds()
+        .to_numpy(float, na_value=np.nan)
+    )
+
+
+def _days(dates: pd.Series, formats: tuple[str, ...]) -> np.ndarray:
+    found = [seconds_of(pd.to_datetime(dates, format=each, errors="coerce")) for each in formats]
+    return np.fmax.reduce(found)
+
+
+def _clock(parts: pa.StructArray) -> np.ndarray:
+    """NaN where there is no time."""
+    fields = (pc.struct_field(parts, name) for name in ("hour", "minute", "second"))
+    hour, minute, second = (
+        np.asarray(pc.cast(pc.if_else(pc.equal(f, ""), None, f), pa.float64())) for f in fields
+    )
+    half = np.asarray(pc.struct_field(parts, "half"))
+    hour = np.where(half == "", hour, hour % 12 + 12 * (half == "p"))
+    return 3600 * hour + 60 * minute + np.nan_to_num(second)
+
+
+def _readings(cells: Cells) -> dict[DateOrder, np.ndarray]:
+    """Each cell's seconds under each order, or NaN. A time alone is one of 1 January 1970."""
+    with contextlib.suppress(pa.ArrowInvalid):  # the commonest spelling, quickly
+        seconds = seconds_of(pc.cast(cells, pa.timestamp("us")).to_pandas())
+        return dict.fromkeys(get_args(DateOrder), _believed(seconds))
+    parts = pc.extract_regex(
+        pc.utf8_lower(pc.replace_substring_regex(cells, r"[\s\pZ]+", " ")), _DATE_AND_TIME
+    )
+    joined = pc.binary_join_element_wise(pc.struct_field(parts, "date"), pc.struct_field(parts, "year"), "")
+    encoded = pc.dictionary_encode(joined)
+    dates, codes, clock = encoded.dictionary, encoded.indices.to_numpy(), _clock(parts)
+    is_time = matches(joined, "") & ~np.isnan(clock)
+    for pattern, replacement in _TIDYING:
+        dates = pc.replace_substring_regex(dates, pattern, replacement)
+    certain = _days(dates.to_pandas(), _CERTAIN)
+    readings = {}
+    for order in get_args(DateOrder):
+        days = np.where(np.isnan(certain), _days(dates.to_pandas(), _BY_ORDER[order]), certain)
+        readings[order] = _believed(np.where(is_time, 0, days[codes]) + np.nan_to_num(clock))
+    return readings
+
+
+def _believed(seconds: np.ndarray) -> np.ndarray:
+    return np.where((seconds > _EARLIEST) & (seconds < _LATEST), seconds, np.nan)
+
+
+def _possible(column: Distinct, readings: dict[DateOrder, np.ndarray], place: Place) -> list[DateOrder]:
+    """The orders under which every date is one."""
+    is_date = ~np.isnan(np.fmax.reduce(list(readings.values())))
+    lost = {order: is_date & np.isnan(seconds) for order, seconds in readings.items()}
+    if orders := [order for order in readings if not lost[order].any()]:
+        return orders
+    raise InputError(
+        f"{column.first(lost['dmy'], place)} has no day first, but {column.first(lost['mdy'], place)} has; "
+        "write all the dates one way, best as 2024-01-31"
+    )
+
+
+def _agree(readings: dict[DateOrder, np.ndarray], orders: list[DateOrder]) -> bool:
+    return all(np.array_equal(readings[orders[0]], readings[order], equal_nan=True) for order in orders)
+
+
+def _likeliest(column: Distinct, readings: dict[DateOrder, np.ndarray], orders: list[DateOrder]) -> DateOrder:
+    """Monthly dates have one day; dots come with the day first, and slashes mostly with the month."""
+    usual = "dmy" if matches(column.cells, r"\d+\.\d+\..*").any() else "mdy"
+
+    def oddity(order: DateOrder) -> tuple[bool, bool]:
+        days = pd.to_datetime(readings[order], unit="s").day.dropna()
+        return days.nunique() > 1, order != usual
+
+    return min(orders, key=oddity)
+
+
+def date_meaning(column: Distinct, place: Place, given: DateOrder | None = None) -> Meaning | None:
+    """If the column is one of dates. `column` has no words for gaps."""
+    sample = column.cells[:: 1 + len(column.cells) // _SAMPLE]
+    if not len(sample) or np.isnan(list(_readings(sample).values())).all():
+        return None
+    readings = _readings(column.cells)
+    is_date = ~np.isnan(np.fmax.reduce(list(readings.values())))
+    if is_date.mean() < MOST and column.share(is_date) < MOST:
+        return None
+    orders = _possible(column, readings, place)
+    if len(orders) == len(readings) and _agree(readings, orders):
+        return Meaning("date")
+    if given in orders:
+        return Meaning("date", order=given)
+    # 31/01/24 may be in 2031. But if the last number were the day, it would vary more than the first.
+    years = {order: len(np.unique(readings[order][is_date] // YEAR)) for order in orders}
+    orders = [order for order in orders if years[order] <= 2 * min(years.values())]
+    return Meaning("date", order=_likeliest(column, readings, orders), is_guess=not _agree(readings, orders))
+
+
+def as_seconds(column: Distinct, meaning: Meaning, place: Place, where: str) -> np.ndarray:
+    """Each row's moment. A cell that is no date is a gap, with a note; `where` names the column."""
+    readings = _readings(column.cells)
+    orders = _possible(column, readings, place)
+    if meaning.order in orders:
+        order = meaning.order
+    elif meaning.order and meaning.is_guess:
+        raise InputError(
+            f"{where} has the {ORDER_NAMES[orders[0]]}, but in training it was taken to have the "
+            f"{ORDER_NAMES[meaning.order]}; train again with --date-order {orders[0]}, or on datetimes"
+        )
+    elif _agree(readings, orders) or not {"dmy", "mdy"} <= set(orders):
+        order = orders[0]
+        if meaning.order or not _agree(readings, orders):
+            log.warning(
+                "%s is written in another way than in training; taking the %s", where, ORDER_NAMES[order]
+            )
+    else:
+        unclear = column.first(np.abs(readings["dmy"] - readings["mdy"]) > 0, place)
+        raise InputError(
+            f"{unclear} may have the day or the month first; say which with --date-order, or give datetimes"
+        )
+    if (is_odd := np.isnan(readings[order])).any():
+        log.warning(
+            "%s has cells that are no dates, such as %r; they count as gaps",
+            where,
+            column.cells[is_odd.argmax()].as_py(),
+        )
+    return column.by_row(readings[order])

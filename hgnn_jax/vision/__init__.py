@@ -1,1 +1,0 @@
-"""Image backbones in linen, their pretrained weights, and feature extraction."""

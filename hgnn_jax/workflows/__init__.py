@@ -1,1 +1,0 @@
-"""What a command or an experiment does: the output folder, resuming, scheduling fits, and the report."""

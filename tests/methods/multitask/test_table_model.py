@@ -1,0 +1,104 @@
+"""`auto` on tables, as a user meets it: when it is chosen, how it stops, resumes and exports."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+from hgnn_jax import InputError, MultiTaskClassifier, MultiTaskRegressor
+from hgnn_jax.encoders import Classes
+from hgnn_jax.encoders.settings import EncoderSettings
+from hgnn_jax.estimators.export import describe, export
+from hgnn_jax.estimators.preprocessing import FitLabels, preprocess_multitask
+from hgnn_jax.methods import MultiTaskSettings
+from hgnn_jax.methods.multitask.auto import MultiTaskAuto
+from tests.helpers import SMALL, assert_trees_close, blobs, interrupted, on_devices, steps_trained
+
+X, Y, TASK = blobs()
+NOISE = np.random.default_rng(0).standard_normal((120, 128))
+
+
+@pytest.mark.parametrize(
+    ("x", "settings", "scaling", "method"),
+    [
+        (X, {}, "auto", "TableBlend"),
+        (NOISE[:, :50], {}, "auto", "TableBlend"),
+        (NOISE * np.geomspace(1e-3, 1e3, 128), {}, "auto", "TableBlend"),
+        (NOISE > 0, {}, "auto", "TableBlend"),
+        (NOISE[:, :50].clip(0, 4).round(), {}, "auto", "TableBlend"),  # a questionnaire
+        ((8 * NOISE[:, :50]).clip(0, 16).round(), {}, "auto", "WithPrototypes"),  # pixels
+        (NOISE, {}, "auto", "WithPrototypes"),
+        (NOISE, {}, "columns", "WithPrototypes"),
+        (np.where(NOISE.max() == NOISE, -9999, NOISE), {}, "auto", "WithPrototypes"),
+        (X, {}, "rows", "WithPrototypes"),
+        (X[:12], {}, "auto", "WithPrototypes"),
+        (X, {"sharing": "offset"}, "auto", "WithPrototypes"),
+        (X, {"l2": 0.1}, "auto", "WithPrototypes"),
+        (X, {"sharing": "dmtl"}, "auto", "SharedNetwork"),
+    ],
+)
+def test_auto_tells_tables_from_features(x, settings, scaling, method):
+    auto, labelled = MultiTaskAuto(MultiTaskSettings(**settings)), FitLabels(Y[: len(x)], TASK[: len(x)])
+    preprocessed = preprocess_multitask(
+        EncoderSettings(scaling=scaling), Classes, x, labelled, auto.abilities.mixed_units
+    )
+    assert type(auto.choose(preprocessed.problem)).__name__ == method
+    assert not (method == "TableBlend" and preprocessed.scaling.by_row)
+
+
+def test_what_the_table_model_cannot_do_is_refused():
+    with pytest.raises(InputError, match="at least 20 rows"):
+        MultiTaskClassifier(augment="table").fit(X[:12], Y[:12])
+    with pytest.raises(InputError, match="leave out sharing"):
+        MultiTaskClassifier("dmtl", "table").fit(X, Y)
+
+
+@pytest.mark.slow
+def test_on_noise_it_stops_early_and_gives_the_base_rate_and_resumes_exactly(tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((400, 6)), rng.random(400) < 0.15
+    whole = MultiTaskClassifier(hidden=16).fit(x, y, np.arange(400) % 2)
+    risk, taken = whole.predict_proba(NOISE[:, :6], TASK)[:, 1], len(whole.history_["loss"])
+    assert taken < whole.recipe_["steps"] / 2 and abs(risk.mean() - y.mean()) < 0.02 and risk.std() < 0.05
+    model = MultiTaskClassifier(hidden=16, checkpoint_dir=tmp_path)
+    with interrupted(after_step=100):
+        model.fit(x, y, np.arange(400) % 2)
+    for expected in (range(100, taken), ()):  # the second time it has finished
+        with steps_trained() as steps:
+            model.fit(x, y, np.arange(400) % 2)
+        assert [step for step in steps if step < taken] == list(expected)  # one call is loaded ahead
+        assert len(model.history_["loss"]) == taken
+        np.testing.assert_array_equal(model.predict_proba(NOISE[:, :6], TASK)[:, 1], risk)
+
+
+@pytest.mark.slow
+def test_four_devices_train_the_same_networks():
+    one = MultiTaskClassifier(**SMALL).fit(X, Y, TASK)
+    with on_devices(4):
+        four = MultiTaskClassifier(**SMALL).fit(X, Y, TASK)
+    np.testing.assert_allclose(four.history_["loss"][:20], one.history_["loss"][:20], rtol=1e-3)
+    assert_trees_close(four.predict_proba(X, TASK), one.predict_proba(X, TASK), 0.02)
+
+
+@pytest.mark.slow
+def test_it_falls_back_on_the_linear_model_or_on_trees_as_the_labels_ask():
+    rng = np.random.default_rng(0)
+    x, task = rng.standard_normal((600, 6)), np.arange(600) % 2
+    for y, member in ((x.sum(1) + task, "linear"), (5.0 * (x[:, 0] > 0.3) * (x[:, 1] < 0), "boosted trees")):
+        model = MultiTaskRegressor(**SMALL).fit(
+            x[:400], y[:400] + 0.05 * rng.standard_normal(400), task[:400]
+        )
+        assert model.recipe_["shares"][member] > 0.6 and model.score(x[400:], y[400:], task[400:]) > 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("augment", ["auto", "none"])
+def test_export_holds_bounds_several_labels_and_the_unknown_task(augment):
+    y = pd.DataFrame({"three": Y, "two": np.where(TASK, X[:, 0] > 0, np.nan)})
+    model = MultiTaskClassifier(augment=augment, unknown_task="shared", metric="f1", **SMALL).fit(X, y, TASK)
+    new, task = np.where(np.eye(120, 6), -9999, X).astype(np.float32), np.arange(120, dtype=np.int32) % 3
+    found = jax.export.deserialize(export(model).serialize()).call(new, task)
+    three, two = model.predict_proba(new, task)
+    np.testing.assert_allclose(found, np.stack([three, np.pad(two, [(0, 0), (0, 1)])], 1), atol=1e-4)
+    told = describe(model)
+    assert (list(told["labels"]), told["unknown_task"], len(told["decision_factors"])) == (list(y), 2, 2)
