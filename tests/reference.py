@@ -11,7 +11,6 @@ PACKAGES = ["", ".multitask", ".adaptation", ".training", ".methods", ".encoders
 LINEN = ("parent", "name")
 INTERNAL = (
     "baseline",
-    "leaves_network_open",
     "shares_with_unknown_tasks",
 )  # the manual would make them public
 

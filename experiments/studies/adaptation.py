@@ -131,7 +131,10 @@ def compare(
             {**prepared.given, **methods[name], "seed": seed},
             _labelled_sample(target, labels_per_class, seed),
         )
-        model = cast(DomainAdapter, fit_adapter(source, target, settings, checkpoints, labelled_target_rows))
+        fit = functools.partial(
+            fit_adapter, source, target, checkpoints=checkpoints, labelled_target_rows=labelled_target_rows
+        )
+        model = cast(DomainAdapter, inputs.without_unused(fit, settings))
         rows = [
             Score(method=name, task=pair.name, seed=seed, metric=metric, value=value)
             for metric, value in _measured(model, target, ~labelled_target_rows).items()

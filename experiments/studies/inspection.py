@@ -70,7 +70,10 @@ def inspect_multitask(
     prepared, train = inputs.for_many_fits(data, given), multitask.split(data, fraction, 0)
 
     def fit(augment: str, checkpoints: epath.Path) -> _TasksSeen:
-        model = fit_multitask(prepared.data.take(train), {**prepared.given, "augment": augment}, checkpoints)
+        rows, settings = prepared.data.take(train), {**prepared.given, "augment": augment}
+        model = inputs.without_unused(
+            functools.partial(fit_multitask, rows, checkpoints=checkpoints), settings
+        )
         panels = {}
         for side, mask in (("training", train), ("test", ~train)):
             for task in data.names[:_MOST_TASKS]:
@@ -112,7 +115,8 @@ def inspect_adaptation(
     source, target = prepared.data.take(pair.source), prepared.data.take(pair.target)
 
     def fit(name: str, checkpoints: epath.Path) -> _SidesSeen:
-        model = fit_adapter(source, target, {**prepared.given, "method": name}, checkpoints)
+        fit = functools.partial(fit_adapter, source, target, checkpoints=checkpoints)
+        model = inputs.without_unused(fit, {**prepared.given, "method": name})
         sides = source.sample(_POINTS_PER_SIDE), target.sample(_POINTS_PER_SIDE)
         panel = Scatter(
             points=plots.tsne(features_of_both(model, *sides)),

@@ -12,7 +12,7 @@ from hgnn_jax.core.settings import declared
 from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings
 
 if TYPE_CHECKING:
-    from hgnn_jax.data.dataset import Options
+    from hgnn_jax.data.options import Options
 
 Group: TypeAlias = argparse._ActionsContainer  # a parser, or a group of its arguments
 
@@ -63,6 +63,18 @@ def class_weights(text: str) -> object:
         raise argparse.ArgumentTypeError(f"{text!r} is neither balanced nor as in yes=5,no=1") from None
 
 
+class _ColumnTypes(argparse.Action):
+    """Gathers every NAME=TYPE into one dict."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, text: object, *_: object
+    ) -> None:  # type: ignore[override]
+        name, _equals, type_name = str(text).rpartition("=")
+        if not name:
+            raise argparse.ArgumentError(self, f"{text!r} is not NAME=TYPE, as in ward=category")
+        args.column_types = (args.column_types or {}) | {name.strip(): type_name.strip()}
+
+
 def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
     group = parser.add_argument_group("tables")
     if columns:
@@ -72,6 +84,13 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
         )
         group.add_argument(
             "--ignore", metavar="A,B", type=names, action="extend", help="columns to leave out"
+        )
+        group.add_argument(
+            "--column-type",
+            dest="column_types",
+            metavar="NAME=TYPE",
+            action=_ColumnTypes,
+            help=declared(EncoderSettings)["column_types"].help + "; repeat it for each column",
         )
     group.add_argument(
         "--header", choices=("yes", "no"), help="whether the first row is a header (default: detect)"
@@ -185,7 +204,7 @@ def run_settings(args: argparse.Namespace) -> dict[str, object]:
 
 
 def reading_options(args: argparse.Namespace) -> "Options":
-    from hgnn_jax.data.dataset import Options
+    from hgnn_jax.data.options import Options
 
     given = vars(args)
     label, labels = given.get("label"), tuple(given.get("labels") or ())
@@ -202,5 +221,6 @@ def reading_options(args: argparse.Namespace) -> "Options":
         encoding=given.get("encoding"),
         delimiter=given.get("delimiter"),
         sheet=given.get("sheet"),
+        column_types=given.get("column_types"),
         date_order=given.get("date_order"),
     )

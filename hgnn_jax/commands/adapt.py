@@ -1,5 +1,6 @@
 """`adapt`: a labelled source and a target in; a saved model and an answer to "did it help?" out."""
 
+import dataclasses
 import shlex
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -7,15 +8,14 @@ from pathlib import PurePath
 import pandas as pd
 
 from hgnn_jax.commands.arguments import Request
-from hgnn_jax.commands.fitting import check_labels, saved
+from hgnn_jax.commands.fitting import check_labels, options_for, saved
 from hgnn_jax.commands.predict import prediction_table
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import collected, log
-from hgnn_jax.data.dataset import Dataset, Options
-from hgnn_jax.data.paths import like
+from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read, read_together
-from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.report.adaptation import write_adaptation_report
 from hgnn_jax.report.page import Report, Verdict
@@ -26,7 +26,23 @@ from hgnn_jax.runs.adaptation import AdaptationRun, labelled_answers
 from hgnn_jax.runs.csv_output import to_csv
 from hgnn_jax.runs.study import Study, open_study
 from hgnn_jax.schema import labels
-from hgnn_jax.schema.meaning import in_use
+from hgnn_jax.schema.schema import MissingColumns
+
+
+def _read_target(name: str, source: Dataset, reading: Options) -> Dataset:
+    width = None if source.x.ndim == 1 else source.x.shape[1]
+    options = dataclasses.replace(
+        reading.following(source.schema, labelled=False), width=width, column_types=None
+    )
+    try:
+        return read(name, options)
+    except MissingColumns as error:
+        if len(error.names) == sum(column.is_used for column in source.schema.columns):
+            raise
+        raise InputError(
+            f"{name} lacks the columns {listing(error.names)} of {source.origin}; to go on without, add "
+            f"--ignore {shlex.quote(','.join(error.names))}"
+        ) from error
 
 
 def _read_source_and_target(
@@ -38,8 +54,8 @@ def _read_source_and_target(
             f"{target_name} is both source and target; pick from its domains ({listing(source.names)}) "
             f"as in {target_name}/{source.names[0]}"
         )
-    target = read(target_name, like(source, reading, labelled=False))
-    if extra := sorted(set(getattr(target.x, "columns", ())) - set(getattr(source.x, "columns", ()))):
+    target = _read_target(target_name, source, reading)
+    if extra := sorted(set(target.schema.with_role("feature")) - set(source.schema.names)):
         log.warning("%s: columns %s have no match by name in the source", target.origin, listing(extra))
     inputs.check_alike(source, target)
     source = inputs.with_kind(source, kind)
@@ -47,19 +63,6 @@ def _read_source_and_target(
     if source.kind == "regression" and target.y is not None:
         labels.as_values(target.y, len(target), f"{target.origin}: the label", gaps=True)
     return source, target
-
-
-def _check_columns(source: inputs.Prepared, target: Dataset) -> None:
-    encoder = source.given.get("encoder")
-    if not (isinstance(encoder, TableEncoder) and isinstance(target.x, pd.DataFrame)):
-        return
-    used = in_use(encoder.meanings())
-    if absent := [name for name in used if name not in target.x]:
-        advice = f"to go on without, add --ignore {shlex.quote(','.join(absent))}"
-        raise InputError(
-            f"{target.origin} lacks the columns {listing(absent)} of {source.data.origin}; "
-            + (advice if len(absent) < len(used) else f"it has {listing(target.x.columns)}")
-        )
 
 
 def evaluate_adapter(
@@ -79,9 +82,8 @@ def train_adapter(
 ) -> None:
     """Saves the adapted model and a source-only one, and sets them side by side on the target."""
     with collected() as notes:
-        source, target = _read_source_and_target(sources, target_name, request.reading, kind)
+        source, target = _read_source_and_target(sources, target_name, options_for(request), kind)
         prepared = inputs.as_read(source, request.given)
-        _check_columns(prepared, target)
     if use_target_labels and target.y is None:
         raise InputError(f"--use-target-labels needs some labels in {target.origin}, which has none")
     labelled_target_rows = pd.notna(target.y) if use_target_labels else None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.io.files import output_path, write_atomically
 from hgnn_jax.core.types import PathLike
-from hgnn_jax.data.dataset import Options
+from hgnn_jax.data.options import Options
 from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.estimators.loading import SavedEstimator, load
 from hgnn_jax.runs.inputs import Given

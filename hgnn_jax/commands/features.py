@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Mapping
 
-from hgnn_jax.data.dataset import Options
-from hgnn_jax.data.formats.matrices import features_file
+from hgnn_jax.data.formats.arrays import features_file
+from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read
 from hgnn_jax.runs import inputs
 from hgnn_jax.runs.study import open_study

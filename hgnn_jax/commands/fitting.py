@@ -6,13 +6,15 @@ from typing import TypeVar, cast
 
 from etils import epath
 
-from hgnn_jax.commands.predict import file_layout
+from hgnn_jax.commands.arguments import Request
 from hgnn_jax.core.errors import Damaged, InputError
 from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.data.options import Options
 from hgnn_jax.encoders.choice import is_automatic
 from hgnn_jax.encoders.labels.multi_label import fit_target
 from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.estimators.loading import load
+from hgnn_jax.estimators.migrations import predates_schema
 from hgnn_jax.estimators.storage import is_saved
 from hgnn_jax.evaluation.baselines import target_type_of
 from hgnn_jax.runs.study import Study
@@ -36,7 +38,7 @@ def saved(study: Study, name: str, data: Dataset, fit: Callable[[epath.Path], E]
             tensorboard.under(name),
         ):  # the saved model is checkpoint enough
             model = fit(study.work / name)
-        model.learnt_ = dataclasses.replace(model.learnt_, file_layout=file_layout(data))
+        model.learnt_ = dataclasses.replace(model.learnt_, schema=data.schema)
         if is_automatic(model.encoder):  # what it settled is in `learnt_`; a new fit is to decide anew
             model.set_params(encoder=None)
         model.save(study.folder / name)
@@ -51,3 +53,7 @@ def check_labels(data: Dataset) -> None:
         fit_target(target_type, y, labels.encode_groups(data.domain, len(data), "task")[1])
     except InputError as error:
         raise InputError(f"{data.origin}: {error}") from error
+
+
+def options_for(request: Request) -> Options:
+    return dataclasses.replace(request.reading, resumes_older_run=predates_schema(request.out))

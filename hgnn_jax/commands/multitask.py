@@ -7,7 +7,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from hgnn_jax.commands.arguments import Request
-from hgnn_jax.commands.fitting import check_labels, saved
+from hgnn_jax.commands.fitting import check_labels, options_for, saved
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import collected, log
@@ -22,6 +22,7 @@ from hgnn_jax.runs import inputs
 from hgnn_jax.runs.multitask import evaluate_on_holdout, fit_multitask
 from hgnn_jax.runs.study import open_study
 from hgnn_jax.schema import labels
+from hgnn_jax.schema.roles import with_role
 
 
 def _counted(data: Dataset) -> Dataset:
@@ -36,7 +37,7 @@ def _counted(data: Dataset) -> Dataset:
 
 def checked_for_multitask(data: Dataset) -> Dataset:
     """Checked, and with only the rows that count."""
-    if len(data.names) == 1 and not data.options.labels:
+    if len(data.names) == 1 and len(data.schema.labels) < 2:
         log.warning("%s holds a single task; if a column names the tasks, give it with --task", data.origin)
     check_labels(data)
     return _counted(data)
@@ -44,8 +45,8 @@ def checked_for_multitask(data: Dataset) -> Dataset:
 
 def _without(data: Dataset, column: str) -> Dataset:
     """As if it had been ignored in reading."""
-    options = dataclasses.replace(data.options, ignore=(*data.options.ignore, column))
-    return dataclasses.replace(data, x=pd.DataFrame(data.x).drop(columns=column), options=options)
+    schema = data.schema.updated([with_role(column, "ignored")])
+    return dataclasses.replace(data, x=pd.DataFrame(data.x).drop(columns=column), schema=schema)
 
 
 def train_multitask(
@@ -53,7 +54,9 @@ def train_multitask(
 ) -> None:
     """Saves a model trained on all rows, and scores its recipe on held-out splits."""
     timing, ignored = holdouts.time_column(holdout), request.reading.ignore
-    reading = dataclasses.replace(request.reading, ignore=tuple(each for each in ignored if each != timing))
+    reading = dataclasses.replace(
+        options_for(request), ignore=tuple(each for each in ignored if each != timing)
+    )
     with collected() as notes:
         data = checked_for_multitask(inputs.with_kind(read(name, reading), kind))
         splits = holdouts.holdout_of(data, holdout, fraction, seeds)

@@ -7,48 +7,27 @@ import pandas as pd
 
 from hgnn_jax.commands.arguments import OutputFile, SavedModel
 from hgnn_jax.core.errors import InputError, listing
-from hgnn_jax.data.dataset import Dataset, Options, repeated
+from hgnn_jax.data.dataset import Dataset, repeated
+from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read
-from hgnn_jax.data.tables import UnknownColumn
 from hgnn_jax.encoders.labels.multi_label import MultiLabel
 from hgnn_jax.encoders.labels.targets import Classes, Target
 from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.estimators.loading import SavedEstimator
-from hgnn_jax.estimators.state import EstimatorState, FileLayout
+from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.runs.csv_output import to_csv
 from hgnn_jax.schema import labels
+from hgnn_jax.schema.roles import UnknownColumn
 
 _ADVICE = ". With --unknown-task shared, the part that they share answers for a new one"
 
 
-def file_layout(data: Dataset) -> FileLayout:
-    """What a model remembers of its training file, so as to read others like it."""
-    options = data.options
-    unused = options.ignore if options.weight is None else (*options.ignore, options.weight)
-    return FileLayout(options.label, options.task, unused, options.layout, options.labels)
-
-
-def _options(learnt: EstimatorState, given: Options) -> Options:
+def _options(state: EstimatorState, given: Options) -> Options:
     """How to read a file like the one that the model was trained on."""
-    options = dataclasses.replace(given, labelled=False)
-    if file := learnt.file_layout:
-        options = dataclasses.replace(
-            options,
-            label=file.label,
-            labels=file.labels,
-            task=file.task,
-            ignore=file.ignore,
-            layout=file.columns,
-        )
-    if table := learnt.encoder.layout():
-        options = dataclasses.replace(
-            options,
-            layout=options.layout or table.names,
-            text_columns=table.text_columns,
-            width=table.width,
-            meanings=table.meanings,
-        )
-    return options
+    layout = state.encoder.layout()
+    return dataclasses.replace(
+        given.following(state.schema, labelled=False), width=layout.width if layout else None
+    )
 
 
 def read_for(model: SavedEstimator, name: str, given: Options) -> Dataset:
@@ -67,25 +46,23 @@ def read_for(model: SavedEstimator, name: str, given: Options) -> Dataset:
     try:
         data = read(name, dataclasses.replace(options, task=given.task or options.task))
     except UnknownColumn as error:
-        if not (given.task and error.role == "task"):
+        if not (given.task and error.flag == "task"):
             raise
         if shares:
             return all_of(given.task, read(name, options))
         raise InputError(f"unknown task {given.task!r}: {error}; {known}{_ADVICE}") from error
-    if given.task and data.options.task is None:
+    if given.task and data.schema.task is None:
         if shares:
             return all_of(given.task, data)
         raise InputError(f"unknown task {given.task!r}; {known}{_ADVICE}")
-    if len(tasks) == 1 and data.options.task is None:
+    if len(tasks) == 1 and data.schema.task is None:
         return all_of(str(tasks[0]), data)
     tops = data.top_folders()  # unlabelled images lie at task/image
     if tops is not None and (labels.positions(data.domain, tasks) < 0).all():
         data = dataclasses.replace(data, domain=tops) if (labels.positions(tops, tasks) >= 0).any() else data
     if not shares and (unknown := labels.positions(data.domain, tasks) < 0).any():
         row = int(unknown.argmax())
-        where = (
-            f"row {row + 1}" if data.options.task else "which does not name its task (give it with --task)"
-        )
+        where = f"row {row + 1}" if data.schema.task else "which does not name its task (give it with --task)"
         raise InputError(f"unknown task {data.domain[row]!r} in {name}, {where}; {known}{_ADVICE}")
     return data
 

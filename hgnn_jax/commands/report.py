@@ -17,9 +17,9 @@ from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.io.files import output_path, write_atomically
 from hgnn_jax.core.notes import collected
 from hgnn_jax.core.types import PathLike
-from hgnn_jax.data.dataset import Dataset, Options, numbers_or_sparse
-from hgnn_jax.data.sparse import stays_sparse
-from hgnn_jax.encoders.table import frames
+from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.data.matrices import numbers_or_sparse, stays_sparse
+from hgnn_jax.encoders.table.inputs import as_table, fit_schema, is_list_of_text
 from hgnn_jax.estimators import task_columns
 from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.estimators.multitask import MultiTaskEstimator
@@ -33,6 +33,10 @@ from hgnn_jax.runs.adaptation import AdaptationRun
 from hgnn_jax.runs.multitask import evaluate_on_holdout
 from hgnn_jax.runs.study import open_study, versions
 from hgnn_jax.schema import labels
+from hgnn_jax.schema.arrow import is_frame, to_pandas
+from hgnn_jax.schema.roles import with_role
+from hgnn_jax.schema.schema import Schema
+from hgnn_jax.schema.table import Table
 
 Ours = Adapter | MultiTaskEstimator
 
@@ -57,41 +61,69 @@ class Findings:
         return f'<iframe srcdoc="{escape(self.html)}" style="width: 100%; height: 40rem; border: 0"></iframe>'
 
 
-def _inputs(estimator: Ours, X: object, what: str) -> np.ndarray | pd.DataFrame:
+def _inputs(
+    estimator: Ours, X: object, what: str, schema: Schema | None
+) -> tuple[np.ndarray | pd.DataFrame, Schema]:
+    """`X` as a `Dataset` has it, and its features' schema, which is fitted unless one is given."""
     if estimator.backbone is not None:
-        return np.array([os.fspath(path) for path in np.asarray(X, object).ravel()], object)
+        return np.array([os.fspath(path) for path in np.asarray(X, object).ravel()], object), Schema()
     if isinstance(estimator.encoder, nn.Module):
-        return np.asarray(X)
-    if estimator.encoder is not None and frames.is_list_of_text(X):
+        return np.asarray(X), Schema()
+    if estimator.encoder is not None and is_list_of_text(X):
         raise InputError(f"with an encoder of your own, a report needs {what} to have rows and columns")
-    return numbers_or_sparse(X, what) if stays_sparse(X) else frames.as_table(X, what)
+    table = numbers_or_sparse(X, what) if stays_sparse(X) else as_table(X, what)
+    if estimator.encoder is not None:
+        return to_pandas(X) if is_frame(X) else table.cells.to_pandas() if isinstance(
+            table, Table
+        ) else table, Schema()
+    if estimator.column_types and isinstance(table, np.ndarray):
+        table = Table.of(pd.DataFrame(table), what)
+    if not isinstance(table, Table):
+        return table, Schema()
+    schema = schema if schema and schema.is_typed else fit_schema(X, table, estimator.column_types)
+    return schema.apply(table), Schema(tuple(schema.features))
 
 
-def _dataset(estimator: Ours, X: object, y: ArrayLike | None, groups: ArrayLike | None, what: str) -> Dataset:
-    x = _inputs(estimator, X, what)
-    rows, options = x.shape[0], Options(label=str(getattr(y, "name", None) or "label"))
+def _dataset(
+    estimator: Ours,
+    X: object,
+    y: ArrayLike | None,
+    groups: ArrayLike | None,
+    what: str,
+    earlier: Schema | None = None,
+) -> Dataset:
+    x, features = _inputs(estimator, X, what, earlier)
+    rows, names = x.shape[0], [getattr(y, "name", None) or "label"]
     known: np.ndarray | None = None
     if y is not None and (columns := labels.as_columns(y, rows)) is not None:
-        known, options = columns.to_numpy(object), Options(labels=tuple(map(str, columns)))
+        known, names = columns.to_numpy(object), list(columns)
     elif y is not None:
         known = labels.in_one_spelling(
             labels.as_vector(y, rows, "the label", gaps=what == "the target"), "labels"
         )
-    names, group = labels.encode_groups("source" if groups is None else groups, rows, "task")
-    path = x if estimator.backbone is not None else None
-    return Dataset(
-        x, known, names.astype(str).astype(object)[group], what, path, estimator.target_type.kind, options
+    names = [f"{name} (label)" if str(name) in features.names else str(name) for name in names]
+    schema = Schema(
+        (*features.columns, *(with_role(name, "label", label_index=i) for i, name in enumerate(names)))
     )
+    domains, group = labels.encode_groups("source" if groups is None else groups, rows, "task")
+    path = x if estimator.backbone is not None else None
+    data = Dataset(
+        x, known, domains.astype(str).astype(object)[group], what, path, estimator.target_type.kind, schema
+    )
+    return inputs.with_label_type(data)
 
 
 def _tasks(
     estimator: MultiTaskEstimator, X: object, y: ArrayLike, task: ArrayLike | None, weight: ArrayLike | None
 ) -> Dataset:
-    X, task, layout = task_columns.separated(X, task, estimator.task)
+    X, task, roles = task_columns.separated(X, task, estimator.task)
+    if roles.columns and estimator.column_types:
+        types = task_columns.types_by_feature(estimator.column_types, roles, X)
+        estimator = clone(estimator).set_params(column_types=types)
     data = _dataset(estimator, X, y, task, "X")
-    options = dataclasses.replace(data.options, task=layout.task if layout else None)
+    schema = Schema((*data.schema.columns, *(roles[name] for name in roles.with_role("task"))))
     weight = None if weight is None else labels.as_weights(weight, len(data))
-    return checked_for_multitask(dataclasses.replace(data, weight=weight, options=options))
+    return checked_for_multitask(dataclasses.replace(data, weight=weight, schema=schema))
 
 
 def _given(estimator: Ours) -> inputs.Given:
@@ -147,7 +179,7 @@ def report(
             if X_target is None or (use_target_labels and y_target is None):
                 raise InputError("an adapter's report needs X_target, and use_target_labels needs y_target")
             source = _dataset(estimator, X, y, domain, "the source")
-            target = _dataset(estimator, X_target, y_target, None, "the target")
+            target = _dataset(estimator, X_target, y_target, None, "the target", source.schema)
             labelled_target_rows = pd.notna(target.y) if use_target_labels else None
             run = AdaptationRun(
                 source, target, inputs.as_read(source, _given(estimator)).given, labelled_target_rows

@@ -11,6 +11,14 @@ class Damaged(InputError):
     """A file of the library's own is no longer as it was written."""
 
 
+class UnusedSettings(InputError):
+    """Settings were given that the method has no use for."""
+
+    def __init__(self, message: str, names: Collection[str] = ()):
+        super().__init__(message)
+        self.names = names
+
+
 class NonFiniteLoss(FloatingPointError):
     """A term of the loss became infinite or NaN."""
 

@@ -92,3 +92,13 @@ def arguments_section(record: type) -> str:
         text = f"{name}: {about.help}.{choices}"
         lines += textwrap.wrap(text, 100, initial_indent=" " * 4, subsequent_indent=" " * 8)
     return "\n".join(lines)
+
+
+def changed_settings(settings: object) -> set[str]:
+    """The names of the settings that differ from their defaults."""
+    defaults = {name: about.default for name, about in declared(type(settings)).items()}
+    return {
+        name
+        for name, default in defaults.items()
+        if (value := getattr(settings, name)) is not None and (default is None or value != default)
+    }

@@ -13,6 +13,7 @@ import numpy as np
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
 from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.data.formats.file import File
 from hgnn_jax.data.formats.text import lines
 from hgnn_jax.data.images import HEIC_ADVICE, HEIC_SUFFIXES, SUFFIXES, content_digests
 
@@ -101,12 +102,19 @@ def read_image_folder(root: Path, images: Sequence[Path], labelled: bool = True)
     return _by_content([root / i for i in images], labels, domains, [i.as_posix() for i in images], root)
 
 
-def read_one_image(path: Path) -> Dataset:
+def is_image(file: File) -> bool:
+    return file.suffix in (*SUFFIXES, *HEIC_SUFFIXES)
+
+
+def read_one_image(file: File) -> Dataset:
+    path = file.path
+    if file.suffix not in SUFFIXES:
+        raise InputError(f"{path}: {HEIC_ADVICE}")
     return _by_content([path], [None], [path.resolve().parent.name], [path.name], path)
 
 
-def is_image_list(head: list[str]) -> bool:
-    entries = [line for line in head if not line.startswith("#")]
+def is_image_list(file: File) -> bool:
+    entries = [line for line in file.head if not line.startswith("#")]
     return bool(entries) and all(_ENTRY.fullmatch(line) for line in entries[len(entries) > 1 :])
 
 
@@ -115,16 +123,17 @@ def list_domain(path: Path) -> str:
 
 
 def _locate(entry: str, folder: Path) -> Path | None:
-    """Lists often carry their author's paths: look for ever shorter tails of them near the list."""
+    """The image that an entry names, or None. Lists carry their author's paths, so tails are tried too."""
     parts = Path(entry.replace("\\", "/")).parts
     tails = [parts[i:] for i in range(len(parts))] + [(parts[0], parts[-1])]
     candidates = (base.joinpath(*tail) for tail in tails for base in (folder, folder.parent))
     return next((candidate for candidate in candidates if candidate.is_file()), None)
 
 
-def read_image_list(text: bytes, path: Path, labelled: bool = True) -> Dataset:
+def read_image_list(listed: File) -> Dataset:
+    path, labelled = listed.path, listed.options.labelled
     files, labels, names = [], [], []
-    entries = [(number, line) for number, line in lines(text) if not line.startswith("#")]
+    entries = [(number, line) for number, line in lines(listed.text) if not line.startswith("#")]
     for number, line in entries[not _ENTRY.fullmatch(entries[0][1]) :]:  # the first may be a header
         entry = _ENTRY.fullmatch(line)
         if not entry or (labelled and entry[2] is None):

@@ -66,14 +66,15 @@ def feature_keys(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
     return keys
 
 
-@functools.cache
-def _formats() -> tuple[str, ...]:
-    if not _HAS_HEIC:
-        return _FORMATS
-    import pillow_heif
+def _opened(path: str | os.PathLike[str]) -> Image.Image:
+    try:
+        return Image.open(path, formats=_FORMATS)
+    except Image.UnidentifiedImageError:
+        if not _HAS_HEIC:
+            raise
+    from pillow_heif import HeifImageFile  # not its opener, which would register itself with Pillow
 
-    pillow_heif.register_heif_opener()
-    return (*_FORMATS, "HEIF")
+    return HeifImageFile(path)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
@@ -94,7 +95,7 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
     """The image in RGB, upright, with any transparency laid over white."""
     too_large = f"{path} exceeds the limit of {MAX_PIXELS:,} pixels and {_MAX_ASPECT}:1 sides; scale it down"
     try:
-        with Image.open(path, formats=_formats()) as image:
+        with _opened(path) as image:
             if image.width * image.height > MAX_PIXELS or max(image.size) > _MAX_ASPECT * min(image.size):
                 raise Image.DecompressionBombError
             ImageOps.exif_transpose(image, in_place=True)

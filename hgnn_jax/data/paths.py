@@ -1,8 +1,6 @@
 """A file or a folder into a `Dataset`, by what it holds."""
 
 import dataclasses
-import itertools
-import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -13,111 +11,47 @@ import pandas as pd
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
 from hgnn_jax.data import image_folders
-from hgnn_jax.data.dataset import Dataset, Options, combine
-from hgnn_jax.data.formats import arff, compressed, matrices, plain_formats, table_formats
-from hgnn_jax.data.formats.delimited import read_delimited
-from hgnn_jax.data.formats.text import lines, read_text
-from hgnn_jax.data.images import HEIC_ADVICE, HEIC_SUFFIXES, SUFFIXES
+from hgnn_jax.data.dataset import Dataset, combine
+from hgnn_jax.data.formats.file import File
+from hgnn_jax.data.formats.registry import DOUBTFUL_SUFFIXES, PLAIN_SUFFIXES, read_file
+from hgnn_jax.data.formats.text import plain_name
+from hgnn_jax.data.images import HEIC_ADVICE, HEIC_SUFFIXES
+from hgnn_jax.data.options import Options
+from hgnn_jax.data.tables import from_table, with_types
+from hgnn_jax.schema.table import Table
 
 _LOOSE_SUFFIXES = (".txt", "")  # notes have these as often as data do
-_PLAIN_SUFFIXES = (
-    *(".csv", ".tsv", ".tab", ".dat", ".data", ".parquet", ".pq", ".npz", ".npy", ".mat"),
-    *(".svm", ".svmlight", ".libsvm"),
-)
-# Beside the others, these are as often a codebook or a description.
-_DOUBTFUL_SUFFIXES = (".arff", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_DATA_SUFFIXES = (*_PLAIN_SUFFIXES, *_DOUBTFUL_SUFFIXES, *_LOOSE_SUFFIXES)
+_DATA_SUFFIXES = (*PLAIN_SUFFIXES, *DOUBTFUL_SUFFIXES, *_LOOSE_SUFFIXES)
 _NOTES = ("readme", "license", "licence", "notes", "citation", "changelog")
 _Name = TypeVar("_Name", str, Path)
 
 
 def read_path(path: Path, options: Options) -> Dataset:
+    return with_types(read_untyped(path, options), options)
+
+
+def read_untyped(path: Path, options: Options) -> Dataset:
+    """What the path holds, with a table's features still unread, so that it can be joined to others."""
     try:
-        data = _read_folder(path, options) if path.is_dir() else _read_file(path, options)
+        found = _read_folder(path, options) if path.is_dir() else read_file(File(path, options))
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    data = from_table(found, options) if isinstance(found, Table) else found
     if options.labelled and not options.labels and (missing := pd.isna(data.labels())).any():
         raise InputError(f"{path}: row {np.argmax(missing)} (counting from 0) has no label")
     return data
 
 
-def like(earlier: Dataset, given: Options, labelled: bool) -> Options:
-    """Options for reading data that must have the same columns as `earlier`."""
-    return dataclasses.replace(
-        earlier.options,
-        header=given.header,
-        decimal=given.decimal,
-        encoding=given.encoding,
-        delimiter=given.delimiter,
-        sheet=given.sheet,
-        date_order=given.date_order,
-        labelled=labelled,
-        width=None if earlier.is_images else earlier.x.shape[1],
-    )
-
-
-def _head(text: bytes) -> list[str]:
-    return [line for _, line in itertools.islice(lines(text), 10)]
-
-
-def _holds_arrays(archive: Path) -> bool:
-    if not zipfile.is_zipfile(archive):  # it is cut off
-        return archive.suffix.lower() != ".zip"
-    with zipfile.ZipFile(archive) as opened:
-        return any(name.endswith(".npy") for name in opened.namelist())
-
-
-def _read_file(path: Path, options: Options) -> Dataset:
-    with path.open("rb") as file:
-        magic = file.read(6)
-    if not magic:
-        raise InputError(f"{path} is empty")
-    suffix = path.suffix.lower()
-    if magic.startswith(b"PAR1") or suffix == ".parquet":
-        return table_formats.read_parquet(path, options)
-    if table_formats.is_workbook(path):
-        return table_formats.read_workbook(path, options)
-    if (
-        magic == b"\x93NUMPY"
-        or suffix in (".npz", ".npy")
-        or (magic.startswith(b"PK\x03\x04") and _holds_arrays(path))
-    ):
-        return matrices.read_numpy(path, options)
-    if magic == b"MATLAB" or suffix == ".mat":
-        return matrices.read_matlab(path, options)
-    if suffix in SUFFIXES:
-        return image_folders.read_one_image(path)
-    if suffix in HEIC_SUFFIXES:
-        raise InputError(f"{path}: {HEIC_ADVICE}")
-    text = read_text(path, options.encoding)
-    head = _head(text)
-    if plain_formats.are_sentences(head, path, options):
-        return plain_formats.read_sentences(text, path, options)
-    if table_formats.is_json(text):
-        return table_formats.read_json(text.decode(), path, options)
-    if arff.is_arff(text):
-        return arff.read_arff(text, path, options)
-    if options.delimiter:
-        return read_delimited(text, path, options)
-    if plain_formats.is_authors_format(head):
-        return plain_formats.read_authors_format(text, path)
-    if image_folders.is_image_list(head):
-        return image_folders.read_image_list(text, path, options.labelled)
-    if plain_formats.is_svmlight(head):
-        return plain_formats.read_svmlight(text, path, options)
-    return read_delimited(text, path, options)
-
-
 def _suffix(file: Path) -> str | None:
-    """Under any compression. An archive such as `photos.zip` has none that tells."""
-    plain = compressed.plain_name(file)
+    """The suffix under any compression. None for an archive such as `photos.zip`, which does not tell."""
+    plain = plain_name(file)
     return plain.suffix.lower() if plain.suffix or plain == file else None
 
 
 def _data_files(folder: Path) -> list[Path]:
     files = [path for path in folder.iterdir() if path.is_file() and not image_folders.is_hidden(path.name)]
     files = [f for f in files if _suffix(f) in _DATA_SUFFIXES and not f.name.lower().startswith(_NOTES)]
-    files = [f for f in files if (plain := compressed.plain_name(f)) == f or plain not in files]
+    files = [f for f in files if (plain := plain_name(f)) == f or plain not in files]
     return sorted(files, key=lambda file: file.name.lower())
 
 
@@ -126,18 +60,18 @@ def _domain_lists(root: Path) -> list[Path]:
     for folder in (root / "list", root):
         files = _data_files(folder) if folder.is_dir() else []
         named = [f for f in files if f.suffix == ".txt" and (root / image_folders.list_domain(f)).is_dir()]
-        if named and all(image_folders.is_image_list(_head(read_text(file))) for file in named):
+        if named and all(image_folders.is_image_list(File(file, Options())) for file in named):
             return named
     return []
 
 
 def _without_strays(files: list[Path], options: Options) -> list[Path]:
-    """Beside plain files, a doubtful one counts if it has their columns and is no copy of one."""
-    plain = {compressed.plain_name(file).stem: file for file in files if _suffix(file) in _PLAIN_SUFFIXES}
-    strays = [file for file in files if _suffix(file) in _DOUBTFUL_SUFFIXES] if plain else []
-    for file in [file for file in strays if compressed.plain_name(file).stem not in plain]:
+    """The files, less the doubtful ones that lack the plain ones' columns or are copies of them."""
+    plain = {plain_name(file).stem: file for file in files if _suffix(file) in PLAIN_SUFFIXES}
+    strays = [file for file in files if _suffix(file) in DOUBTFUL_SUFFIXES] if plain else []
+    for file in [file for file in strays if plain_name(file).stem not in plain]:
         try:
-            read_each(read_path, [min(plain.values()), file], options, "")
+            read_each(read_untyped, [min(plain.values()), file], options, "")
             strays.remove(file)
         except InputError as error:
             log.warning("%s does not go with the other files: %s", file.name, error)
@@ -160,23 +94,19 @@ def _read_folder(root: Path, options: Options) -> Dataset:
         image_folders.note_passed_over(
             root, [file for file in (*images, *others) if root / file not in files]
         )
-    return read_each(read_path, files, options, str(root))
+    return read_each(read_untyped, files, options, str(root))
 
 
 def read_each(
     read: Callable[[_Name, Options], Dataset], names: Sequence[_Name], options: Options, origin: str
 ) -> Dataset:
-    """Reads several inputs with the same columns into one data set, keeping their domains apart."""
+    """Several inputs with the same columns as one data set, with their domains kept apart."""
     parts: list[Dataset] = []
     for name in names:
-        follows = (
-            dataclasses.replace(like(parts[0], options, options.labelled), width=options.width)
-            if parts
-            else None
-        )
-        parts.append(read(name, follows or options))
+        follows = parts and not options.earlier.columns
+        parts.append(read(name, options.following(parts[0].schema, options.labelled) if follows else options))
     own = [part.names for part in parts]
-    if not parts[0].options.task and len({n for names in own for n in names}) < sum(map(len, own)):
+    if not parts[0].schema.task and len({n for names in own for n in names}) < sum(map(len, own)):
         parts = [
             dataclasses.replace(part, domain=np.array([f"{name}:{d}" for d in part.domain], object))
             for name, part in zip(names, parts, strict=True)

@@ -9,57 +9,61 @@ import pandas as pd
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.data import benchmarks
-from hgnn_jax.data.dataset import Dataset, Options, repeated
-from hgnn_jax.data.formats.table_formats import is_workbook
-from hgnn_jax.data.paths import read_each, read_path
-from hgnn_jax.schema.labels import in_one_spelling
+from hgnn_jax.data.dataset import Dataset, repeated
+from hgnn_jax.data.formats.file import File
+from hgnn_jax.data.formats.workbook import is_workbook
+from hgnn_jax.data.options import Options
+from hgnn_jax.data.paths import read_each, read_untyped
+from hgnn_jax.data.tables import with_types
+from hgnn_jax.schema.labels import in_one_spelling, sorting_as_numbers
 
 
 def read(name: str | Path, options: Options | None = None) -> Dataset:
-    """Reads a file, a folder, a benchmark's name or `tfds:NAME`. `/DOMAIN` after it picks one domain."""
+    """A file, a folder, a benchmark's name or `tfds:NAME`. `/DOMAIN` after it picks one domain."""
     options = options or Options()
-    data = _read(str(name), options)
+    return _finished(_read(str(name), options), options)
+
+
+def read_together(names: Sequence[str], options: Options) -> Dataset:
+    """Several inputs with the same columns, each as `read` takes it, in one data set."""
+    return _finished(read_each(_read, names, options, ", ".join(names)), options)
+
+
+def _finished(data: Dataset, options: Options) -> Dataset:
+    """The joined inputs, with their features read, and with one spelling for each label and task."""
     if options.labelled and options.labels and data.labels().ndim == 1:
-        raise InputError(f"{name} is no table, so --labels does not apply")
+        raise InputError(f"{data.origin} is no table, so --labels does not apply")
     if options.weight and data.weight is None:
-        raise InputError(f"{name} is no table, so --weight does not apply")
-    return _in_one_spelling(data)
+        raise InputError(f"{data.origin} is no table, so --weight does not apply")
 
+    def tidied(names: np.ndarray, what: str) -> np.ndarray:
+        if names.dtype == object and pd.api.types.infer_dtype(names) in ("mixed", "mixed-integer"):
+            names = np.where(pd.isna(names), names, names.astype(str))  # they come from two formats
+        names = in_one_spelling(names, what)
+        return sorting_as_numbers(names) if data.table and not options.resumes_older_run else names
 
-def _labels_alike(y: np.ndarray) -> np.ndarray:
-    if y.dtype == object and pd.api.types.infer_dtype(y) in ("mixed", "mixed-integer"):  # from two formats
-        y = np.where(pd.isna(y), y, y.astype(str))
-    return in_one_spelling(y, "labels")
-
-
-def _in_one_spelling(data: Dataset) -> Dataset:
     y = data.y
     if y is not None:
-        y = _labels_alike(y) if y.ndim == 1 else np.stack(list(map(_labels_alike, y.T)), 1)
-    return dataclasses.replace(data, y=y, domain=in_one_spelling(data.domain, "tasks"))
+        y = tidied(y, "labels") if y.ndim == 1 else np.stack([tidied(each, "labels") for each in y.T], 1)
+    return with_types(dataclasses.replace(data, y=y, domain=tidied(data.domain, "tasks")), options)
 
 
 def _read(name: str, options: Options) -> Dataset:
     path = Path(name).expanduser()
     if name.startswith("tfds:"):
-        from hgnn_jax.data.formats.tfds_reader import read_tfds
+        from hgnn_jax.data.tfds import read_tfds
 
         return read_tfds(name.removeprefix("tfds:"))
     first, _, domain = name.partition("/")
     if path.exists():
-        return read_path(path, options)
-    if path.parent.is_file() and is_workbook(path.parent):
-        sheet = read_path(path.parent, dataclasses.replace(options, sheet=path.name))
-        domains = sheet.domain if sheet.options.task else repeated(path.name, len(sheet))
+        return read_untyped(path, options)
+    if path.parent.is_file() and is_workbook(File(path.parent, options)):
+        sheet = read_untyped(path.parent, dataclasses.replace(options, sheet=path.name))
+        domains = sheet.domain if sheet.schema.task else repeated(path.name, len(sheet))
         return dataclasses.replace(sheet, domain=domains, origin=name)
     if path.parent.is_file():
-        return read_path(path.parent, options).only(path.name)
+        return read_untyped(path.parent, options).only(path.name)
     if first in benchmarks.NAMES:
         data = benchmarks.load(first)
         return data.only(domain) if domain else data
     raise InputError(f"{name}: no such file or folder, nor a built-in name ({listing(benchmarks.NAMES)})")
-
-
-def read_together(names: Sequence[str], options: Options) -> Dataset:
-    """Several inputs with the same columns, each as `read` takes it, in one data set."""
-    return _in_one_spelling(read_each(read, names, options, ", ".join(names)))

@@ -4,17 +4,18 @@ Importing this module registers them. Each domain is a split.
 """
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import tensorflow_datasets as tfds
-from tensorflow_datasets.core import file_adapters
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data import benchmarks
 from hgnn_jax.data.dataset import Dataset
+
+_SHARD_ROWS = 100
 
 Examples = Iterator[tuple[int, dict[str, object]]]  # a key and its features
 
@@ -31,9 +32,8 @@ class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # ty
         self, *, download_config: tfds.download.DownloadConfig | None = None, **kwargs: object
     ) -> None:
         config = (download_config or tfds.download.DownloadConfig()).replace(try_download_gcs=False)
-        # TFDS 4.9.10's Parquet writer skips rows between its batches, so a shard goes as one batch.
-        with mock.patch.object(file_adapters.ParquetFileAdapter, "_BATCH_SIZE", 2**30, create=True):
-            super().download_and_prepare(download_config=config, **kwargs)
+        self._config = config
+        super().download_and_prepare(download_config=config, **kwargs)
 
     def _info(self) -> tfds.core.DatasetInfo:
         features = {
@@ -65,6 +65,8 @@ class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # ty
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         data = self._load(dl_manager)
+        # TFDS 4.9.10's Parquet writer loses the rows of a shard past its first batch.
+        self._config.num_shards = -(-max(Counter(data.domain).values()) // _SHARD_ROWS)
         if data.is_images:
             names = sorted(set(data.labels()), key=lambda name: (len(name) if name.isdigit() else 0, name))
             self.info.features["label"].names = names

@@ -1,7 +1,6 @@
 """What an encoder is. Only `transform` has to be written; the rest has defaults."""
 
-from collections.abc import Callable, Mapping
-from types import MappingProxyType
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -12,17 +11,14 @@ from hgnn_jax.core.choices import ScalingName
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.parts import Part
 from hgnn_jax.core.types import PathLike
-from hgnn_jax.data.dataset import numbers
-from hgnn_jax.schema.meaning import Meaning
+from hgnn_jax.data.matrices import numbers
 
 
 class Layout(NamedTuple):
-    """The table that an encoder was fitted on, so that a file can be read to match."""
+    """The columns that an encoder was fitted on."""
 
     width: int
     names: tuple[str, ...] = ()  # none: columns go by position
-    text_columns: tuple[str, ...] = ()
-    meanings: Mapping[str, Meaning] = MappingProxyType({})
 
 
 class TrainingLabels(NamedTuple):
@@ -91,7 +87,7 @@ class Encoder(Part):
         return None
 
     def layout(self) -> Layout | None:
-        """None if the inputs are no table."""
+        """The number and the names of the input columns, or None if the inputs are no table."""
         return None
 
     def traced(self, features: int) -> Traced:

@@ -6,7 +6,8 @@ import os
 import flax.linen as nn
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.data.sparse import stays_sparse
+from hgnn_jax.core.settings import changed_settings
+from hgnn_jax.data.matrices import stays_sparse
 from hgnn_jax.encoders.base import Encoder
 from hgnn_jax.encoders.images import Images
 from hgnn_jax.encoders.networks import Network
@@ -35,22 +36,21 @@ def choose_encoder(settings: EncoderSettings, X: object = None, seed: int = 0) -
         raise InputError("fine-tuning needs images and a backbone")
     if settings.finetune_steps and not (settings.finetune and getattr(encoder, "is_pretrained", False)):
         raise InputError("finetune_steps needs finetune, and a pretrained backbone")
-    if settings.text_encoder is None:
+    given = changed_settings(settings)
+    if settings.backbone is None and (unused := given & {"weights", "image_size", "preprocessing"}):
+        raise InputError(f"{' and '.join(sorted(unused))}: only for images, with a backbone")
+    if "batch_norm" in given and not (settings.finetune or isinstance(encoder, Network)):
+        raise InputError("batch_norm needs finetune")
+    if not (for_tables := given & {"column_types", "text_encoder"}):
         return encoder
-    if not isinstance(encoder, TableEncoder) or not isinstance(settings.text_encoder, str | os.PathLike):
-        raise InputError("text_encoder is a name or a folder, and needs sentences or a table with some")
-    return dataclasses.replace(encoder, text_encoder=os.fspath(settings.text_encoder))
+    if not isinstance(encoder, TableEncoder):
+        raise InputError(f"{' and '.join(sorted(for_tables))}: only for a table, or for sentences")
+    if not isinstance(settings.text_encoder, str | os.PathLike | None):
+        raise InputError(f"text_encoder must be a name or a folder, not {settings.text_encoder!r}")
+    text_encoder = settings.text_encoder and os.fspath(settings.text_encoder)
+    return dataclasses.replace(encoder, column_types=settings.column_types, text_encoder=text_encoder)
 
 
 def is_automatic(encoder: object) -> bool:
     """Whether it is one that the data choose. The commands pass it, so that all their splits agree."""
     return isinstance(encoder, TableEncoder | SparseEncoder)
-
-
-def has_derived_features(encoder: Encoder) -> bool:
-    """Whether it does more with a table than fill gaps and make indicators."""
-    if not isinstance(encoder, TableEncoder):
-        return isinstance(encoder, SparseEncoder)
-    return any(
-        meaning.kind not in ("number", "category", "empty") for meaning in encoder.meanings().values()
-    ) or bool(encoder.coders)

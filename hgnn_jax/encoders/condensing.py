@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from hgnn_jax.core.parts import Part, static
-from hgnn_jax.data.sparse import Sparse
+from hgnn_jax.data.matrices import Sparse
 from hgnn_jax.encoders.base import TrainingLabels
 
 Features: TypeAlias = np.ndarray | Sparse  # [rows, features], each row of length 1 at most

@@ -1,5 +1,6 @@
 """The settings that say how inputs become numbers. Importing this loads no JAX."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -38,6 +39,9 @@ class ImageSettings:
 @dataclass(kw_only=True, eq=False)
 class EncoderSettings(ImageSettings):
     scaling: ScalingName = setting("auto", "rows suits deep features and counts, columns suits mixed units")
+    column_types: Mapping[str, str] | None = setting(
+        None, "by column, a type in place of the guess: number, category, date, text, id, or mixed"
+    )
     text_encoder: str | None = setting(
         None,
         "for sentences, in place of n-grams: minilm, or a BERT's folder or name on the model hub",

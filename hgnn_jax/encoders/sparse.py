@@ -9,8 +9,7 @@ from sklearn.preprocessing import normalize
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
 from hgnn_jax.core.parts import Part, static
-from hgnn_jax.data.dataset import numbers
-from hgnn_jax.data.sparse import Sparse, as_sparse
+from hgnn_jax.data.matrices import Sparse, as_sparse, numbers
 from hgnn_jax.encoders.base import Encoder, LabelSource, Layout, TrainingLabels
 from hgnn_jax.encoders.condensing import Condenser
 

@@ -30,6 +30,7 @@ from hgnn_jax.methods.base import Estimates, abilities_of
 from hgnn_jax.methods.models import features_of, outputs_of
 from hgnn_jax.methods.registry import ADAPTATION_METHODS
 from hgnn_jax.methods.settings import AdaptationSettings
+from hgnn_jax.methods.used_settings import check_used, unused_settings
 from hgnn_jax.schema import labels
 
 _COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected"  # in scikit-learn's words
@@ -66,7 +67,7 @@ class Adapter(Estimator, AdaptationSettings):
             X_target = X
         else:
             warn_of_untransformed_target(self)
-        inputs, settings = self._start_fit(), checked(AdaptationSettings, self)
+        inputs, settings = self._start_fit(X), checked(AdaptationSettings, self)
         method = ADAPTATION_METHODS.build(settings.method, settings, self.target_type.kind)
         if settings.unknown is not None and self.target_type is not Classes:
             raise InputError("unknown is for classes, and these labels are numbers")
@@ -80,9 +81,10 @@ class Adapter(Estimator, AdaptationSettings):
         target, is_open = preprocessed.problem.target, settings.unknown is not None
         if is_open:
             target = cast(Classes, target).with_unknown(settings.unknown)
-        fitted, novelty = adapt(
-            method, preprocessed.problem, self._trainer(preprocessed), unknown_class_rows if is_open else None
-        )
+        problem, trainer = preprocessed.problem, self._trainer(preprocessed)
+        check_used(settings, unused_settings(method, settings, problem, trainer), "method")
+        self._note_scaling(settings.method, preprocessed)
+        fitted, novelty = adapt(method, problem, trainer, unknown_class_rows if is_open else None)
         self.learnt_ = replace(
             preprocessed.learnt(fitted, {"method": settings.method}), target=target, novelty=novelty
         )

@@ -5,24 +5,28 @@ from dataclasses import dataclass
 
 import flax.linen as nn
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import log
 from hgnn_jax.core.settings import checked, setting
 from hgnn_jax.core.types import JsonObject, PathLike, PyTree
 from hgnn_jax.encoders.base import Layout
-from hgnn_jax.encoders.choice import has_derived_features, is_automatic
+from hgnn_jax.encoders.choice import is_automatic
 from hgnn_jax.encoders.labels.targets import Classes, Target
 from hgnn_jax.encoders.settings import EncoderSettings
-from hgnn_jax.estimators import storage
+from hgnn_jax.encoders.table.encoder import TableEncoder
+from hgnn_jax.estimators import migrations, storage
 from hgnn_jax.estimators.preprocessing import Preprocessed
 from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.trainer import Trainer
 from hgnn_jax.schema.labels import are_continuous
+from hgnn_jax.schema.schema import Schema
 from hgnn_jax.training.accelerators import check_devices
 from hgnn_jax.training.checkpoints import CheckpointRoot
 from hgnn_jax.training.compilations import make_room_for_programs
@@ -72,6 +76,18 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
         return self.learnt_.recipe
 
     @property
+    def schema_(self) -> pd.DataFrame:
+        """A frame by column name: each one's `role` and `type`, what it is `read_as`, and `why`."""
+        schema = self.learnt_.schema
+        if not schema.is_typed and isinstance(self.learnt_.encoder, TableEncoder):
+            names = schema.with_role("feature") or range(self.n_features_in_)
+            numbers = Schema.of_numbers(names)
+            schema = schema.updated(numbers.columns) if schema.features else numbers
+        if not schema.features:
+            raise AttributeError("the model was not fitted on a table")
+        return schema.to_frame()
+
+    @property
     def n_features_in_(self) -> int:
         return self._layout().width
 
@@ -86,13 +102,17 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
             raise AttributeError("the model was not fitted on a table")
         return layout
 
-    def _start_fit(self) -> EncoderSettings:
+    def _start_fit(self, X: object) -> EncoderSettings:
         """Forgets any earlier fit, and returns the checked settings for the inputs."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         check_devices()
         make_room_for_programs()
-        return checked(EncoderSettings, self)
+        settings = checked(EncoderSettings, self)
+        return migrations.in_given_order(settings, X) if self._resumes_older_fit() else settings
+
+    def _resumes_older_fit(self) -> bool:
+        return self.checkpoint_dir is not None and migrations.predates_schema(self.checkpoint_dir)
 
     def _check_labels(self, y: ArrayLike | None, target_type: type[Target], regressor: str) -> None:
         if y is None:
@@ -101,6 +121,12 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
             raise InputError(
                 f"the labels look like continuous measurements: use {regressor}, or pass them as text if "
                 "they are classes"
+            )
+
+    def _note_scaling(self, method: str, preprocessed: Preprocessed) -> None:
+        if method == "auto" and self.scaling == "rows" and preprocessed.is_table:
+            log.warning(
+                "because of scaling='rows', auto takes the columns for features, and fits no table model"
             )
 
     def _trainer(self, preprocessed: Preprocessed) -> Trainer:
@@ -115,12 +141,12 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
             else preprocessed.encoder.saved_as,
             "weights": preprocessed.weights_digest(),
         }
-        if isinstance(weights := settings.get("class_weight"), Mapping):  # JSON's keys are text
-            settings["class_weight"] = {str(name): weight for name, weight in weights.items()}
-        # A checkpoint from a release without these is of other rows. Renamed, the job starts over.
-        prefix = (
-            "derived-" * has_derived_features(preprocessed.encoder) + "bounded-" * preprocessed.was_bounded
-        )
+        for name, value in settings.items():
+            if isinstance(value, Mapping):  # JSON's keys are text
+                settings[name] = {str(key): item for key, item in value.items()}
+        prefix = ""
+        if self._resumes_older_fit():
+            settings, prefix = migrations.checkpoint_identity(settings, preprocessed)
         return Trainer(CheckpointRoot(self.checkpoint_dir, settings), preprocessed.tuning, prefix)
 
     def _encoded(self, X: object) -> np.ndarray:

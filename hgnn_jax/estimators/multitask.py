@@ -27,7 +27,9 @@ from hgnn_jax.methods.multitask.each_label import fit_labels
 from hgnn_jax.methods.multitask.unknown_task import for_any_task
 from hgnn_jax.methods.registry import MULTITASK_METHODS
 from hgnn_jax.methods.settings import MultiTaskSettings
+from hgnn_jax.methods.used_settings import check_used, unused_settings
 from hgnn_jax.schema import labels
+from hgnn_jax.schema.arrow import is_frame
 
 ByLabel = Any  # an array; with several labels a list of them, as in scikit-learn
 
@@ -54,13 +56,15 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
 
         `y` may have a column for each of several labels, with None or NaN where one is unknown.
         """
-        inputs, settings = self._start_fit(), checked(MultiTaskSettings, self)
+        inputs, settings = self._start_fit(X), checked(MultiTaskSettings, self)
         method = MULTITASK_METHODS.build(settings.augment, settings, self.target_type.kind)
         abilities, has_rule = abilities_of(method), settings.metric != MultiTaskSettings.metric
         if self.target_type is not Classes and (has_rule or settings.class_weight is not None):
             raise InputError("metric and class_weight are for classes, and these labels are numbers")
         self._check_labels(y, self.target_type, "MultiTaskRegressor")
-        X, task, layout = task_columns.separated(X, task, self.task)
+        X, task, roles = task_columns.separated(X, task, self.task)
+        if roles.columns and inputs.column_types is not None:
+            inputs.column_types = task_columns.types_by_feature(inputs.column_types, roles, X)
         labelled = FitLabels(y, task, sample_weight, settings.class_weight)
         preprocessed = preprocess_multitask(
             inputs, self.target_type, X, labelled, abilities.mixed_units, settings.seed
@@ -68,10 +72,14 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         problem, trainer = preprocessed.problem, self._trainer(preprocessed)
         if problem.weight is not None and not abilities.weights:
             raise InputError(f"augment={settings.augment!r} takes no weights")
+        unused = unused_settings(method, settings, problem, trainer)
+        check_used(settings, unused, "augment")
+        self._note_scaling(settings.augment, preprocessed)
         fitted = fit_labels(method, problem, trainer)
-        learnt = replace(
-            preprocessed.learnt(fitted, vars(settings) | {"task": layout and layout.task}), file_layout=layout
-        )
+        recipe = vars(settings) | dict.fromkeys(unused) | {"task": roles.task} | fitted.recipe
+        learnt = preprocessed.learnt(fitted, recipe | {"method": recipe["augment"]})
+        if roles.columns:
+            learnt = replace(learnt, schema=task_columns.with_types(roles, learnt.schema))
         if has_rule:
             held_out = held_out_of(method, fitted, problem, trainer, settings.seed)
             learnt = replace(learnt, target=with_decision_rule(problem, held_out, settings.metric))
@@ -134,20 +142,20 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         return tags
 
     def _layout(self) -> Layout:
-        file = self.learnt_.file_layout
-        if file is None or self.recipe_.get("task") is None:
+        if self.recipe_.get("task") is None:
             return super()._layout()
-        return Layout(len(file.columns), file.columns if super()._layout().names else ())
+        names = tuple(self.learnt_.schema.names)
+        return Layout(len(names), names if super()._layout().names else ())
 
     def _with_tasks(self, X: object, task: ArrayLike | None) -> tuple[object, ArrayLike | None]:
         """The features, and the tasks: those given, or else those in the column that training had."""
         check_is_fitted(self)
         if task_columns.is_column(task, X) and labels.positions(np.array([task]), self.tasks_)[0] < 0:
-            return task_columns.taken_apart(X, task_columns.layout_of(X, cast(str, task)))
-        needs_tasks = task is None and len(self.tasks_) > 1 and isinstance(X, pd.DataFrame)
+            return task_columns.split_off(X, task_columns.schema_of(X, task))
+        needs_tasks = task is None and len(self.tasks_) > 1 and is_frame(X)
         if self.recipe_.get("task") is None and not needs_tasks:  # if it does, a command's --task will do
             return X, task
-        X, found = task_columns.taken_apart(X, self.learnt_.file_layout)
+        X, found = task_columns.split_off(X, self.learnt_.schema)
         return X, found if task is None else task
 
     def _answers_for(self, X: object, task: ArrayLike | None) -> np.ndarray:

@@ -18,11 +18,13 @@ from hgnn_jax.encoders.labels.targets import Classes, Target
 from hgnn_jax.encoders.labels.weights import training_weights
 from hgnn_jax.encoders.scaling import Scaling, are_features, fit_scaling
 from hgnn_jax.encoders.settings import EncoderSettings
+from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.encoders.tuning import Examples, Tunable, Tuning
 from hgnn_jax.estimators.state import EstimatorState, note_bounds
 from hgnn_jax.methods.base import Fitted
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.schema import labels
+from hgnn_jax.schema.schema import Schema
 
 _SCALINGS_KEPT = 32
 
@@ -36,6 +38,7 @@ class Preprocessed(NamedTuple):
     groups: np.ndarray  # the labelled groups' names
     tuning: Tuning | None  # if the settings ask for it
     was_bounded: bool  # whether the scaling has had to bound any training row
+    is_table: bool  # whether the numbers are a table's columns, and no features such as a backbone's
 
     def weights_digest(self) -> str | None:
         return self.encoder.weights_digest() if isinstance(self.encoder, Tunable) else None
@@ -54,6 +57,7 @@ class Preprocessed(NamedTuple):
             params=training.params if training else {},
             history=training.history if training else {},
             recipe=recipe | fitted.recipe,
+            schema=self.encoder.schema if isinstance(self.encoder, TableEncoder) else Schema(),
         )
 
 
@@ -190,4 +194,4 @@ def _scaled(
         scaled_by_row=scaling.by_row,
         are_features=scaling.by_row or not is_table,
     )
-    return Preprocessed(problem, encoder, scaling, groups, tuning, was_bounded)
+    return Preprocessed(problem, encoder, scaling, groups, tuning, was_bounded, is_table)

@@ -14,20 +14,11 @@ from hgnn_jax.encoders.scaling import Scaling
 from hgnn_jax.methods.adaptation.shift.novelty import Novelty
 from hgnn_jax.methods.base import Diagnostics
 from hgnn_jax.methods.models import Model
+from hgnn_jax.schema.schema import Schema
 from hgnn_jax.training.loop import History
 
 
-class FileLayout(Part, saved_as="file_layout"):
-    """How a command read the training file, so that it can read others like it."""
-
-    label: str | None = static()
-    task: str | None = static()
-    ignore: tuple[str, ...] = static()
-    columns: tuple[str, ...] = static()
-    labels: tuple[str, ...] = static(default=())  # if there were several
-
-
-class EstimatorState(Part, saved_as="learnt"):
+class EstimatorState(Part, saved_as="estimator_state"):
     """The first five fields make a prediction, in their order. The rest is for people."""
 
     encoder: Encoder
@@ -39,7 +30,7 @@ class EstimatorState(Part, saved_as="learnt"):
     params: PyTree
     history: History
     recipe: JsonObject = static()
-    file_layout: FileLayout | None = None
+    schema: Schema = static(default=Schema())  # of the training table, with the columns that are no features
     novelty: Novelty | None = None  # of an adapter for classes
 
     def encode(self, X: object) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from etils import epath
@@ -17,7 +17,7 @@ from hgnn_jax.core.io.files import (
     write_atomically,
 )
 from hgnn_jax.core.io.folders import check_vacant, names_in, remove_named
-from hgnn_jax.core.parts import pack, unpack
+from hgnn_jax.core.io.serialization import pack, unpack
 from hgnn_jax.core.types import JsonObject, PathLike
 from hgnn_jax.core.version import __version__
 from hgnn_jax.estimators import migrations
@@ -26,7 +26,7 @@ from hgnn_jax.methods.registry import ADAPTATION_METHODS, MULTITASK_METHODS
 from hgnn_jax.training.arrays import ORBAX_UNFINISHED, load_arrays, save_arrays
 from hgnn_jax.training.placement import is_first_host
 
-FORMAT_VERSION = 5  # 2 to 4 lack only fields that have defaults
+FORMAT_VERSION = 6
 _INDEX = "model.json"  # written last: a folder that has it is whole
 _ARRAYS_NAME = re.compile(rf"arrays({ORBAX_UNFINISHED})?")
 _SAVING_MARK = ".partial-00000000-arrays"  # says that the `arrays` beside it are an unfinished save of ours
@@ -104,9 +104,13 @@ def read_model(path: PathLike) -> Saved:
     ADAPTATION_METHODS.load_all()
     MULTITASK_METHODS.load_all()
     try:
-        if index["format_version"] == 1:
-            return Saved(index["estimator"], index["settings"], migrations.from_version_1(index, arrays))
-        return Saved(index["estimator"], unpack(index["settings"], arrays), unpack(index["learnt"], arrays))
+        version, settings = index["format_version"], unpack(index["settings"], arrays)
+        state: Any = (
+            migrations.from_version_1(index, arrays) if version == 1 else unpack(index["learnt"], arrays)
+        )
+        if version <= 5:
+            settings, state = migrations.settings_from_version_5(settings), migrations.from_version_5(state)
+        return Saved(index["estimator"], settings, state)
     except InputError as error:
         raise InputError(f"cannot open {path}: {error}") from error
     except (KeyError, TypeError, ValueError) as error:

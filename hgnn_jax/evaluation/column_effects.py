@@ -19,7 +19,7 @@ def _by_column(learnt: EstimatorState) -> dict[str, list[int]]:
         return found
     for i, feature in enumerate(encoder.describe()):
         found.setdefault(str(feature.get("column", feature.get("is_missing"))), []).append(i)
-    most = _MOST_COLUMNS if encoder.names and not learnt.scaling.by_row else _MOST_LIKE_COLUMNS
+    most = _MOST_COLUMNS if encoder.schema.columns and not learnt.scaling.by_row else _MOST_LIKE_COLUMNS
     return found if 1 < len(found) <= most else {}
 
 

@@ -1,5 +1,6 @@
 """Which rows are held out: some of every task, whole tasks, or the latest."""
 
+import dataclasses
 import itertools
 from typing import Literal, NamedTuple
 
@@ -8,10 +9,11 @@ import pandas as pd
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.data.dataset import Dataset
-from hgnn_jax.encoders.table import frames
 from hgnn_jax.evaluation.outcomes import truths
 from hgnn_jax.evaluation.splits import check_fraction, strata_of, training_rows
-from hgnn_jax.schema import kinds
+from hgnn_jax.methods.folds import group_folds
+from hgnn_jax.schema.schema import Schema
+from hgnn_jax.schema.table import Table
 
 _CLUSTERS = 30  # enough for an interval, and few enough to leave each out in turn
 _TASK_FOLDS, _PERIODS = 5, 10
@@ -59,33 +61,35 @@ def of_tasks(data: Dataset) -> Holdout:
     sizes = pd.Series(data.domain).value_counts()
     if len(sizes) < 2:
         raise InputError(f"--holdout tasks needs two tasks or more, and {data.origin} has one; see --task")
-    rank, folds = sizes.index.get_indexer(data.domain), min(len(sizes), _TASK_FOLDS)
-    description = "each task in turn" if folds == len(sizes) else "a fifth of the tasks at a time"
-    return Holdout("tasks", [rank % folds != fold for fold in range(folds)], rank % _CLUSTERS, description)
+    fold, cluster = group_folds(_TASK_FOLDS, data.domain), sizes.index.get_indexer(data.domain) % _CLUSTERS
+    description = "each task in turn" if len(sizes) <= _TASK_FOLDS else "a fifth of the tasks at a time"
+    return Holdout("tasks", [fold != each for each in np.unique(fold)], cluster, description)
 
 
 def _moments(column: pd.Series, origin: str) -> np.ndarray:
-    name, numbers = str(column.name), pd.to_numeric(column, errors="coerce")
-    if column.dtype.kind != "M" and numbers.notna().equals(column.notna()):
-        moments = numbers.to_numpy(float, na_value=np.nan)
-    elif (meaning := kinds.decide(column.to_frame(name), {}, origin)[name]).kind == "date":
-        moments = frames.seconds(column, meaning, origin)
-    else:
-        raise InputError(
-            f"{origin}, column {name!r} holds neither dates nor numbers, so it cannot order the rows"
-        )
-    if (gaps := np.isnan(moments)).any():
+    """Each row's time, as a number."""
+    name, moments = str(column.name), column
+    if column.dtype.kind not in "Mf":  # a task, or codes
+        table = dataclasses.replace(Table.of(column.to_frame(), origin), is_text=True)
+        moments = pd.to_numeric(column, errors="coerce")
+        if moments.isna().any() and (schema := Schema.of_features([name]).fit(table))[name].type == "date":
+            moments = schema.apply(table)[name]
+        elif not moments.notna().equals(column.notna()):
+            raise InputError(
+                f"{origin}, column {name!r} holds neither dates nor numbers, so it cannot order the rows"
+            )
+    if (gaps := moments.isna().to_numpy()).any():
         raise InputError(
             f"{origin}, row {gaps.argmax() + 1}, column {name!r}: --holdout time needs every row's time"
         )
-    return moments
+    return moments.to_numpy()
 
 
 def of_time(data: Dataset, name: str, fraction: float) -> Holdout:
     """Rows of one moment stay on one side."""
     check_fraction(fraction)
     columns = dict(data.x.items()) if isinstance(data.x, pd.DataFrame) else {}
-    columns |= {data.options.task: pd.Series(data.domain, name=name)} if data.options.task else {}
+    columns |= {data.schema.task: pd.Series(data.domain, name=name)} if data.schema.task else {}
     if name not in columns:
         raise InputError(
             f"{data.origin} has no column {name!r} (--holdout); it has {listing(columns, 30) or 'none'}"

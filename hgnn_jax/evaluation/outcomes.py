@@ -70,7 +70,7 @@ class Truth(NamedTuple):
 
 def truths(data: Dataset) -> list[Truth]:
     columns = data.labels().reshape(len(data), -1).T
-    names = data.options.label_columns or ("label",)
+    names = data.schema.labels or ("label",)
     return [Truth.of(name, y, data.kind != "regression") for name, y in zip(names, columns, strict=True)]
 
 

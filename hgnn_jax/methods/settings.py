@@ -42,7 +42,9 @@ class MultiTaskSettings(MethodSettings):
     dropout: float | None = setting(None, "the share of inputs to drop", below=1)
     graph_layers: int | None = setting(None, "layers of HGNN's Eq. 2")
     optimizer: OptimiserName = setting("adam", "the optimiser")
-    hidden: int = setting(HIDDEN, "the width of the shared layer")
+    hidden: int | None = setting(
+        None, f"the width of the shared layer; by default {HIDDEN}, and 128 in table"
+    )
     pooling: Pooling = setting("max", "how rows become embeddings")
     task_size: int = setting(EMBEDDING_SIZE, "the size of HGNN's task embeddings")
     class_size: int = setting(EMBEDDING_SIZE, "the size of HGNN's class embeddings")
@@ -60,10 +62,6 @@ class MultiTaskSettings(MethodSettings):
     unknown_task: UnknownTask = setting(
         "error", "for a task that training never saw; shared answers from what the tasks have in common"
     )
-
-    def leaves_network_open(self) -> bool:
-        """Whether nothing is named that only the network with a head for each task has."""
-        return (self.sharing, self.recipe, self.optimizer, self.l2) == ("auto", "default", "adam", None)
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from hgnn_jax.core.io.files import cache_folder, digest, write_atomically
 from hgnn_jax.core.notes import log
-from hgnn_jax.data.formats.matrices import FEATURES_VERSION, features_file
+from hgnn_jax.data.formats.arrays import FEATURES_VERSION, features_file
 
 
 def _stored(folder: Path, wanted: set[str]) -> dict[str, np.ndarray]:

@@ -16,7 +16,6 @@ from hgnn_jax.report import verdicts
 from hgnn_jax.report.page import Report, Verdict
 from hgnn_jax.report.sections import evidence, overview, scorecards, shift
 from hgnn_jax.report.sections.training import describe_training, training_record
-from hgnn_jax.runs import inputs
 from hgnn_jax.runs.adaptation import UNADAPTED, AdaptationRun, target_answers
 
 _H_SCORE = "H-score, %"
@@ -47,7 +46,7 @@ def _describe_scores(
     method, model = list(models.items())[-1]
     labelled, coding = run.target.take(pd.notna(run.target.labels())), model.learnt_.target
     y, rows = labelled.labels(), np.arange(len(labelled))
-    truth = Truth.for_target(coding, y, run.source.options.label or "label")
+    truth = Truth.for_target(coding, y, next(iter(run.source.schema.labels), "label"))
     if truth.classes is not None and (unknown := int((truth.coded < 0).sum())):
         log.warning("%d target labels are not among the source's classes, and count as errors", unknown)
     answers = {name: Answers(coding, own) for name, own in held_out.items()}
@@ -121,7 +120,7 @@ def write_adaptation_report(
 
     `models` are from `Sides.both`, and `held_out` from `labelled_answers`.
     """
-    source, target, given, labelled_target_rows = run
+    source, target, _, labelled_target_rows = run
     method, model = list(models.items())[-1]
     classes = f" of {len(pd.unique(source.labels()))} classes" if isinstance(model, DomainAdapter) else ""
     learnt = (
@@ -150,8 +149,7 @@ def write_adaptation_report(
     found.insert(0, evidence.describe_proxies(report, models, answers, source, target))
     evidence.describe_choice(report, model, with_labels=labelled_target_rows is not None)
     describe_training(report, {name: training_record(each) for name, each in models.items()}, "this run")
-    prepared = inputs.Prepared(source, given)
-    overview.describe(report, prepared)
-    overview.describe_target(report, prepared, target)
+    overview.describe(report, source)
+    overview.describe_target(report, source, target)
     report.conclude(verdict)
     return verdict, evidence.as_scores(found, model.seed)

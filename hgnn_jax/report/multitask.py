@@ -32,7 +32,7 @@ _MOST_PLOTTED_LABELS = 6
 
 def _size(data: Dataset) -> str:
     rows, tasks = f"{len(data):,} rows", f" in {len(data.names):,} tasks" * (len(data.names) > 1)
-    return rows + tasks + f", with {len(data.options.labels)} labels" * bool(data.options.labels)
+    return rows + tasks + f", with {len(data.schema.labels)} labels" * (len(data.schema.labels) > 1)
 
 
 def _model_summary(model: MultiTaskEstimator) -> str:
@@ -125,7 +125,7 @@ def write_multitask_report(
     reliance = scorecards.describe_reliance(report, model, data, labels.positions(data.domain, model.tasks_))
     _describe_training(report, results)
     describe_attention(report, model, data)
-    overview.describe(report, prepared)
+    overview.describe(report, data)
     verdict = verdicts.of_multitask(comparison, results.outcomes, holdout, reliance, len(data.names))
     report.conclude(verdict)
     return verdict

@@ -12,15 +12,17 @@ from etils import epath
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.dataset import Dataset, combine, repeated
 from hgnn_jax.encoders.labels.targets import Classes, Target
-from hgnn_jax.encoders.table import frames
+from hgnn_jax.encoders.table.inputs import as_matrix
 from hgnn_jax.estimators.adapter import Adapter, DomainAdapter, DomainRegressor
 from hgnn_jax.evaluation import baselines
 from hgnn_jax.evaluation.outcomes import Answers
-from hgnn_jax.methods.adaptation.target_labels import deal
+from hgnn_jax.methods.adaptation.target_labels import FOLDS
+from hgnn_jax.methods.folds import stratified_folds
 from hgnn_jax.runs import inputs
 from hgnn_jax.runs.inputs import Given
 from hgnn_jax.runs.study import Fit, Result, Study
 from hgnn_jax.schema import labels
+from hgnn_jax.schema.table import Table
 
 # The folders of the model asked for and of the one that it is set against, which also goes by that name.
 MODEL, UNADAPTED = "model", "source_only"
@@ -65,8 +67,11 @@ class AdaptationRun(NamedTuple):
             raise InputError(f"{self.source.origin} to {self.target.origin}: {error}") from error
 
     def without_adaptation(self, model: Adapter, checkpoints: epath.Path | None) -> Adapter:
-        plain = self._replace(given={**self.given, "method": model.baseline()})
-        return getattr(model, "source_only_", None) or plain.fit(checkpoints)
+        def fit(given: Given) -> Adapter:
+            return fit_adapter(self.source, self.target, given, checkpoints, self.labelled_target_rows)
+
+        given = {**self.given, "method": model.baseline()}
+        return getattr(model, "source_only_", None) or inputs.without_unused(fit, given)
 
     def in_one_form(self) -> "AdaptationRun":
         """With the target's columns as the source has them. A fit has shown by now that they match."""
@@ -75,7 +80,7 @@ class AdaptationRun(NamedTuple):
             x = x if isinstance(x, pd.DataFrame) else pd.DataFrame(x, columns=source.columns)
             x = x.reindex(columns=source.columns)
         elif isinstance(x, pd.DataFrame):
-            x = frames.floats(x, {}, self.target.origin)
+            x = as_matrix(Table.of(x, self.target.origin))
         return self._replace(target=dataclasses.replace(self.target, x=x))
 
     def both(self, keep: Callable[[str, Fitter], Adapter]) -> dict[str, Adapter]:
@@ -133,7 +138,7 @@ def _cross_validated(study: Study, run: AdaptationRun, coding: Target) -> dict[s
     y = labelled.labels()
     y = y.astype(str) if isinstance(coding, Classes) else labels.as_values(y, len(y))
     _, first, copies = np.unique(labelled.row_keys(), return_index=True, return_inverse=True)
-    fold = deal(y[first])[copies]  # duplicates stay together
+    fold = stratified_folds(FOLDS, y[first])[copies]  # duplicates stay together
     masks = [np.isin(np.arange(len(run.target)), rows[fold == held]) for held in np.unique(fold)]
     fits = [Fit(("fold", i), functools.partial(_fold, run, held, coding)) for i, held in enumerate(masks)]
     results = study.run(fits, spread=not run.given.get("finetune"))

@@ -1,28 +1,30 @@
 """Getting a data set ready for the estimators. Here alone do the workflows ask whether it holds images."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import flax.linen as nn
 import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.choices import Kind
-from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.errors import InputError, UnusedSettings, listing
 from hgnn_jax.core.notes import log
-from hgnn_jax.core.settings import checked, declared
+from hgnn_jax.core.settings import changed_settings, checked, declared
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.data.images import thumbnail
-from hgnn_jax.data.sparse import stays_sparse
+from hgnn_jax.data.matrices import stays_sparse
 from hgnn_jax.encoders.choice import choose_encoder
 from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings, ImageSettings
 from hgnn_jax.encoders.sparse import SparseEncoder
 from hgnn_jax.encoders.table.encoder import TableEncoder
-from hgnn_jax.schema import kinds
 from hgnn_jax.schema.labels import are_continuous, infer_kind
 
 Given: TypeAlias = Mapping[str, object]  # the settings that someone gave, by name; the rest are defaults
+
+
+T = TypeVar("T")
 
 
 class Prepared(NamedTuple):
@@ -40,7 +42,7 @@ class Prepared(NamedTuple):
 
 def _kind_of_several(data: Dataset) -> tuple[Kind, str]:
     found: dict[Kind, tuple[str, str]] = {}
-    for i, name in enumerate(data.options.labels):
+    for i, name in enumerate(data.schema.labels):
         if not len(own := data.one_label(i)[1]):
             raise InputError(f"{data.origin}: label {name!r} is empty in every row")
         kind, reason = infer_kind(own.labels())
@@ -53,13 +55,20 @@ def _kind_of_several(data: Dataset) -> tuple[Kind, str]:
     return kind, "in {!r} {}".format(*found[kind])
 
 
+def with_label_type(data: Dataset) -> Dataset:
+    """`data`, with the type that its `kind` means for the label columns of its schema."""
+    label_type = "number" if data.kind == "regression" else "category"
+    typed = (dataclasses.replace(data.schema[name], type=label_type) for name in data.schema.labels)
+    return dataclasses.replace(data, schema=data.schema.updated(typed))
+
+
 def with_kind(data: Dataset, kind: Kind | None = None) -> Dataset:
     """Settles whether the labels are classes or numbers, and says so if it had to be inferred."""
     if not (kind or data.kind):
         y = data.labels()
         kind, reason = infer_kind(y[pd.notna(y)]) if y.ndim == 1 else _kind_of_several(data)
         log.info("treating this as %s, because %s; --kind overrides that", kind, reason)
-    data = dataclasses.replace(data, kind=kind or data.kind)
+    data = with_label_type(dataclasses.replace(data, kind=kind or data.kind))
     if data.kind == "classification" and data.y is not None and are_continuous(data.y):
         return dataclasses.replace(data, y=data.y.astype(str))  # the user has said that they are classes
     return data
@@ -97,14 +106,15 @@ def as_read(data: Dataset, given: Given) -> Prepared:
     """For a model that is to be saved, with its encoder: images need a backbone, and tables take none."""
     if data.is_images:
         return Prepared(data, {"backbone": DEFAULT_BACKBONE, **given})
-    if given.get("finetune") or given.get("finetune_steps") or given.get("backbone"):
-        raise InputError(f"{data.origin} holds no images, so --backbone and --finetune do not apply")
-    settled: dict[str, object] = {}  # on all the rows, so that every split takes a column in the same way
-    if isinstance(data.x, pd.DataFrame) and "encoder" not in given:
-        settled["encoder"] = TableEncoder.taking(kinds.decide(data.x, data.options.meanings, data.origin))
+    if unused := sorted(changed_settings(Prepared(data, given).encoding) & set(declared(ImageSettings))):
+        flags = " and ".join(f"--{name.replace('_', '-')}" for name in unused)
+        raise InputError(f"{data.origin} holds no images, so there is no use for {flags}")
+    encoder: dict[str, object] = {}  # on all the rows, so that every split takes a column in the same way
+    if data.schema.is_typed and "encoder" not in given:
+        encoder["encoder"] = TableEncoder(data.schema)
     elif stays_sparse(data.x):
-        settled["encoder"] = SparseEncoder()
-    return Prepared(data, settled | _without_images(given))
+        encoder["encoder"] = SparseEncoder()
+    return Prepared(data, {**encoder, **given})
 
 
 def frozen(data: Dataset, given: Given) -> Prepared:
@@ -134,3 +144,14 @@ def thumbnails(data: Dataset) -> list[bytes] | None:
 def for_many_fits(data: Dataset, given: Given) -> Prepared:
     """Features computed once for all fits, unless the fits are to tune the backbone themselves."""
     return as_read(data, given) if given.get("finetune") else frozen(data, given)
+
+
+def without_unused(fit: Callable[[Given], T], given: Given) -> T:
+    """`fit(given)` for one of several methods that share settings, less those that it has no use for."""
+    try:
+        return fit(given)
+    except UnusedSettings as error:
+        log.info(
+            "%s does not use %s", given.get("method") or given.get("augment", "auto"), listing(error.names)
+        )
+        return fit({name: value for name, value in given.items() if name not in error.names})

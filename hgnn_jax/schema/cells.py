@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hgnn_jax.core.errors import InputError
+from hgnn_jax.schema.arrow import as_text, from_series
 
 T = TypeVar("T")
 Cells: TypeAlias = pa.Array | pa.ChunkedArray  # of text, stripped
@@ -121,22 +121,9 @@ class Distinct(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, column: pd.Series) -> "Distinct":
-        if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage == "pyarrow":
-            return cls.of_cells(pc.utf8_trim_whitespace(pa.table({"cells": column})[0].cast(pa.string())))
-        try:
-            codes, values = pd.factorize(column)
-        except TypeError as error:
-            raise InputError(
-                f"column {column.name!r} holds lists; spread it over columns or leave it out"
-            ) from error
-        texts = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
-        cells = pa.array([str(text).strip().encode(errors="replace") for text in texts], pa.string())
-        return cls(cells, codes, np.bincount(codes[codes >= 0], minlength=len(cells)))
-
-    @classmethod
-    def of_cells(cls, cells: pa.ChunkedArray) -> "Distinct":
-        encoded = pc.dictionary_encode(cells).combine_chunks()
+    def of(cls, column: pd.Series | pa.ChunkedArray) -> "Distinct":
+        cells = as_text(from_series(column) if isinstance(column, pd.Series) else column)
+        encoded = pc.dictionary_encode(pc.utf8_trim_whitespace(cells)).combine_chunks()
         codes = encoded.indices.fill_null(-1).to_numpy()
         return cls(
             encoded.dictionary, codes, np.bincount(codes + 1, minlength=len(encoded.dictionary) + 1)[1:]
@@ -153,6 +140,10 @@ class Distinct(NamedTuple):
     def by_row(self, values: np.ndarray, gap: object = np.nan) -> np.ndarray:
         """From something for each of the `cells` to something for each row."""
         return np.concatenate([values, np.full((1, *values.shape[1:]), gap)])[self.codes]
+
+    def text(self) -> pd.Series:
+        """Each row's cell."""
+        return self.cells.take(pa.array(self.codes, mask=self.codes < 0)).to_pandas()
 
     def share(self, mask: np.ndarray) -> float:
         """Of the rows that are no gap."""

@@ -1,7 +1,7 @@
 """Dates and times in their usual spellings, as seconds since 1970 on the clock that they were written by."""
 
 import contextlib
-from typing import get_args
+from typing import TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,9 @@ from hgnn_jax.core.choices import DateOrder
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
 from hgnn_jax.schema.cells import Cells, Distinct, Place, matches
-from hgnn_jax.schema.meaning import MOST, Meaning
+from hgnn_jax.schema.column import Column
+
+Readings: TypeAlias = dict[DateOrder, np.ndarray]  # each cell's seconds under each order, or NaN
 
 ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 DAY = 86_400
@@ -44,8 +46,7 @@ _SAMPLE = 200
 
 
 def seconds_of(column: pd.Series) -> np.ndarray:
-    """Of a column of datetimes."""
-    column = pd.to_datetime(column.astype(object)) if isinstance(column.dtype, pd.ArrowDtype) else column
+    """The seconds since 1970 of a column of datetimes, on their local clock."""
     return (
         (column.dt.tz_localize(None) - pd.Timestamp(0).as_unit("s"))
         .dt.total_seconds()
@@ -59,7 +60,7 @@ def _days(dates: pd.Series, formats: tuple[str, ...]) -> np.ndarray:
 
 
 def _clock(parts: pa.StructArray) -> np.ndarray:
-    """NaN where there is no time."""
+    """The seconds since midnight, or NaN where there is no time."""
     fields = (pc.struct_field(parts, name) for name in ("hour", "minute", "second"))
     hour, minute, second = (
         np.asarray(pc.cast(pc.if_else(pc.equal(f, ""), None, f), pa.float64())) for f in fields
@@ -69,11 +70,11 @@ def _clock(parts: pa.StructArray) -> np.ndarray:
     return 3600 * hour + 60 * minute + np.nan_to_num(second)
 
 
-def _readings(cells: Cells) -> dict[DateOrder, np.ndarray]:
+def readings_of(cells: Cells) -> Readings:
     """Each cell's seconds under each order, or NaN. A time alone is one of 1 January 1970."""
     with contextlib.suppress(pa.ArrowInvalid):  # the commonest spelling, quickly
         seconds = seconds_of(pc.cast(cells, pa.timestamp("us")).to_pandas())
-        return dict.fromkeys(get_args(DateOrder), _believed(seconds))
+        return dict.fromkeys(get_args(DateOrder), _in_range(seconds))
     parts = pc.extract_regex(
         pc.utf8_lower(pc.replace_substring_regex(cells, r"[\s\pZ]+", " ")), _DATE_AND_TIME
     )
@@ -87,18 +88,17 @@ def _readings(cells: Cells) -> dict[DateOrder, np.ndarray]:
     readings = {}
     for order in get_args(DateOrder):
         days = np.where(np.isnan(certain), _days(dates.to_pandas(), _BY_ORDER[order]), certain)
-        readings[order] = _believed(np.where(is_time, 0, days[codes]) + np.nan_to_num(clock))
+        readings[order] = _in_range(np.where(is_time, 0, days[codes]) + np.nan_to_num(clock))
     return readings
 
 
-def _believed(seconds: np.ndarray) -> np.ndarray:
+def _in_range(seconds: np.ndarray) -> np.ndarray:
     return np.where((seconds > _EARLIEST) & (seconds < _LATEST), seconds, np.nan)
 
 
-def _possible(column: Distinct, readings: dict[DateOrder, np.ndarray], place: Place) -> list[DateOrder]:
+def _possible(column: Distinct, readings: Readings, place: Place) -> list[DateOrder]:
     """The orders under which every date is one."""
-    is_date = ~np.isnan(np.fmax.reduce(list(readings.values())))
-    lost = {order: is_date & np.isnan(seconds) for order, seconds in readings.items()}
+    lost = {order: are_dates(readings) & np.isnan(seconds) for order, seconds in readings.items()}
     if orders := [order for order in readings if not lost[order].any()]:
         return orders
     raise InputError(
@@ -107,12 +107,12 @@ def _possible(column: Distinct, readings: dict[DateOrder, np.ndarray], place: Pl
     )
 
 
-def _agree(readings: dict[DateOrder, np.ndarray], orders: list[DateOrder]) -> bool:
+def _agree(readings: Readings, orders: list[DateOrder]) -> bool:
     return all(np.array_equal(readings[orders[0]], readings[order], equal_nan=True) for order in orders)
 
 
-def _likeliest(column: Distinct, readings: dict[DateOrder, np.ndarray], orders: list[DateOrder]) -> DateOrder:
-    """Monthly dates have one day; dots come with the day first, and slashes mostly with the month."""
+def _likeliest(column: Distinct, readings: Readings, orders: list[DateOrder]) -> DateOrder:
+    """The likeliest order. Monthly dates have one day, and only dots suggest that the day comes first."""
     usual = "dmy" if matches(column.cells, r"\d+\.\d+\..*").any() else "mdy"
 
     def oddity(order: DateOrder) -> tuple[bool, bool]:
@@ -122,40 +122,45 @@ def _likeliest(column: Distinct, readings: dict[DateOrder, np.ndarray], orders: 
     return min(orders, key=oddity)
 
 
-def date_meaning(column: Distinct, place: Place, given: DateOrder | None = None) -> Meaning | None:
-    """If the column is one of dates. `column` has no words for gaps."""
-    sample = column.cells[:: 1 + len(column.cells) // _SAMPLE]
-    if not len(sample) or np.isnan(list(_readings(sample).values())).all():
-        return None
-    readings = _readings(column.cells)
-    is_date = ~np.isnan(np.fmax.reduce(list(readings.values())))
-    if is_date.mean() < MOST and column.share(is_date) < MOST:
-        return None
+def has_dates(cells: Cells) -> bool:
+    """Whether any of a sample of the cells is a date."""
+    sample = cells[:: 1 + len(cells) // _SAMPLE]
+    return len(sample) > 0 and bool(are_dates(readings_of(sample)).any())
+
+
+def are_dates(readings: Readings) -> np.ndarray:
+    """A mask of the cells that are dates under some order."""
+    return ~np.isnan(np.fmax.reduce(list(readings.values())))
+
+
+def find_order(
+    column: Distinct, readings: Readings, place: Place, given: DateOrder | None
+) -> tuple[DateOrder | None, bool]:
+    """The order of day, month and year, or None if it does not matter; and whether that is a guess."""
     orders = _possible(column, readings, place)
     if len(orders) == len(readings) and _agree(readings, orders):
-        return Meaning("date")
+        return None, False
     if given in orders:
-        return Meaning("date", order=given)
+        return given, False
     # 31/01/24 may be in 2031. But if the last number were the day, it would vary more than the first.
-    years = {order: len(np.unique(readings[order][is_date] // YEAR)) for order in orders}
+    years = {order: len(np.unique(readings[order][are_dates(readings)] // YEAR)) for order in orders}
     orders = [order for order in orders if years[order] <= 2 * min(years.values())]
-    return Meaning("date", order=_likeliest(column, readings, orders), is_guess=not _agree(readings, orders))
+    return _likeliest(column, readings, orders), not _agree(readings, orders)
 
 
-def as_seconds(column: Distinct, meaning: Meaning, place: Place, where: str) -> np.ndarray:
+def as_seconds(column: Distinct, readings: Readings, decided: Column, place: Place, where: str) -> np.ndarray:
     """Each row's moment. A cell that is no date is a gap, with a note; `where` names the column."""
-    readings = _readings(column.cells)
     orders = _possible(column, readings, place)
-    if meaning.order in orders:
-        order = meaning.order
-    elif meaning.order and meaning.is_guess:
+    if decided.order in orders:
+        order = decided.order
+    elif decided.order and decided.order_is_guess:
         raise InputError(
             f"{where} has the {ORDER_NAMES[orders[0]]}, but in training it was taken to have the "
-            f"{ORDER_NAMES[meaning.order]}; train again with --date-order {orders[0]}, or on datetimes"
+            f"{ORDER_NAMES[decided.order]}; train again with --date-order {orders[0]}, or on datetimes"
         )
     elif _agree(readings, orders) or not {"dmy", "mdy"} <= set(orders):
         order = orders[0]
-        if meaning.order or not _agree(readings, orders):
+        if decided.order or not _agree(readings, orders):
             log.warning(
                 "%s is written in another way than in training; taking the %s", where, ORDER_NAMES[order]
             )

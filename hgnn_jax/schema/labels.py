@@ -10,7 +10,7 @@ from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.limits import MAX_CLASSES, MAX_TASKS
 from hgnn_jax.core.notes import log
-from hgnn_jax.schema import cells
+from hgnn_jax.schema import arrow, cells
 
 # Rules of thumb for telling classes from measurements. The command says what it took, and `--kind` decides.
 _MOST_TEXT = 0.2  # of the distinct labels; less is taken for slips in a column of numbers
@@ -50,6 +50,24 @@ def in_one_spelling(vector: np.ndarray, what: str) -> np.ndarray:
         "among the %s, counting %s%s", what, ", ".join(sorted(changed)[:3]), " and so on" * (len(changed) > 3)
     )
     return np.array([*usual, None], object)[codes].astype(vector.dtype)
+
+
+class _Numbered(str):
+    """A whole number as it was written, which sorts by its value."""
+
+    def __lt__(self, other: str) -> bool:
+        return (int(self), str(self)) < (int(other), str(other))
+
+    def __gt__(self, other: str) -> bool:
+        return _Numbered(other) < self
+
+
+def sorting_as_numbers(vector: np.ndarray) -> np.ndarray:
+    """The same text, which if it is all whole numbers sorts as they do in a data frame: 2 before 10."""
+    codes, values = pd.factorize(vector)
+    if not all(isinstance(value, str) and re.fullmatch(r"[-+]?[0-9]{1,30}", value) for value in values):
+        return vector
+    return np.array([*map(_Numbered, values), None], object)[codes]
 
 
 def encode(vector: np.ndarray, what: str, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +143,7 @@ def as_columns(y: object, rows: int) -> pd.DataFrame | None:
     """Several labels as a frame with a column for each, in which gaps are allowed; None for one label."""
     if isinstance(y, list | tuple):
         y = np.array(y, object)  # or a NaN among text would become a word
-    elif not isinstance(y, pd.DataFrame):
+    elif not isinstance(y := arrow.to_pandas(y), pd.DataFrame):
         y = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
     if y.ndim != 2 or y.shape[1] < 2:  # type: ignore[attr-defined]
         return None

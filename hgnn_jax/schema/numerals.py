@@ -1,5 +1,6 @@
 """Numbers as people write them: with either decimal mark, with units, or as detection limits."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ import pyarrow.compute as pc
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
-from hgnn_jax.schema.cells import INFINITE, Cells, Distinct, Place, matches, truth
-from hgnn_jax.schema.meaning import FEW, MOST, Meaning
+from hgnn_jax.schema.cells import INFINITE, Cells, Distinct, Place, is_missing, matches, truth
+from hgnn_jax.schema.column import FEW, MOST, Column
 
 _SIGNS = ("", "%", "$", "€", "£")  # units that come and go with a spreadsheet's formatting
 _EXPONENT = r"([eE][-+]?\d+)?"
@@ -39,7 +40,7 @@ _SAMPLE = 1000
 
 
 class Parsed(NamedTuple):
-    """For each distinct cell of a column."""
+    """The number in each distinct cell of a column."""
 
     values: np.ndarray  # NaN if it holds no number
     units: np.ndarray
@@ -63,30 +64,54 @@ def _proven(fits: dict[str, np.ndarray]) -> str | None:
     return None if dot == comma else "." if dot else ","
 
 
+def bare_numbers(cells: pa.ChunkedArray, mark: str | None) -> np.ndarray:
+    """Each row's number, by Arrow's fast cast. Raises `ArrowInvalid` unless all are bare numbers or gaps."""
+
+    def floats(text: pa.ChunkedArray) -> np.ndarray:
+        if mark == ",":  # a point then needs a closer look
+            text = pc.replace_substring(pc.replace_substring(text, ".", "!"), ",", ".")
+        return text.cast(pa.float64()).to_numpy()
+
+    def tidied(text: pa.ChunkedArray) -> pa.ChunkedArray:
+        text = pc.utf8_trim_whitespace(text)
+        return pc.if_else(is_missing(text), None, text)
+
+    floats(tidied(cells[:_SAMPLE]))  # most text fails here, at little cost
+    with contextlib.suppress(pa.ArrowInvalid):
+        return floats(cells)
+    return floats(tidied(cells))
+
+
+def with_decimal_points(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The cells, with each number that has a decimal comma rewritten: `1.234,5 kg` as `1234.5 kg`."""
+    swapped = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
+    return pc.if_else(matches(cells, rf"[^\d.,]{{0,4}}{_DIGITS[',']}[^\d.,]{{0,12}}"), swapped, cells)
+
+
 def has_numbers(cells: Cells) -> bool:
-    """By a sample."""
+    """Whether any of the first cells is a number."""
     sample = cells[:_SAMPLE]
     return bool(
         matches(sample, rf".{{0,6}}\d.*|{INFINITE}").any() and not np.isnan(parse(sample).values).all()
     )
 
 
-def file_decimal(cells: Iterable[str]) -> str | None:
+def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that these cells of a file agree on, if they show one."""
     _, digits, units = _split(pa.array(list(cells), pa.string()))
     digits = digits.filter(pc.is_in(units, pa.array(_SIGNS)))
     return _proven({mark: matches(digits, pattern) for mark, pattern in _DIGITS.items()})
 
 
-def remembered_mark(known: Meaning | None, has_comma: bool) -> str | None:
-    """For a file that does not prove its mark. If no number reached 1,000 before, a mark is decimal."""
+def remembered_mark(known: Column | None, has_comma: bool) -> str | None:
+    """The decimal mark of a table that proves none. If no number reached 1,000 before, a comma is one."""
     if known is None or known.largest is None or known.largest >= _THOUSAND:
-        return known and known.decimal
+        return known.decimal if known else None
     return "," if has_comma else None
 
 
-def parse(cells: Cells, decimal: str | None = None, known: Meaning | None = None) -> Parsed:
-    """The mark is the one that the cells prove, or else `decimal`, or else follows from what is `known`."""
+def parse(cells: Cells, decimal: str | None = None, known: Column | None = None) -> Parsed:
+    """The cells' numbers, by the mark that they prove, or else `decimal`, or else the one that is `known`."""
     limit, digits, units = _split(cells)
     fits = {mark: matches(digits, pattern) for mark, pattern in _DIGITS.items()}
     has_comma = matches(digits, ".*,.*")
@@ -109,6 +134,7 @@ def parse(cells: Cells, decimal: str | None = None, known: Meaning | None = None
 
 
 def largest(values: np.ndarray) -> float | None:
+    """The largest absolute value, or None if there is no finite one."""
     size = np.fmax.reduce(np.abs(values), initial=np.nan)
     return float(size) if np.isfinite(size) else None
 
@@ -119,45 +145,43 @@ def unit_shares(column: Distinct, parsed: Parsed) -> pd.Series:
     return counts[counts > 0].sort_values(ascending=False, kind="stable") / column.counts.sum()
 
 
-def number_meaning(column: Distinct, parsed: Parsed) -> Meaning | None:
-    """If the column is one of numbers, though perhaps with a few slips. `column` has no words for gaps."""
+def main_unit(column: Distinct, parsed: Parsed) -> str | None:
+    """The unit, or "" for none, if these are numbers with perhaps a few other cells. `column` has no gaps."""
     shares, is_number = unit_shares(column, parsed), ~np.isnan(parsed.values)
     unit = shares.index[0] if len(shares) else ""
-    is_usual = is_number & np.isin(parsed.units, _SIGNS)
-    if column.share(is_usual & ~parsed.is_limit) < MOST:  # `<18` and `36 months` may be categories
-        in_unit = is_number & (parsed.units == unit)
-        has_bare = unit not in _SIGNS and is_usual.any()  # `5` beside `5k` may be in other units
-        if has_bare or (in_unit & ~parsed.is_limit).sum() <= min(FEW, column.counts.sum() // 2):
-            return None
-        if not in_unit.all():
-            return None
-    return Meaning("number", parsed.decimal, (unit,), largest(parsed.values), bool(parsed.is_limit.any()))
+    if column.share(is_number & np.isin(parsed.units, _SIGNS) & ~parsed.is_limit) >= MOST:
+        return unit
+    # `<18` and `36 months` may be categories.
+    are_many = (is_number & ~parsed.is_limit).sum() > min(FEW, column.counts.sum() // 2)
+    return unit if are_many and (is_number & (parsed.units == unit)).all() else None
 
 
-def note_units(found: Iterable[str], meaning: Meaning, where: str) -> None:
-    """`where` names the column."""
-    usual = meaning.units[0] if meaning.units else ""
+def are_other(parsed: Parsed, units: Iterable[str]) -> np.ndarray:
+    """A mask of the cells that are no numbers in these units."""
+    return np.isnan(parsed.values) | ~np.isin(parsed.units, (*_SIGNS, *units)) | parsed.is_stray
+
+
+def note_units(found: Iterable[str], decided: Column, where: str) -> None:
+    """Notes each unit that was `found` and is not the usual one of the column, which `where` names."""
+    usual = decided.units[0] if decided.units else ""
     for unit in sorted(set(found) - {usual}):
         has, had = (f"with {each}" if each else "without a unit" for each in (unit, usual))
         log.warning("%s has numbers %s, and elsewhere %s; taking them as they stand", where, has, had)
 
 
-def as_numbers(column: Distinct, parsed: Parsed, meaning: Meaning, place: Place, where: str) -> np.ndarray:
+def as_numbers(column: Distinct, parsed: Parsed, decided: Column, place: Place, where: str) -> np.ndarray:
     """Each row's number, or an error that names the first cell that is none."""
     values, units = parsed.values.copy(), parsed.units.copy()
-    is_odd = np.isnan(values) | ~np.isin(units, (*_SIGNS, *meaning.units)) | parsed.is_stray
-    is_share = meaning.largest is not None and meaning.largest <= 1 and "%" not in meaning.units
-    for i in np.flatnonzero(is_odd):
+    is_share = decided.largest is not None and decided.largest <= 1 and "%" not in decided.units
+    for i in np.flatnonzero(are_other(parsed, decided.units)):
         word = column.cells[i].as_py()
         if (said := truth(word)) is None or not (is_share or word.lower() in ("true", "false")):
             raise InputError(
                 f"{column.first(np.arange(len(values)) == i, place)} is not a number"
-                f"{''.join(f' in {unit}' for unit in meaning.units if unit)}, unlike the rest of the column; "
-                "correct or empty the cell, or --ignore the column"
+                f"{''.join(f' in {unit}' for unit in decided.units if unit)}, unlike the rest of the column; "
+                "correct or empty the cell, or train with the column's type set to mixed (--column-type)"
             )
         values[i], units[i] = said, ""
-    if np.isinf(values).any():
-        raise InputError(f"{place(int(np.isinf(column.by_row(values)).argmax()))}: the value is infinite")
     if parsed.is_unclear.any():
         raise InputError(
             f"{column.first(parsed.is_unclear, place)} has a comma that may mark decimals or thousands; "
@@ -168,5 +192,5 @@ def as_numbers(column: Distinct, parsed: Parsed, meaning: Meaning, place: Place,
         values[is_percent], units[is_percent] = values[is_percent] / 100, ""
     if parsed.is_limit.any():
         log.warning("%s has limits such as <5, which count as half the limit below and 5%% more above", where)
-    note_units(units, meaning, where)
+    note_units(units, decided, where)
     return column.by_row(values)

@@ -1,6 +1,7 @@
 """Spreadsheets, JSON, ARFF, compression, encodings, and kinds of picture."""
 
 import bz2
+import csv
 import gzip
 import io
 import json
@@ -15,10 +16,12 @@ from PIL import Image
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data import images
-from hgnn_jax.data.dataset import Options
 from hgnn_jax.data.formats.text import read_text
+from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read
-from hgnn_jax.schema.meaning import Meaning
+from hgnn_jax.schema.column import Column
+from hgnn_jax.schema.roles import with_role
+from hgnn_jax.schema.schema import Schema
 from tests.data.test_readers import CSV, FRAME, ROLES, saved
 from tests.helpers import write_images
 
@@ -171,11 +174,8 @@ def test_a_row_of_gaps_is_a_row_and_a_blank_one_is_not(tmp_path):
 
 
 def test_a_model_of_one_text_column_takes_a_sentence_a_line(tmp_path):
-    options = Options(
-        labelled=False,
-        layout=("review", "label"),
-        text_columns=("review",),
-        meanings={"review": Meaning("text")},
+    options = Options().following(
+        Schema((Column("review", type="text"), with_role("label", "label"))), labelled=False
     )
     sentences = ["Good, really good", '"Bad" 1:2']
     assert list(read(saved(tmp_path, "\n".join(sentences), "new.txt"), options).x.review) == sentences
@@ -216,3 +216,28 @@ def test_integer_images_fill_the_range_and_have_their_own_cache_key(tmp_path, dt
     np.testing.assert_allclose(np.asarray(images.open_image(path))[..., 0].ravel(), np.arange(256), atol=1)
     paths = [path, *write_images(tmp_path, ["plain"], each=1)]
     assert list(np.equal(images.feature_keys(paths), images.content_digests(paths))) == [False, True]
+
+
+def test_cells_of_several_lines_keep_their_spaces_and_later_lines_their_numbers(tmp_path):
+    text = 'a,note,label\n1, "say ""hi"" \n  there" ,x\n2,b,y\n'
+    assert list(read(saved(tmp_path, text)).x.note) == ['say "hi" \n  there', "b"]
+    with pytest.raises(InputError, match="line 5, column 'label': the cell is empty"):
+        read(saved(tmp_path, text + "3,c,\n"))
+    with pytest.raises(InputError, match="line 5: broken quoting"):
+        read(saved(tmp_path, text + '3,c,"x\n4,d,y\n5,e,y\n'))
+
+
+def test_a_cell_may_be_a_whole_document_and_csv_keeps_its_own_limit(tmp_path):
+    limit, document = csv.field_size_limit(), "word, " * 400_000 + "end"
+    frame = pd.DataFrame({"text": [document, "short"], "label": ["a", "b"]})
+    assert list(read(saved(tmp_path, frame.to_csv(index=False)), Options(label="label")).x.text) == [
+        document,
+        "short",
+    ]
+    assert csv.field_size_limit() == limit
+
+
+def test_svmlight_keeps_its_labels_and_tasks_as_written_with_indices_in_any_order(tmp_path):
+    data = read(saved(tmp_path, "cat qid:north 10:1 2:3 # note\n+1 qid:7 1:0.5\ndog qid:7\n"))
+    assert (list(data.y), list(data.domain)) == (["cat", "+1", "dog"], ["north", "7", "7"])
+    assert data.x[:, [1, 2, 10]].tolist() == [[0, 3, 1], [0.5, 0, 0], [0, 0, 0]]

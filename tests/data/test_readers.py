@@ -13,8 +13,7 @@ from PIL import Image
 from hgnn_jax.core import limits
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data import images
-from hgnn_jax.data.dataset import Options
-from hgnn_jax.data.paths import like
+from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read
 from tests.helpers import blobs, table, write_images
 
@@ -68,7 +67,7 @@ def test_without_a_header_columns_go_by_position_even_when_the_label_is_gone(tmp
     frame = FRAME[["outcome", "a", "c"]]
     source = read(saved(tmp_path, frame.to_csv(index=False, header=False)), Options(label="0"))
     bare = saved(tmp_path, frame[["a", "c"]].to_csv(index=False, header=False), "bare.txt")
-    target = read(bare, like(source, Options(), labelled=False))
+    target = read(bare, Options().following(source.schema, labelled=False))
     assert list(source.y) == list(FRAME.outcome) and target.y is None
     pd.testing.assert_frame_equal(source.x, target.x)
 

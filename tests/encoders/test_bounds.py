@@ -29,9 +29,9 @@ def test_clean_columns_are_scaled_as_by_name(seed):
 
 @pytest.mark.parametrize("wild", [-9999, 1e30, 1e300])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_few_wild_values_leave_the_other_rows_as_they_were(seed, with_outliers):
+def test_a_few_wild_values_leave_the_other_rows_as_they_were(seed, wild):
     clean = columns(seed)
-    dirty = np.r_[clean, np.full((3, 4), with_outliers)]
+    dirty = np.r_[clean, np.full((3, 4), wild)]
     scaled, expected = (
         fit_scaling(dirty, "auto").transform(dirty),
         fit_scaling(clean, "auto").transform(clean),
@@ -39,7 +39,7 @@ def test_a_few_wild_values_leave_the_other_rows_as_they_were(seed, with_outliers
     np.testing.assert_allclose(scaled[:300, :3], expected[:, :3], rtol=0.1, atol=0.1)
     assert scaled[:300].std(0).min() > 0.6
     assert not np.isin(scaled[300:], scaled[:300]).any()  # a model can still tell them
-    if with_outliers == -9999:
+    if wild == -9999:
         assert fit_scaling(dirty, "columns").transform(dirty)[:300, 0].std() < 0.01
 
 

@@ -9,8 +9,8 @@ import pytest
 import scipy.sparse
 
 from hgnn_jax import InputError, MultiTaskClassifier, load
-from hgnn_jax.data import sparse
 from hgnn_jax.data.reading import read
+from hgnn_jax.encoders import sparse
 from hgnn_jax.encoders.condensing import ridge
 from hgnn_jax.encoders.labels.adaptation import AdaptationLabels
 from hgnn_jax.encoders.labels.targets import Classes, Values

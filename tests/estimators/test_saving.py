@@ -6,11 +6,12 @@ import shutil
 
 import jax
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from hgnn_jax import InputError, MultiTaskClassifier, load
 from hgnn_jax.core.io.files import to_json
-from hgnn_jax.core.parts import pack, unpack
+from hgnn_jax.core.io.serialization import pack, unpack
 from hgnn_jax.data.reading import read
 from hgnn_jax.encoders.base import Layout
 from hgnn_jax.estimators import storage
@@ -60,11 +61,12 @@ def test_a_version_3_adapter_keeps_its_novelty_and_its_estimates():
         load(FIXTURES / "v1" / "rada").novelty(make.X)
 
 
-def test_version_4_models_read_every_kind_of_column_as_they_did(tmp_path):
+@pytest.mark.parametrize("version", ["v4", "v6"])
+def test_models_read_every_kind_of_column_as_they_did(tmp_path, version):
     write_bert(tmp_path)
     inputs = make.inputs_of_every_kind()
-    for name, values in json.loads((FIXTURES / "v4" / "kinds.json").read_text()).items():
-        model = load(FIXTURES / "v4" / name, weights=tmp_path)
+    for name, values in json.loads((FIXTURES / version / "kinds.json").read_text()).items():
+        model = load(FIXTURES / version / name, weights=tmp_path)
         np.testing.assert_allclose(model.predict(inputs[name][:20]), values, atol=1e-4)
 
 
@@ -76,6 +78,7 @@ def test_a_version_1_model_opens_whole():
     assert len(stored) == 25 and all(array.tobytes() in kept for array in stored.values())
     since = {"encoder": None, "class_weight": None, "metric": "accuracy", "unknown_task": "error"}
     since |= {"text_encoder": None, "task": None, "finetune_steps": None, "preprocessing": "standard"}
+    since |= {"column_types": None}
     assert model.recipe_ == index["recipe"] and model.get_params() == index["settings"] | since
     for name in ("task_attention", "task_embeddings", "class_attention", "class_embeddings"):
         np.testing.assert_array_equal(getattr(model, f"{name}_"), stored[f"predictor/{name}"])
@@ -161,3 +164,27 @@ def test_damaged_and_newer_models(tmp_path, version, file, change, message):
         path.write_bytes(change(path.read_bytes()))
     with pytest.raises(InputError, match=message):
         load(folder)
+
+
+def test_an_older_model_gets_a_schema_and_finds_its_columns_by_name():
+    model, x = load(FIXTURES / "v4" / "columns"), make.inputs_of_every_kind()["columns"][:20]
+    assert model.schema_.type.to_dict() == {
+        "id": "id",
+        "when": "date",
+        "weight": "number",
+        "lead": "mixed",
+        "shop": "category",
+        "review": "text",
+    }
+    np.testing.assert_array_equal(model.predict(pa.table(x.iloc[:, ::-1])), model.predict(x))
+
+
+@pytest.mark.slow
+def test_a_command_that_began_before_the_schema_finishes(cli):
+    shutil.copytree(FIXTURES / "v5-run", "run")
+    flags = "--augment", "none", "--steps", 10, "--hidden", 3, "--seeds", 1, "--out", "run"
+    make.dated_table().assign(a=0).to_csv("t.csv", index=False)
+    cli("multitask", "t.csv", *flags, fails="holds a different run")
+    make.dated_table().to_csv("t.csv", index=False)
+    assert "Did it help" in cli("multitask", "t.csv", *flags)
+    assert list(load("run").tasks_) == sorted(map(str, range(12)))  # the order that its checkpoints have

@@ -32,7 +32,6 @@ FRAME = table()
 X, Y = FRAME.drop(columns="outcome"), FRAME.outcome
 
 
-# `auto` passes too, but takes minutes: each check's shape is a compilation.
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -40,12 +39,16 @@ X, Y = FRAME.drop(columns="outcome"), FRAME.outcome
         MultiTaskRegressor(**PLAIN),
         DomainAdapter("source_only", steps=100, bottleneck=16),
         DomainRegressor("source_only", steps=100, bottleneck=16),
+        *(
+            each(steps=100)
+            for each in (MultiTaskClassifier, MultiTaskRegressor, DomainAdapter, DomainRegressor)
+        ),
     ],
-    ids=lambda estimator: type(estimator).__name__,
+    ids=lambda model: f"{type(model).__name__}-{getattr(model, 'augment', None) or model.method}",
 )
 @pytest.mark.filterwarnings("ignore:fit was given no X_target", "ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.slow
-def test_check_estimator(estimator):
+def test_check_estimator(estimator, brief_table_model):
     check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES)
 
 

@@ -211,7 +211,7 @@ def test_without_tfds_its_sets_are_refused_in_one_line(cli, monkeypatch):
 
 
 def test_tfrecord_shards_need_no_tensorflow(tmp_path):
-    from hgnn_jax.data.formats.tfds_reader import _records
+    from hgnn_jax.data.tfds import _records
 
     shard = Path(tmp_path, "set-train.tfrecord-00000-of-00001")
     shard.write_bytes(

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.data.dataset import Options
+from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read
 from hgnn_jax.encoders.table.encoder import TableEncoder
-from hgnn_jax.schema import kinds, labels
+from hgnn_jax.schema import labels
 
 RNG = np.random.default_rng(0)
 NUMBERS = RNG.uniform(1, 90, 40).round(2)
@@ -23,13 +23,11 @@ def csv(tmp_path, name="t.csv", sep=",", **columns):
 def fitted_on(path, **options):
     """As the commands do it."""
     data = read(path, Options(labelled=False, header=True, **options))
-    return TableEncoder.taking(kinds.decide(data.x, data.options.meanings, data.origin)).fit(data.x), data.x
+    return TableEncoder(data.schema).fit(data.x), data.x
 
 
 def encoded(encoder, path, **options):
-    table = encoder.layout()
-    known = {"layout": table.names, "text_columns": table.text_columns, "meanings": table.meanings}
-    return encoder.transform(read(path, Options(labelled=False, **known, **options)).x)
+    return encoder.transform(read(path, Options(**options).following(encoder.schema, labelled=False)).x)
 
 
 def feature(encoder, x, name):
@@ -39,11 +37,11 @@ def feature(encoder, x, name):
 @pytest.mark.parametrize(
     ("name", "values", "kind"),
     [
-        ("Unnamed: 0", np.arange(40), "identifier"),
-        ("anything", np.arange(1, 41), "identifier"),
-        ("PatientID", RNG.permutation(10**6)[:40], "identifier"),
-        ("key", [f"{n:x}-a{n}" for n in RNG.integers(0, 10**9, 40)], "identifier"),
-        ("email", [f"user{i}@example.org" for i in range(40)], "identifier"),
+        ("Unnamed: 0", np.arange(40), "id"),
+        ("anything", np.arange(1, 41), "id"),
+        ("PatientID", RNG.permutation(10**6)[:40], "id"),
+        ("key", [f"{n:x}-a{n}" for n in RNG.integers(0, 10**9, 40)], "id"),
+        ("email", [f"user{i}@example.org" for i in range(40)], "id"),
         ("day", np.arange(40), "number"),
         ("salary", RNG.permutation(10**6)[:40], "number"),
         ("store_id", RNG.integers(0, 5, 40), "number"),
@@ -71,10 +69,10 @@ def feature(encoder, x, name):
 def test_what_a_column_is_taken_for(name, values, kind, caplog):
     frame = pd.DataFrame({name: values}).assign(other=0.5)
     encoder = TableEncoder().fit(frame)
-    assert encoder.meanings()[name].kind == kind
+    assert encoder.schema[name].type == kind
     assert encoder.transform(frame).shape[1] == len(encoder.describe())
-    assert any(entry.get("column") == name for entry in encoder.describe()) == (kind != "identifier")
-    assert (f"column {name!r}: left out" in caplog.text) == (kind == "identifier")
+    assert any(entry.get("column") == name for entry in encoder.describe()) == (kind != "id")
+    assert (f"column {name!r}: left out" in caplog.text) == (kind == "id")
 
 
 def test_lists_in_a_frame_are_refused():
@@ -139,10 +137,10 @@ def test_day_and_month_are_never_swapped_silently(tmp_path, caplog):
     assert days(told, unclear[:1]) == ["2024-02-01"]
 
     plain, _ = fitted_on(csv(tmp_path, when=["2024-01-01", "2024-05-05"], a=1))
-    with pytest.raises(InputError, match="row 1, column 'when': '01/02/2024' may have the day or the month"):
+    with pytest.raises(InputError, match="line 2, column 'when': '01/02/2024' may have the day or the month"):
         days(plain, unclear)
     assert days(plain, unclear[:1], date_order="mdy") == ["2024-01-02"]
-    with pytest.raises(InputError, match="row 2.*'12/25/2024' has no day first, but.*'25/12/2024' has"):
+    with pytest.raises(InputError, match="line 3.*'12/25/2024' has no day first, but.*'25/12/2024' has"):
         fitted_on(csv(tmp_path, when=["25/12/2024", "12/25/2024"], a=1))
 
 

@@ -15,6 +15,7 @@ from etils import epath
 
 from hgnn_jax.core.errors import Damaged, InputError, listing
 from hgnn_jax.core.io.files import PARTIAL_NAME, is_remote, read_versioned, to_json, write_atomically
+from hgnn_jax.core.types import JsonObject
 
 SETTINGS_FILE = "settings.json"
 _SETTINGS_FORMAT = 1
@@ -82,6 +83,19 @@ def has_settings(folder: epath.Path) -> bool:
     return folder.is_dir() and (folder / SETTINGS_FILE).exists()
 
 
+def recorded_settings(folder: epath.Path) -> JsonObject:
+    """The settings of the run that a folder holds; empty if it holds none."""
+    if not has_settings(folder):
+        return {}
+    try:
+        found = read_versioned(folder / SETTINGS_FILE, _SETTINGS_FORMAT).get("settings")
+    except Damaged as error:  # so there is no telling whose the rest is
+        raise Damaged(f"{error}; name a new folder, or delete {folder} if it is this run's") from error
+    if not (found and isinstance(found, dict)):
+        raise InputError(f"{folder} already holds something else ({SETTINGS_FILE!r}); name a new folder")
+    return found
+
+
 def record_settings(
     folder: epath.Path, settings: Mapping[str, object], write: bool = True, flags: bool = False
 ) -> None:
@@ -98,12 +112,7 @@ def record_settings(
                 folder / SETTINGS_FILE, to_json({"format_version": _SETTINGS_FORMAT, "settings": wanted})
             )
         return
-    try:
-        found = read_versioned(folder / SETTINGS_FILE, _SETTINGS_FORMAT).get("settings")
-    except Damaged as error:  # so there is no telling whose the rest is
-        raise Damaged(f"{error}; name a new folder, or delete {folder} if it is this run's") from error
-    if not (found and isinstance(found, dict)):
-        raise InputError(f"{folder} already holds something else ({SETTINGS_FILE!r}); name a new folder")
+    found = recorded_settings(folder)
     if flags and found.keys() <= wanted.keys():
         found = {name: None for name, value in wanted.items() if value} | found
     # A release may add a setting and still resume older runs, so a name that only `wanted` has is no

@@ -12,8 +12,9 @@ from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.io.files import cache_folder, digest
 from hgnn_jax.core.notes import log
 from hgnn_jax.data.benchmarks.download import download
-from hgnn_jax.data.dataset import Dataset, Options, combine, repeated
+from hgnn_jax.data.dataset import Dataset, combine, repeated
 from hgnn_jax.data.digits import load_digits
+from hgnn_jax.data.options import Options
 from hgnn_jax.data.paths import read_path
 
 # The ten classes that Office-31 shares with Caltech-256: the target's in partial adaptation.

@@ -1,8 +1,7 @@
 """Downloads that leave either a whole, checked copy or nothing."""
 
-import http.client
 import shutil
-import urllib.request
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -10,34 +9,27 @@ from pathlib import Path
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.io.files import partial_name
-from hgnn_jax.core.io.progress import progress
 
 _TIMEOUT = 10
 
 
 def _fetch(url: str, target: Path) -> None:
+    import pooch
+
     try:
-        with urllib.request.urlopen(url, timeout=_TIMEOUT) as response, target.open("wb") as file:
-            size = int(response.headers.get("Content-Length") or 0)
-            with progress(size or None, "downloading", "B") as bar:
-                while block := response.read(1 << 18):
-                    bar.update(file.write(block))
-            if file.tell() < size:
-                raise http.client.IncompleteRead(b"")
-    except http.client.IncompleteRead as error:
-        raise InputError(f"the download of {url} was cut off") from error
-    except (OSError, http.client.HTTPException) as error:
-        raise InputError(f"could not download {url} ({getattr(error, 'reason', error)})") from error
+        pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT)(url, str(target), None)
+    except OSError as error:  # which includes those of the HTTP library
+        if target.exists() and target.stat().st_size:
+            raise InputError(f"the download of {url} was cut off") from error
+        raise InputError(f"could not download {url} ({type(error).__name__})") from error
 
 
 def _unpack(archive: Path, inner: str, folder: Path, url: str) -> Path:
-    """Unpacks `inner` from under the archive's one top folder."""
+    """The folder `inner` under the archive's one top folder, unpacked."""
     try:
-        with zipfile.ZipFile(archive) as zipped:
-            wanted = [name for name in zipped.namelist() if name.partition("/")[2].startswith(inner)]
-            zipped.extractall(folder, wanted)
+        shutil.unpack_archive(archive, folder, "zip")
         return next(folder.iterdir()) / inner
-    except (zipfile.BadZipFile, zlib.error, EOFError, FileNotFoundError) as error:
+    except (shutil.ReadError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"the download of {url} is corrupt") from error
 
 

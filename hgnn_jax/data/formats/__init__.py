@@ -1,1 +1,1 @@
-"""A reader for each file format."""
+"""A reader for each file format. One for a table returns its cells, names and declared types, and no more."""

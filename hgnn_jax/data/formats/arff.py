@@ -1,16 +1,15 @@
 """Weka's ARFF, dense or sparse. SciPy's reader has neither sparse rows nor strings."""
 
 import re
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.limits import check_dense_size
-from hgnn_jax.data.dataset import Dataset, Options
-from hgnn_jax.data.formats.table_formats import from_typed
+from hgnn_jax.data.formats.file import File
 from hgnn_jax.data.formats.text import lines
+from hgnn_jax.schema.arrow import from_frame
+from hgnn_jax.schema.table import Table
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _VALUE = re.compile(rf"{_QUOTED}|%.*|[^\s,{{}}]+")
@@ -19,8 +18,8 @@ _NUMERIC = ("numeric", "real", "integer")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-def is_arff(text: bytes) -> bool:
-    first = next((line for _, line in lines(text) if not line.startswith("%")), "")
+def is_arff(file: File) -> bool:
+    first = next((line for _, line in lines(file.text) if not line.startswith("%")), "")
     return first.lower().startswith("@relation")
 
 
@@ -35,7 +34,7 @@ def _values(line: str) -> list[str | None]:
 
 
 def _row(line: str, zeros: list[str | None]) -> list[str | None] | None:
-    """None if it does not fit. A sparse row is `{index value, ...}`, and leaves out `zeros`."""
+    """A line's values, or None if they do not fit. A sparse row is `{index value, ...}`, less `zeros`."""
     values = _values(line)
     if not line.startswith("{"):
         return values if len(values) == len(zeros) else None
@@ -48,8 +47,9 @@ def _row(line: str, zeros: list[str | None]) -> list[str | None] | None:
     return row if "}" in line else None
 
 
-def read_arff(text: bytes, path: Path, options: Options) -> Dataset:
-    content = ((number, line) for number, line in lines(text) if not line.startswith("%"))
+def read_arff(file: File) -> Table:
+    path = file.path
+    content = ((number, line) for number, line in lines(file.text) if not line.startswith("%"))
     names, kinds = [], []
     for _, line in content:
         if attribute := _ATTRIBUTE.match(line):
@@ -78,4 +78,6 @@ def read_arff(text: bytes, path: Path, options: Options) -> Dataset:
                 )
             column = numbers
         columns.append(column)
-    return from_typed(pd.concat(columns, axis=1), path, options, np.array([number for number, _ in body]))
+    return Table(
+        from_frame(pd.concat(columns, axis=1)), str(path), file.locator([number for number, _ in body])
+    )

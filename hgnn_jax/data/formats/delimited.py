@@ -1,5 +1,6 @@
-"""CSV, TSV and the like, into columns of cells."""
+"""CSV, TSV and the like, by Arrow's parser; and a sentence a line."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -10,41 +11,46 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.data.dataset import Dataset, Options
-from hgnn_jax.data.formats.grids import from_cells, from_rows
-from hgnn_jax.data.formats.headers import HEAD_ROWS, Row, find_header
+from hgnn_jax.data.formats.file import File
+from hgnn_jax.data.formats.headers import Row, find_header, named_table
+from hgnn_jax.data.formats.text import lines, plain_name
+from hgnn_jax.data.options import Options
 from hgnn_jax.schema.cells import looks_numeric
+from hgnn_jax.schema.table import HEAD_ROWS, Table
 
-_BLOCK_BYTES, _LONGEST_ROW = 1_000_000, 100_000_000
+_BLOCK_BYTES, _LONGEST_CELL = 1_000_000, 100_000_000
 _LEAST_EVEN = 0.7  # of the rows that the best delimiter splits evenly, for another to be considered
+_QUOTED = rb'"(?:[^"]|"")*+"'
 _LOOSE_QUOTE = re.compile(rb'(?<![^\t\n])(?!"([^"\t\n]|"")*" *[\t\n])"[^\t\n]*(?=[\t\n].)')
 
 
-def _rows(text: bytes, delimiter: str, path: Path | None = None) -> Iterator[Row]:
-    """Those that are not blank. Given the `path` for a message, broken quoting is an error."""
-    source = (line.decode() for line in io.BytesIO(text))
+def _head(text: bytes, delimiter: str) -> list[Row]:
+    """The first rows that are not blank, which unlike a table's may differ in their lengths."""
+    source: Iterator[str] = (line.decode() for line in io.BytesIO(text))
     if delimiter == " ":
         source = (line.strip().replace("\t", " ") + "\n" for line in source)
-    source = (re.sub(rf'" +(?=[{re.escape(delimiter)}\n])', '"', line) for line in source)
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))  # a cell may be a whole document
-    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=path is not None)
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
+    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    limit = csv.field_size_limit(_LONGEST_CELL)  # a cell may be a whole document
     try:
-        stripped = ([cell.strip() for cell in row] for row in reader)
-        yield from ((reader.line_num, cells) for cells in stripped if any(cells))
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: broken quoting or a cut-off file") from error
+        return list(itertools.islice((row for row in rows if any(row[1])), HEAD_ROWS))
+    except csv.Error:  # a quote that never closes, which parsing will name
+        return []
+    finally:
+        csv.field_size_limit(limit)
 
 
 def _find_delimiter(text: bytes, options: Options) -> tuple[str, int]:
-    """The one that splits the first lines most evenly, and the number of cells that it gives."""
-    found = {}
+    """The delimiter that splits the first lines most evenly, and the number of cells that it gives."""
+    found, texts = {}, [c.name for c in options.earlier.features if c.type not in ("number", "")]
     for delimiter in options.delimiter or "\t;|, ":
-        rows = [cells for _, cells in itertools.islice(_rows(text, delimiter), HEAD_ROWS)]
+        rows = [cells for _, cells in _head(text, delimiter)]
         sizes = [len(cells) for cells in rows]
-        if sizes[:1] == [1] and rows[0][0] in options.text_columns:
+        if sizes[:1] == [1] and rows[0][0] in texts:
             return "\t", 1  # the header of a lone column of text
         if widths := Counter(size for size in sizes if size > 1):
             width = max(widths, key=lambda size: (widths[size], size))
@@ -58,39 +64,83 @@ def _find_delimiter(text: bytes, options: Options) -> tuple[str, int]:
     return (best, found[best][2]) if best else (options.delimiter or "\t", 1)
 
 
-def _parsed(text: bytes, delimiter: str, width: int, skip: int) -> pa.Table | None:
-    """What follows line `skip`, by Arrow's fast parser. None unless every line is one tidy row."""
-    has_quotes, names = b'"' in text, [str(i) for i in range(width)]
-    is_cut_off = text[text.rfind(b"\n", 0, -1) :].count(b'"') % 2
-    is_padded = has_quotes and re.search(rb' "(?<=%b ")' % re.escape(delimiter).encode(), text)
-    if delimiter == " " or is_cut_off or is_padded:
-        return None
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(text),
-            pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip, block_size=_BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+def _unpadded(text: bytes, delimiter: str) -> bytes:
+    """The text without spaces around quoted cells; and with single ones, if they are the delimiter."""
+    mark = re.escape(delimiter).encode()
+    if delimiter == " ":
+        text = re.sub(rb"(?m)^ +| +$", b"", text.replace(b"\t", b" "))
+        return re.sub(rb"(%b|[^ \n]+)( ?) *" % _QUOTED, rb"\1\2", text)
+    if b'"' in text and re.search(rb' "(?<![^%b\n ] ")|" +[%b\n]' % (mark, mark), b"\n" + text):
+        return re.sub(rb"(?<![^%b\n]) *(%b) *(?=[%b\n])" % (mark, _QUOTED, mark), rb"\1", text)
+    return text
+
+
+def _parsed(text: bytes, delimiter: str, width: int, in_one_block: bool = False) -> pa.Table:
+    """A row for each line, blank ones too. Only `in_one_block` may a cell have several lines."""
+    names, block = [str(i) for i in range(width)], len(text) + 1 if in_one_block else _BLOCK_BYTES
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(text),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=min(block, 2**31 - 1)),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=in_one_block, ignore_empty_lines=False
+        ),
+        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+    )
+
+
+def _evened(body: bytes, delimiter: str, width: int, first_line: int, path: Path) -> bytes:
+    """The rows without delimiters past their last cell, or an error that names the first other uneven one."""
+    mark = re.escape(delimiter).encode()
+    cell = rb'(?>%b|(?!")[^%b\n]*+)' % (_QUOTED, mark)
+    row = rb"(?:[ \t%b]*+(?=\n)|(%b(?:%b%b){%d})[ %b]*+)\n" % (mark, cell, mark, cell, width - 1, mark)
+    end = re.match(rb"(?:%b)*+" % row, body).end()  # type: ignore[union-attr]
+    if end == len(body):
+        return re.sub(row, rb"\1\n", body)
+    found = [len(cells) for _, cells in _head(body[end:], delimiter)[:1]]
+    cause = "broken quoting or a cut-off file"
+    if found and found != [width]:
+        cause = (
+            f"{found[0]} cells where the table has {width}; the file may be cut off, or a cell may need "
+            "quotes, or --delimiter may help"
         )
-    except pa.ArrowInvalid:
-        return None
-    return None if has_quotes and table.num_rows != text.count(b"\n") - skip else table
+    line = first_line + body.count(b"\n", 0, end)
+    raise InputError(f"{path}, line {line}: {cause}")
 
 
 def _with_loose_quotes_quoted(text: bytes) -> bytes:
-    """Sentences between tabs are often written as they are, and some open with a quote."""
+    """The text with any stray quote escaped: sentences between tabs are often written as they are."""
     tabs = text[: text.index(b"\n")].count(b"\t")
     if not (tabs and b'"' in text and text.count(b"\t") == tabs * text.count(b"\n")):
         return text
     return _LOOSE_QUOTE.sub(lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), text)
 
 
-def read_delimited(text: bytes, path: Path, options: Options) -> Dataset:
-    text = _with_loose_quotes_quoted(text)
-    delimiter, width = _find_delimiter(text, options)
-    header, skip = find_header(_rows(text, delimiter, path), width, options, path)
-    if (table := _parsed(text, delimiter, width, skip)) is None:
-        return from_rows(
-            header, (row for row in _rows(text, delimiter, path) if row[0] > skip), width, path, options
-        )
-    return from_cells(header, table, np.arange(table.num_rows) + skip + 1, path, options)
+def read_delimited(file: File) -> Table:
+    text = _with_loose_quotes_quoted(file.text)
+    delimiter, width = _find_delimiter(text, file.options)
+    header, skip = find_header(_head(text, delimiter), width, file)
+    if not (body := _unpadded(text.split(b"\n", skip)[-1], delimiter)):
+        raise InputError(f"{file.path} has no rows of data")
+    with contextlib.suppress(pa.ArrowInvalid):
+        cells, last_line = _parsed(body, delimiter, width), body[body.rfind(b"\n", 0, -1) + 1 :]
+        if b'"' not in body or (cells.num_rows == body.count(b"\n") and last_line.count(b'"') % 2 == 0):
+            return named_table(header, cells, skip + 1 + np.arange(cells.num_rows), file)
+    cells = _parsed(_evened(body, delimiter, width, skip + 1, file.path), delimiter, width, in_one_block=True)
+    heights = 1 + np.sum([pc.count_substring(column, "\n").to_numpy() for column in cells.columns], axis=0)
+    return named_table(header, cells, skip + 1 + np.cumsum(heights) - heights, file)
+
+
+def are_sentences(file: File) -> bool:
+    """Whether this is a `.txt` without columns or a header, for a model that takes one column of text."""
+    options, used = file.options, [column for column in file.options.earlier.columns if column.is_used]
+    if [column.type for column in used] != ["text"] or options.delimiter or options.header:
+        return False
+    has_header = used[0].name.casefold() in re.split(r'"? ?[,;|] ?"?', file.head[0].casefold().strip('"'))
+    has_columns = all("\t" in line for line in file.head)
+    return plain_name(file.path).suffix.lower() == ".txt" and not has_header and not has_columns
+
+
+def read_sentences(file: File) -> Table:
+    (name,) = (column.name for column in file.options.earlier.columns if column.is_used)
+    numbers, sentences = zip(*lines(file.text), strict=True)
+    return Table(pa.table({name: sentences}), str(file.path), file.locator(numbers), is_text=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.parts import static
-from hgnn_jax.data.sparse import Sparse
+from hgnn_jax.data.matrices import Sparse
 from hgnn_jax.encoders.base import TrainingLabels
 from hgnn_jax.encoders.condensing import Condenser
 from hgnn_jax.encoders.table.columns import ColumnEncoder
@@ -16,6 +16,9 @@ from hgnn_jax.schema import cells
 from hgnn_jax.schema.cells import Distinct
 
 UNSEEN, GAP = -1, -2
+
+_MOST_INDICATORS = 200  # a column with more values that repeat is scored instead
+_COMMONEST = 30  # values keep their indicators in a column that is scored
 
 
 def counted(column: pd.Series) -> pd.Series:
@@ -35,7 +38,7 @@ def codes(column: pd.Series, known: Sequence[str], had_gaps: bool = True) -> np.
     words = list(map(cells.plain_text, distinct.cells.to_pylist()))
     found, like_gaps = cells.find(words, known), [i for i, word in enumerate(known) if word in cells.MISSING]
     gap = like_gaps[0] if len(like_gaps) == 1 and not had_gaps else GAP
-    return distinct.by_row(np.where((found < 0) & cells.is_missing(distinct.cells), gap, found), gap)
+    return distinct.by_row(found, gap)
 
 
 def unseen_share(found: np.ndarray) -> float:
@@ -73,3 +76,10 @@ class Scores(ColumnEncoder, saved_as="category_scores"):
     def features(self) -> list[str]:
         assert self.condenser is not None
         return ["log of its category's count", *self.condenser.features()]
+
+
+def indicated(counts: pd.Series) -> tuple[list[str], bool]:
+    """The values that get an indicator each, and whether there are so many that `Scores` are needed too."""
+    repeated = counts[counts > 1]
+    is_scored = len(repeated) > _MOST_INDICATORS
+    return sorted(repeated.index[: _COMMONEST if is_scored else None]), is_scored

@@ -1,6 +1,7 @@
-"""Arrays and data frames into plain numbers, each column as its meaning calls for."""
+"""The encoder for arrays and tables."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -8,35 +9,37 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.choices import ScalingName
-from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.limits import check_dense_size
 from hgnn_jax.core.notes import log
 from hgnn_jax.core.parts import static, static_dict
-from hgnn_jax.core.types import JsonObject, PathLike
+from hgnn_jax.core.types import PathLike
 from hgnn_jax.encoders.base import Encoder, LabelSource, Layout
 from hgnn_jax.encoders.bounds import sorted_columns
-from hgnn_jax.encoders.table import frames
-from hgnn_jax.encoders.table.categories import GAP, codes, unseen_share
-from hgnn_jax.encoders.table.columns import ColumnEncoder
+from hgnn_jax.encoders.table.categories import Scores, codes, counted, indicated, unseen_share
+from hgnn_jax.encoders.table.columns import Amounts, Calendar, ColumnEncoder
 from hgnn_jax.encoders.table.drift import Observed, TrainingStatistics, note_unseen
-from hgnn_jax.encoders.table.plans import plan_for
-from hgnn_jax.encoders.table.text import Embeddings
-from hgnn_jax.schema import kinds
-from hgnn_jax.schema.meaning import Meaning, in_use
+from hgnn_jax.encoders.table.inputs import TEXT, as_matrix, as_table, fit_schema
+from hgnn_jax.encoders.table.text import Embeddings, NGrams
+from hgnn_jax.schema.cells import is_word, looks_numeric
+from hgnn_jax.schema.column import Column
+from hgnn_jax.schema.dates import seconds_of
+from hgnn_jax.schema.schema import Schema
+from hgnn_jax.schema.table import Table
 
 _MEDIAN_ROWS = 2000  # about as many rows give the median of a column without gaps
 _MOST_WATCHED = 99  # columns of an array; more are features, of which some always drift
 
 
-class _Read(NamedTuple):
+class _Parsed(NamedTuple):
     numbers: np.ndarray  # with NaN at the gaps
     codes: dict[str, np.ndarray]  # of the columns that have indicators
-    inputs: dict[str, pd.Series]  # the coders'
+    inputs: dict[str, pd.Series]  # of the column encoders
     observed: Observed
 
 
 def _medians(x: np.ndarray) -> tuple[list[float], list[int]]:
-    """Of each column; and the columns that have gaps."""
+    """Each column's median, and the columns that have gaps."""
     gaps = np.isnan(x)
     flagged = np.flatnonzero(gaps.any(0))
     sample = sorted_columns(x[:: 1 + len(x) // _MEDIAN_ROWS])
@@ -46,34 +49,38 @@ def _medians(x: np.ndarray) -> tuple[list[float], list[int]]:
     return fill.tolist(), flagged.tolist()
 
 
-class TableEncoder(Encoder, saved_as="columns"):
-    """The output is the numeric columns, a flag for each with gaps, indicators, and the coders' features."""
+def _by_name(column: Column) -> tuple[list[str | int], str]:
+    """A key under which `x2` sorts before `x10`."""
+    parts = re.split(r"([0-9]{1,18})", column.name)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], column.name
 
-    names: list[str] | None = static(default=None)  # None: fitted on an array, so columns go by position
-    fill: Sequence[float] = static(default=())  # each numeric column's median
-    flagged: Sequence[int] = static(default=())  # the numeric columns that had gaps
-    categories: dict[str, list[str]] = static_dict()  # for every other column: the values with indicators
-    empty: Sequence[str] = static(default=())  # the numeric columns that had only gaps, and may yet hold text
-    settled: dict[str, JsonObject] = static_dict()  # each column's `Meaning`
+
+def _category_counts(column: Column, values: pd.Series) -> pd.Series:
+    """The rows of each value that counts as a category. Among measurements, only the words do."""
+    counts = counted(values)
+    if column.type == "mixed" and any(looks_numeric(value) and not value.isdigit() for value in counts.index):
+        return counts[[is_word(value) for value in counts.index]]
+    return counts
+
+
+class TableEncoder(Encoder, saved_as="table_encoder"):
+    """The features are the numbers, a flag for each with gaps, the indicators, and the derived ones.
+
+    Within each of those the columns are sorted by name, so their order in the table changes nothing.
+    """
+
+    schema: Schema = static(default=Schema())  # if it has no columns, the inputs are a matrix
+    column_types: Mapping[str, str] | None = static(default=None)
     text_encoder: str | None = static(default=None)
-    rare: dict[str, float] = static_dict()  # of categories: the share of the rows whose value occurred once
-    coders: Sequence[ColumnEncoder] = ()
-    habits: TrainingStatistics | None = None
-
-    @classmethod
-    def taking(cls, meanings: Mapping[str, Meaning]) -> Self:
-        """An encoder that takes these columns so, whatever the rows that it is fitted on suggest."""
-        return cls(settled={name: meaning._asdict() for name, meaning in meanings.items()})
-
-    def meanings(self) -> dict[str, Meaning]:
-        """Formats before 4 have none saved: they knew numbers and categories, and left out the rest."""
-        if self.settled:
-            return {name: Meaning(**fields) for name, fields in self.settled.items()}
-        others = {name: Meaning("empty") for name in self.empty}
-        others |= {
-            name: Meaning("category" if known else "identifier") for name, known in self.categories.items()
-        }
-        return {name: others.get(name, Meaning("number")) for name in self.names or ()}
+    sorts_columns: bool = static(default=True)  # not for a fit that began before they were sorted
+    # Learnt:
+    numeric: Sequence[str] = static(default=())  # the columns that are used as they are
+    fill: Sequence[float] = static(default=())  # their medians
+    flagged: Sequence[int] = static(default=())  # those of them that had gaps
+    categories: dict[str, list[str]] = static_dict()  # by column: the values that have indicators
+    rare: dict[str, float] = static_dict()  # by column: the share of the rows whose value occurred once
+    derived: Sequence[ColumnEncoder] = ()
+    statistics: TrainingStatistics | None = None
 
     def fit(self, X: object, what: str = "X") -> Self:
         return self.fit_with_labels(X, None, what)[0]
@@ -81,115 +88,138 @@ class TableEncoder(Encoder, saved_as="columns"):
     def fit_with_labels(
         self, X: object, teacher: LabelSource | None, what: str = "X"
     ) -> tuple[Self, np.ndarray]:
-        table, planned = frames.as_table(X, what), type(self)()
-        if isinstance(table, pd.DataFrame):
-            meanings = {frames.TEXT: Meaning("text")} if frames.is_list_of_text(X) else self.meanings()
-            meanings = meanings if list(meanings) == list(table.columns) else kinds.decide(table, {}, what)
-            empty = [name for name, meaning in meanings.items() if meaning.kind == "empty"]
-            plan = plan_for(table, meanings, self.text_encoder)._asdict()
-            planned = dataclasses.replace(self.taking(meanings), names=list(meanings), empty=empty, **plan)
-        if self.text_encoder and not any(isinstance(coder, Embeddings) for coder in planned.coders):
-            log.warning("no column holds sentences, so the text encoder is not used")
-        read = planned._read(table, what)
-        training_labels = teacher(len(table)) if teacher and planned.coders else None
-        taught = [coder.fit(read.inputs[coder.name], training_labels) for coder in planned.coders]
-        fill, flagged = _medians(read.numbers)
-        coders, habits = [coder for coder, _ in taught], TrainingStatistics.fit(read.observed)
-        fitted = dataclasses.replace(planned, fill=fill, flagged=flagged, coders=coders, habits=habits)
-        x = fitted._joined(read, [features for _, features in taught])
+        table = as_table(X, what)
+        if self.column_types is not None and isinstance(table, np.ndarray):
+            table = Table.of(pd.DataFrame(table), what)
+        if isinstance(table, np.ndarray):
+            planned, inputs = type(self)(), table
+        else:
+            is_decided = self.schema.with_role("feature") == table.names  # the commands do it on all rows
+            schema = self.schema if is_decided else fit_schema(X, table, self.column_types)
+            inputs = schema.apply(table)
+            planned = self._planned(schema, inputs)
+        if self.text_encoder and not any(isinstance(each, Embeddings) for each in planned.derived):
+            raise InputError(
+                f"no column of {what} holds sentences, so text_encoder does not apply; see column_types"
+            )
+        parsed = planned._parsed(inputs, what)
+        labels = teacher(len(inputs)) if teacher and planned.derived else None
+        trained = [each.fit(parsed.inputs[each.name], labels) for each in planned.derived]
+        (fill, flagged), statistics = _medians(parsed.numbers), TrainingStatistics.fit(parsed.observed)
+        fitted = dataclasses.replace(
+            planned, fill=fill, flagged=flagged, derived=[each for each, _ in trained], statistics=statistics
+        )
+        x = fitted._joined(parsed, [features for _, features in trained])
         if not x.shape[1]:
             raise InputError(
                 f"{what} has no usable columns: none has numbers, dates, text or values that repeat"
             )
         return fitted, x
 
+    def _planned(self, schema: Schema, frame: pd.DataFrame) -> Self:
+        """A copy that knows what each column becomes, by its type. Its column encoders are not yet fitted."""
+        numeric, categories, rare, derived = [], {}, {}, list[ColumnEncoder]()
+        is_alone = sum(column.is_used for column in schema.columns) == 1
+        for column in sorted(schema.features, key=_by_name) if self.sorts_columns else schema.features:
+            name = column.name
+            if column.type in ("number", "empty"):
+                numeric.append(name)
+            elif column.type == "date":
+                derived.append(Calendar(name))
+            elif column.type == "text":
+                model = self.text_encoder
+                derived.append(Embeddings(name, model, is_alone) if model else NGrams(name))
+            elif column.type == "mixed":
+                derived.append(Amounts(name, list(column.units), column.decimal))
+            if column.type in ("category", "mixed"):
+                counts = _category_counts(column, frame[name])
+                categories[name], is_scored = indicated(counts)
+                if is_scored:
+                    log.info("column %r has so many categories that they are scored from the labels", name)
+                    derived.append(Scores(name))
+                elif column.type == "category":
+                    rare[name] = float((counts == 1).sum() / max(counts.sum(), 1))
+        schema = Schema(tuple(schema.features))
+        return type(self)(schema, numeric=numeric, categories=categories, rare=rare, derived=derived)
+
     def transform(self, X: object, what: str = "X") -> np.ndarray:
-        used = in_use(self.meanings())
-        table = frames.as_table(X, what, used[0] if len(used) == 1 else frames.TEXT)
-        if (self.names is None or not isinstance(table, pd.DataFrame)) and table.shape[1] != self.width:
-            raise InputError(f"{what} has {table.shape[1]} feature columns, but the model has {self.width}")
-        read = self._read(table, what)
-        if self.habits is not None:
-            self.habits.compare(read.observed, what)
-        for name in (name for name in read.codes if name in self.rare):
-            note_unseen(what, name, unseen_share(read.codes[name]), self.rare[name])
-        for coder in self.coders:
-            note_unseen(what, coder.name, *coder.unseen(read.inputs[coder.name]))
-        return self._joined(read, [coder.transform(read.inputs[coder.name]) for coder in self.coders])
+        used = [column.name for column in self.schema.columns if column.is_used]
+        table = as_table(X, what, used[0] if len(used) == 1 else TEXT)
+        if not self.schema.columns or isinstance(table, np.ndarray):  # so the columns go by position
+            table, width = as_matrix(table), self.layout().width
+            if table.shape[1] != width:
+                raise InputError(f"{what} has {table.shape[1]} feature columns, but the model has {width}")
+            if self.schema.columns:
+                table = Table.of(pd.DataFrame(table, columns=self.schema.names), what)
+        parsed = self._parsed(table if isinstance(table, np.ndarray) else self.schema.apply(table), what)
+        if self.statistics is not None:
+            self.statistics.compare(parsed.observed, what)
+        for name in (name for name in parsed.codes if name in self.rare):
+            note_unseen(what, name, unseen_share(parsed.codes[name]), self.rare[name])
+        for each in self.derived:
+            note_unseen(what, each.name, *each.unseen(parsed.inputs[each.name]))
+        return self._joined(parsed, [each.transform(parsed.inputs[each.name]) for each in self.derived])
 
-    def needed(self) -> list[str]:
-        """The columns that new rows must have."""
-        coded = {coder.name for coder in self.coders}
-        return [name for name in in_use(self.meanings()) if name in coded or self.categories.get(name) != []]
-
-    def _read(self, table: np.ndarray | pd.DataFrame, what: str) -> _Read:
-        if self.names is None:
-            x = frames.floats(table, {}, what) if isinstance(table, pd.DataFrame) else table
-            watched = x.T if x.shape[1] <= _MOST_WATCHED else ()
-            return _Read(x, {}, {}, Observed.of({str(i): column for i, column in enumerate(watched)}, {}))
-        frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=self.names)
-        if absent := [name for name in self.needed() if name not in frame]:
-            raise InputError(f"{what} lacks the columns {listing(absent)}; it has {listing(frame.columns)}")
-        check_dense_size(len(frame), len(self.names) + sum(map(len, self.categories.values())), what)
-        meanings, numeric = self.meanings(), self._numeric_names()
-        x = frames.floats(frame.reindex(columns=numeric), meanings, what)
-        dated = [name for name, meaning in meanings.items() if meaning.kind == "date"]
-        seconds = {name: frames.seconds(frame[name], meanings[name], what) for name in dated}
-        inputs = {coder.name: frame[coder.name] for coder in self.coders}
+    def _parsed(self, frame: np.ndarray | pd.DataFrame, what: str) -> _Parsed:
+        """`frame` is a matrix, or what the schema has read."""
+        if isinstance(frame, np.ndarray):
+            watched = frame.T if frame.shape[1] <= _MOST_WATCHED else ()
+            return _Parsed(
+                frame, {}, {}, Observed.of({str(i): column for i, column in enumerate(watched)}, {})
+            )
+        check_dense_size(len(frame), frame.shape[1] + sum(map(len, self.categories.values())), what)
+        x = frame.reindex(columns=self.numeric).to_numpy(float)
+        inputs = {each.name: frame[each.name] for each in self.derived}
+        seconds = {name: seconds_of(values) for name, values in inputs.items() if values.dtype.kind == "M"}
         found = {
-            name: codes(frame[name], known, had_gaps=self.habits is None or name in self.habits.gaps)
+            name: codes(frame[name], known, had_gaps=self.statistics is None or name in self.statistics.gaps)
             for name, known in self.categories.items()
             if known
         }
-        gaps = {
-            name: frame[name].isna().to_numpy() | (found.get(name, 0) == GAP) for name in (*inputs, *found)
-        }
-        observed = Observed.of(dict(zip(numeric, x.T, strict=True)) | seconds, gaps)
-        return _Read(x, found, inputs | {name: pd.Series(own) for name, own in seconds.items()}, observed)
+        gaps = {name: frame[name].isna().to_numpy() for name in (*inputs, *found)}
+        observed = Observed.of(dict(zip(self.numeric, x.T, strict=True)) | seconds, gaps)
+        return _Parsed(x, found, inputs | {name: pd.Series(own) for name, own in seconds.items()}, observed)
 
-    def _joined(self, read: _Read, coded: list[np.ndarray]) -> np.ndarray:
-        x, gaps = read.numbers, np.isnan(read.numbers)
+    def layout(self) -> Layout:
+        return Layout(len(self.schema.columns or self.fill), tuple(self.schema.names))
+
+    @property
+    def _numeric_names(self) -> Sequence[str]:
+        return self.numeric if self.schema.columns else [str(i) for i in range(len(self.fill))]
+
+    def _joined(self, parsed: _Parsed, coded: list[np.ndarray]) -> np.ndarray:
+        x, gaps = parsed.numbers, np.isnan(parsed.numbers)
         if gaps.any():
             x = np.where(gaps, np.array(self.fill, x.dtype), x)
         extra = [
-            found[:, None] == np.arange(len(self.categories[name])) for name, found in read.codes.items()
+            found[:, None] == np.arange(len(self.categories[name])) for name, found in parsed.codes.items()
         ]
         extra += coded
         return np.concatenate([x, gaps[:, self.flagged], *extra], 1) if self.flagged or extra else x
 
-    @property
-    def width(self) -> int:
-        return len(self.fill) if self.names is None else len(self.names)
-
-    def layout(self) -> Layout:
-        return Layout(self.width, tuple(self.names or ()), (*self.categories, *self.empty), self.meanings())
-
     def scaling_for(self, setting: ScalingName) -> ScalingName:
-        are_embeddings = any(isinstance(coder, Embeddings) and coder.is_alone for coder in self.coders)
+        are_embeddings = any(isinstance(each, Embeddings) and each.is_alone for each in self.derived)
         return "rows" if are_embeddings and setting == "auto" else setting
 
     def with_weights(self, path: PathLike) -> Self:
-        return dataclasses.replace(self, coders=[coder.with_weights(path) for coder in self.coders])
-
-    def _numeric_names(self) -> list[str]:
-        return [name for name in self.names or map(str, range(self.width)) if name not in self.categories]
+        return dataclasses.replace(self, derived=[each.with_weights(path) for each in self.derived])
 
     def feature_names(self) -> list[str]:
-        numeric = self._numeric_names()
-        indicated = [name for name, words in self.categories.items() for _ in words]
+        numeric = self._numeric_names
+        with_indicators = [name for name, words in self.categories.items() for _ in words]
         coded = [
-            coder.name * (i < coder.plain_features())
-            for coder in self.coders
-            for i in range(len(coder.features()))
+            each.name * (i < each.plain_features())
+            for each in self.derived
+            for i in range(len(each.features()))
         ]
-        return [*numeric, *(numeric[i] for i in self.flagged), *indicated, *coded]
+        return [*numeric, *(numeric[i] for i in self.flagged), *with_indicators, *coded]
 
     def describe(self) -> list[Mapping[str, object]]:
         """An entry for each feature."""
-        numeric = self._numeric_names()
+        numeric = self._numeric_names
         return [
             *({"column": name, "if_missing": fill} for name, fill in zip(numeric, self.fill, strict=True)),
             *({"is_missing": numeric[i]} for i in self.flagged),
             *({"column": name, "equals": word} for name, words in self.categories.items() for word in words),
-            *({"column": coder.name, "derived": each} for coder in self.coders for each in coder.features()),
+            *({"column": each.name, "derived": what} for each in self.derived for what in each.features()),
         ]

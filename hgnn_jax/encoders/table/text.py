@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.parts import static
 from hgnn_jax.core.types import PathLike
-from hgnn_jax.data.sparse import Sparse
+from hgnn_jax.data.matrices import Sparse
 from hgnn_jax.encoders.base import TrainingLabels
 from hgnn_jax.encoders.condensing import Condenser
 from hgnn_jax.encoders.sparse import Vocabulary

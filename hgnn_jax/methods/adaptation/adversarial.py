@@ -85,6 +85,15 @@ class Adversarial:
     settings: AdaptationSettings
     adversary: Adversary
 
+    def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
+        used = {"batch_size", "learning_rate", "bottleneck"}
+        used |= (
+            {"shrinkage"} if isinstance(problem.target, Classes) else set()
+        )  # in `class_relationships` too
+        if self.adversary != "source_only":
+            used |= {"adversarial_weight", "reversal", "discriminator_width"}
+        return used | ({"direction", "relationship_weight"} if self.adversary == "rada" else set())
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         fitted = fit_bottleneck(self.job(problem), problem, trainer, self.adversary)
         return dataclasses.replace(fitted, source_only=fitted if self.adversary == "source_only" else None)

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import ClassVar
 
-from hgnn_jax.core.choices import Adversary
+from hgnn_jax.core.notes import log
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.methods.adaptation.adversarial import Adversarial
 from hgnn_jax.methods.adaptation.centred import Centring, centre
@@ -24,13 +24,23 @@ class AdaptationAuto:
 
     abilities: ClassVar[Abilities] = Abilities(mixed_units=True, anchors=True)
 
+    def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
+        if trainer.starts_from_scratch:
+            return self._adversarial(problem).used_settings(problem, trainer)
+        has_classes = isinstance(problem.target, Classes)
+        return RadaPseudo(self.settings).used_settings(problem, trainer) if has_classes else set()
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         if trainer.starts_from_scratch:  # the other ways, and the choice among them, need good features first
-            adversary: Adversary = "rada" if isinstance(problem.target, Classes) else "dann"
-            return Adversarial(self.settings, adversary).fit(joined(problem), trainer)
+            method = self._adversarial(problem)
+            log.warning("because the encoder is not trained yet, auto fits method=%r", method.adversary)
+            return method.fit(joined(problem), trainer)
         if problem.are_features and isinstance(problem.target, Classes):
             return self._chosen(problem, trainer)
         return AdaptationMixture(self.settings).fit(problem, trainer)
+
+    def _adversarial(self, problem: Problem) -> Adversarial:
+        return Adversarial(self.settings, "rada" if isinstance(problem.target, Classes) else "dann")
 
     def _chosen(self, problem: Problem, trainer: Trainer) -> Fitted:
         projection = RadaPseudo(self.settings).project(problem)

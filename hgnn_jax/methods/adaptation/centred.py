@@ -60,6 +60,9 @@ class Centring:
 
     abilities: ClassVar[Abilities] = Abilities(anchors=True)
 
+    def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
+        return Adversarial(self.settings, "source_only").used_settings(problem, trainer)
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         learnt_from = problem
         if problem.anchored is not None:  # they join the source as the network will see their like

@@ -10,7 +10,6 @@ import numpy as np
 
 from hgnn_jax.encoders.labels.targets import Classes, Values
 from hgnn_jax.methods.adaptation.multitask_adapters import (
-    BASELINE,
     ByDomain,
     Unadapted,
     fit_labelled,
@@ -105,6 +104,12 @@ def _reason(share_of: shares.Shares, evidence: Evidence, labelled_target_rows: i
     )
 
 
+def _method_name(share_of: shares.Shares) -> str:
+    """`mixture`, unless one method has it all. The member without adaptation is `unadapted`."""
+    first, *others = (name for name, share in share_of.items() if share)
+    return "mixture" if others else "unadapted" if first == "source_only" else first
+
+
 def _mixed(
     members: dict[str, _Member], share_of: shares.Shares, evidence: Evidence, problem: Problem
 ) -> Fitted:
@@ -131,8 +136,7 @@ def _mixed(
         members.get("rada_pseudo", members["source_only"]).fitted.training,
         {"choice": choice}
         | members[first].fitted.recipe
-        | {"method": largest, "shares": share_of}
-        | BASELINE,
+        | {"method": _method_name(share_of), "shares": share_of, "baseline": "unadapted"},
         source_only=members["source_only"].fitted,
         candidates={name: member.answers for name, member in members.items()},
     )

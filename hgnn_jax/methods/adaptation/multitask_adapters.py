@@ -26,8 +26,6 @@ from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
 from hgnn_jax.methods.trainer import Trainer
 
-BASELINE = {"baseline": "unadapted"}  # in a recipe: the method that `Fitted.source_only` came from
-
 
 class ByDomain(Model, saved_as="by_domain"):
     """`inner`, after each domain's rows have been moved, and given the task that `inner` knows them by."""
@@ -63,7 +61,7 @@ def as_tasks(problem: Problem) -> tuple[Problem, np.ndarray]:
 def fit_labelled(
     settings: AdaptationSettings, problem: Problem, moments: Moments, trainer: Trainer, name: str
 ) -> Fitted:
-    """For the method of that `name`. The adapter's batch and rate are SGD's, so they are not passed on."""
+    """Our multi-task default, fitted to the labelled rows as the adaptation method of that `name`."""
     tasks, task = as_tasks(moments.moved(problem))
     method = MultiTaskAuto(MultiTaskSettings(steps=settings.steps, seed=settings.seed))
     fitted = method.fit(tasks, trainer.under(name))
@@ -71,7 +69,7 @@ def fit_labelled(
     return Fitted(
         ByDomain(fitted.model, moments, task),
         fitted.training,
-        {"method": name, "model": fitted.recipe["augment"]},
+        {"method": name, "model": fitted.recipe["augment"], "baseline": "unadapted"},
         held_out=held_out and HeldOut(np.flatnonzero(problem.labelled)[held_out.rows], held_out.outputs),
     )
 
@@ -107,31 +105,21 @@ class Unadapted:
 
     abilities: ClassVar[Abilities] = Abilities(mixed_units=True, anchors=True)
 
+    def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
+        return set()  # the adapter's batch size and learning rate are for SGD
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
-        fitted = fit_labelled(self.settings, problem, Moments.unchanged(problem), trainer, "unadapted")
-        return dataclasses.replace(fitted, recipe=fitted.recipe | BASELINE)
+        return fit_labelled(self.settings, problem, Moments.unchanged(problem), trainer, "unadapted")
 
 
-@dataclasses.dataclass(frozen=True)
-class Standardised:
-    settings: AdaptationSettings
-
-    abilities: ClassVar[Abilities] = Unadapted.abilities
-
+class Standardised(Unadapted):
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         if trainer.tuning is not None:
             raise InputError("method='standardised' cannot fine-tune a backbone; 'centred' can")
-        fitted = fit_labelled(self.settings, problem, Moments.standardising(problem), trainer, "standardised")
-        return dataclasses.replace(fitted, recipe=fitted.recipe | BASELINE)
+        return fit_labelled(self.settings, problem, Moments.standardising(problem), trainer, "standardised")
 
 
-@dataclasses.dataclass(frozen=True)
-class Reweighted:
-    settings: AdaptationSettings
-
-    abilities: ClassVar[Abilities] = Unadapted.abilities
-
+class Reweighted(Unadapted):
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         weighted = dataclasses.replace(problem, weight=importance_weights(problem))
-        fitted = fit_labelled(self.settings, weighted, Moments.unchanged(problem), trainer, "weighted")
-        return dataclasses.replace(fitted, recipe=fitted.recipe | BASELINE)
+        return fit_labelled(self.settings, weighted, Moments.unchanged(problem), trainer, "weighted")

@@ -107,6 +107,9 @@ class RadaPseudo:
 
     abilities: ClassVar[Abilities] = Abilities(anchors=True)
 
+    def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
+        return Adversarial(self.settings, "rada").used_settings(problem, trainer) | {"sources"}
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         projection = self.project(problem)
         fitted = RadaPseudo(self.settings, projection).uncalibrated(problem, trainer)

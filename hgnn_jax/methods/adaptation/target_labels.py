@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hgnn_jax.methods.folds import stratified_folds
 from hgnn_jax.methods.problem import Problem
 
 FOLDS = 3  # so that with three labels a class, every fold has every class
@@ -33,12 +34,6 @@ def joined(problem: Problem) -> Problem:
     return dataclasses.replace(rows, group=group, anchored=None)
 
 
-def deal(labels: np.ndarray) -> np.ndarray:
-    """Each row's fold. Every class, or every stretch of values, is spread evenly."""
-    order = np.lexsort([np.random.default_rng(0).random(len(labels)), labels])
-    return np.argsort(order) % FOLDS
-
-
 def cross_validated(labels: np.ndarray, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """For each anchor, what `predict` says of it without its label.
 
@@ -46,6 +41,6 @@ def cross_validated(labels: np.ndarray, predict: Callable[[np.ndarray], np.ndarr
     """
     if not len(labels):
         return labels
-    fold = deal(labels)
+    fold = stratified_folds(FOLDS, labels)
     by_fold = np.stack([predict(fold != held) for held in range(fold.max() + 1)])
     return by_fold[fold, np.arange(len(labels))]

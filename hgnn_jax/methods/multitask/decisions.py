@@ -13,6 +13,7 @@ from jax import Array
 from hgnn_jax.core.choices import MetricName
 from hgnn_jax.encoders.labels.targets import Classes, Target
 from hgnn_jax.methods.base import Fitted, HeldOut, Method
+from hgnn_jax.methods.folds import stratified_folds
 from hgnn_jax.methods.models import outputs_of
 from hgnn_jax.methods.multitask.each_label import fit_labels
 from hgnn_jax.methods.problem import Problem
@@ -65,11 +66,8 @@ def fit_decision_factors(
 
 def held_out_fifth(problem: Problem, seed: int) -> np.ndarray:
     """A mask that leaves every task a row of each of its classes, for each label."""
-    order = np.random.default_rng(seed).permutation(len(problem.x))
-    columns = problem.y.reshape(len(order), -1)
-    order = order[np.argsort(columns[order, 0], kind="stable")]
-    is_held = np.zeros(len(order), bool)
-    is_held[order[::_HELD_OUT_PART]] = True
+    columns = problem.y.reshape(len(problem.x), -1)
+    is_held = stratified_folds(_HELD_OUT_PART, columns[:, 0], seed=seed) == 0
     for column in columns.T:
         cells = pd.DataFrame({"task": problem.group, "class": column, "is_held": is_held})
         firsts = cells.sort_values("is_held", kind="stable").drop_duplicates(["task", "class"])

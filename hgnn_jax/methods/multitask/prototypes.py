@@ -76,6 +76,9 @@ class WithPrototypes:
 
     abilities: ClassVar[Abilities] = Abilities(weights=True)
 
+    def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
+        return SharedNetwork(self.settings).used_settings(problem, trainer) | {"borrowed_rows"}
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         network, tasks, columns = SharedNetwork(self.settings), problem.groups, problem.columns
         network.check_size(problem, other_weights=tasks * problem.target.outputs * (columns + tasks))

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from hgnn_jax.core.choices import Decay, Sharing
+from hgnn_jax.core.defaults import HIDDEN
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import MultiTaskSettings
@@ -45,6 +46,7 @@ class Recipe:
     l2: float
     graph_layers: int
     decay: Decay
+    hidden: int = HIDDEN
     dropout: float = 0.0
     by_class: bool = False  # `batch_size` counts each class's rows in a task, not the whole task's
     epoch_steps: int = 1

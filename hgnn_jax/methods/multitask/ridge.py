@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from hgnn_jax.core.notes import log
 from hgnn_jax.methods.base import Abilities, Diagnostics, Fitted
 from hgnn_jax.methods.models import Blend, Model, outputs_of
 from hgnn_jax.methods.multitask.shared_network import SharedNetwork
@@ -79,10 +80,13 @@ class WithRidge:
 
     abilities: ClassVar[Abilities] = Abilities(weights=True)
 
+    def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
+        return SharedNetwork(self.settings).used_settings(problem, trainer)
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         if trainer.tuning is not None:  # the trial would be a second fine-tuning, so there is no blend
-            fitted = SharedNetwork(self.settings).fit(problem, trainer)
-            return dataclasses.replace(fitted, recipe=fitted.recipe | {"augment": "ridge"})
+            log.info("with an encoder to train, the network is fitted alone, without ridge regression")
+            return SharedNetwork(self.settings).fit(problem, trainer)
         network = SharedNetwork(self.settings).with_recipe_of(problem)
         share = self._network_share(network, problem, trainer)
         fitted, linear = network.fit(problem, trainer), fit_linear(problem)

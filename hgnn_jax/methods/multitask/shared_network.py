@@ -39,8 +39,16 @@ class SharedNetwork:
     def fit(self, problem: Problem, trainer: Trainer, name: str = "training") -> Fitted:
         training = trainer.run(self.job(problem)._replace(name=name), problem)
         model, diagnostics = fold(self.network(problem), training.params, training.problem)
-        recipe = vars(self.settings) | vars(self.recipe(problem)) | {"augment": self.embeddings}
+        recipe = vars(self.recipe(problem)) | {"augment": self.embeddings}
         return Fitted(model, training, recipe, diagnostics)
+
+    def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
+        used = {"sharing", "recipe", "batch_size", "learning_rate", "l2", "dropout", "optimizer", "hidden"}
+        used |= {"form"} if self.settings.sharing in ("dmtrl", "tnrmtl") else set()
+        used |= {"graph_layers", "pooling"} if self.embeddings != "none" else set()
+        used |= {"task_size"} if self.embeddings in ("hgnn", "task") else set()
+        has_classes = problem.target.columns()[0].kind == "classification"
+        return used | ({"class_size"} if has_classes and self.embeddings in ("hgnn", "class") else set())
 
     def recipe(self, problem: Problem) -> Recipe:
         return self.fixed_recipe or resolve(self.settings, problem, with_hgnn=self.embeddings != "none")
@@ -62,7 +70,7 @@ class SharedNetwork:
             )
         form = self.settings.form
         head = Head(problem.groups, problem.target.outputs, recipe.sharing, form, recipe.offset_scale)
-        return MultiTaskNetwork(head, hgnn, self.settings.hidden)
+        return MultiTaskNetwork(head, hgnn, recipe.hidden)
 
     def check_size(self, problem: Problem, other_weights: int = 0) -> None:
         """Refuses a model that would not fit in memory. `other_weights` are those of what joins it."""
@@ -74,7 +82,7 @@ class SharedNetwork:
             )
         graph_inputs = hgnn.layers * tasks * columns if hgnn else 0
         head_outputs = tasks * problem.target.outputs
-        weights = self.settings.hidden * (columns + graph_inputs + head_outputs) + other_weights
+        weights = self.recipe(problem).hidden * (columns + graph_inputs + head_outputs) + other_weights
         if weights > MAX_WEIGHTS:
             raise InputError(
                 f"{tasks} tasks of {columns:,} columns need {weights:,} weights, over the limit of "

@@ -7,11 +7,9 @@ import pandas as pd
 
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.data.dataset import Dataset
-from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.report.page import Report
 from hgnn_jax.runs import inputs
-from hgnn_jax.schema import kinds, labels
-from hgnn_jax.schema.meaning import Meaning
+from hgnn_jax.schema import labels
 
 _EXAMPLE_LENGTH = 24
 _MOST_CLASS_COLUMNS = 6  # beside each task
@@ -32,30 +30,17 @@ def example(values: Iterable[object], length: int = _EXAMPLE_LENGTH) -> str:
 def _label_columns(data: Dataset) -> dict[str, np.ndarray]:
     if data.y is None:
         return {}
-    return dict(zip(data.options.label_columns or ["label"], data.y.reshape(len(data), -1).T, strict=True))
+    return dict(zip(data.schema.labels or ["label"], data.y.reshape(len(data), -1).T, strict=True))
 
 
-def _column_table(data: Dataset, meanings: dict[str, Meaning], text_encoder: object) -> pd.DataFrame:
-    options, rows = data.options, {}
-
-    def add(name: str, role: str, kind: str, values: pd.Series | np.ndarray, treatment: str) -> None:
-        rows[name] = [role, kind, _gaps(values), example(values), treatment]
-
-    for name, meaning in meanings.items():
-        treatment = kinds.treatment(meaning, data.x[name])
-        if meaning.kind == "text":
-            treatment += f", as embeddings from {text_encoder}" if text_encoder else ", as n-grams"
-        add(name, "feature", meaning.kind, data.x[name], treatment)
-    for name, y in _label_columns(data).items():
-        add(name, "label", "number" if data.kind == "regression" else "category", y, "predicted")
-    if options.task:
-        add(options.task, "task", "category", data.domain, f"{len(data.names):,} tasks or domains")
-    if options.weight and data.weight is not None:
-        add(options.weight, "weight", "number", data.weight, "how much each row counts")
-    rows |= {name: ["ignored", "", "", "", "left out"] for name in options.ignore}
-    order = dict.fromkeys(name for name in (*options.layout, *rows) if name in rows)
-    columns = ["role", "kind", "gaps", "example", "treatment"]
-    return pd.DataFrame([rows[name] for name in order], list(order), columns)
+def _column_table(data: Dataset) -> pd.DataFrame:
+    """The schema, with each column's gaps and an example."""
+    values = {**dict(pd.DataFrame(data.x).items()), **_label_columns(data), data.schema.task: data.domain}
+    values |= dict.fromkeys(data.schema.with_role("weight"), data.weight)
+    table = data.schema.to_frame().rename(columns={"read_as": "read as"}).rename_axis(None)
+    table.insert(2, "gaps", [_gaps(values[name]) if name in values else "" for name in table.index])
+    table.insert(3, "example", [example(values.get(name, ())) for name in table.index])
+    return table
 
 
 def _label_table(y: np.ndarray, kind: Kind | None) -> pd.DataFrame:
@@ -80,9 +65,8 @@ def _task_table(data: Dataset) -> pd.DataFrame:
     return pd.concat([table, shares.rename_axis(index=None, columns=None)], axis=1)
 
 
-def describe(report: Report, prepared: inputs.Prepared, printed: bool = False) -> None:
+def describe(report: Report, data: Dataset, printed: bool = False) -> None:
     """The columns, the tasks and the labels."""
-    data, encoder = prepared.data, prepared.given.get("encoder")
 
     def section(title: str, table: pd.DataFrame, most: int | None = _MOST_PRINTED) -> None:
         report.heading(title, printed)
@@ -93,18 +77,18 @@ def describe(report: Report, prepared: inputs.Prepared, printed: bool = False) -
 
     report.heading(f"The data in {data.origin}", printed)
     report.text(inputs.contents(data), printed)
-    if isinstance(encoder, TableEncoder):
-        section("Columns", _column_table(data, encoder.meanings(), prepared.given.get("text_encoder")), None)
+    if data.schema.is_typed:
+        section("Columns", _column_table(data), None)
     section("Tasks or domains", _task_table(data))
     for name, y in _label_columns(data).items():
         section(f"Label {name!r}", _label_table(y, data.kind))
 
 
-def describe_target(report: Report, source: inputs.Prepared, target: Dataset) -> None:
+def describe_target(report: Report, source: Dataset, target: Dataset) -> None:
     report.heading(f"The data in {target.origin}", printed=False)
     report.text(inputs.contents(target), printed=False)
-    if isinstance(source.data.x, pd.DataFrame) and isinstance(target.x, pd.DataFrame):
-        shared = [name for name in source.data.x if name in target.x]
+    if isinstance(source.x, pd.DataFrame) and isinstance(target.x, pd.DataFrame):
+        shared = [name for name in source.x if name in target.x]
         rows = [[_gaps(target.x[name]), example(target.x[name])] for name in shared]
         report.table(pd.DataFrame(rows, shared, ["gaps", "example"]), printed=False, left=True)
 

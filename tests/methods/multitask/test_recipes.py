@@ -8,12 +8,11 @@ from sklearn.datasets import make_moons
 
 from hgnn_jax import DomainAdapter, MultiTaskClassifier
 from hgnn_jax.encoders import Classes, Values
-from hgnn_jax.encoders.labels.targets import Target
 from hgnn_jax.methods import Problem
 from hgnn_jax.methods.adaptation.rada_pseudo import guidance
 from hgnn_jax.methods.adaptation.shift.neighbours import agreement, neighbour_graph
 from hgnn_jax.methods.adaptation.shift.projection import principal_components
-from hgnn_jax.methods.adaptation.shift.pseudo_labels import pseudo_labels
+from hgnn_jax.methods.adaptation.shift.pseudo_labels import TargetRows, pseudo_labels
 from hgnn_jax.methods.adaptation.shift.selection import Trust, choose
 from hgnn_jax.methods.exchange import exchange
 from hgnn_jax.methods.multitask import prototypes, ridge
@@ -82,7 +81,7 @@ def test_pseudo_labels_empty_the_classes_that_the_target_lacks():
     x, y, side = blobs(800, 40, 10)
     kept = (side == 1) & (y < 4)
     source, target = principal_components(x[side == 0], x[kept] + 5)
-    guessed = pseudo_labels(source, y[side == 0], Target(target)).classes
+    guessed = pseudo_labels(source, y[side == 0], TargetRows(target)).classes
     assert (guessed == y[kept]).mean() > 0.98
     weights = guidance(y[side == 0], guessed, 10).weights
     assert weights[:4].min() > 20 * weights[4:].max()
@@ -116,7 +115,7 @@ def test_pseudo_labels_of_distinct_classes_survive_a_change_of_class_shares():
     y = np.concatenate([rng.random(600) < 0.8, rng.random(600) < 0.2]).astype(int)
     x = rng.standard_normal((1200, 20), np.float32) + y[:, None].astype(np.float32)
     source, target = principal_components(x[:600], x[600:])
-    guessed = pseudo_labels(source, y[:600], Target(target)).classes
+    guessed = pseudo_labels(source, y[:600], TargetRows(target)).classes
     assert (guessed == y[600:]).mean() > 0.9  # centring alone: 0.77
 
 

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.metrics import accuracy_score, r2_score
 
 from hgnn_jax import InputError, MultiTaskClassifier, MultiTaskRegressor, load
-from hgnn_jax.data.dataset import Options
+from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.evaluation import metrics, splits

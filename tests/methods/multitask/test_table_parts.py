@@ -3,18 +3,20 @@
 import chex
 import jax
 import numpy as np
+import numpy.lib.recfunctions
 import pytest
 from scipy.special import logsumexp, softmax
 
-from hgnn_jax import MultiTaskClassifier
+from hgnn_jax import InputError, MultiTaskClassifier
 from hgnn_jax.core.objective import Batch
 from hgnn_jax.encoders import Values
 from hgnn_jax.methods import Problem
+from hgnn_jax.methods.folds import stratified_folds
 from hgnn_jax.methods.multitask.table import mixed, network, trees
 from hgnn_jax.methods.multitask.table.bagging import Bagging, resolve
 from hgnn_jax.methods.multitask.table.blending import fit_weights
 from hgnn_jax.methods.multitask.table.coding import folded
-from hgnn_jax.methods.multitask.table.data import FoldedData, deal_folds, losses_of
+from hgnn_jax.methods.multitask.table.data import FoldedData, losses_of
 from hgnn_jax.methods.multitask.table.forest import Tree, build_forest, leaf
 from hgnn_jax.training.batches import rows_of
 from hgnn_jax.training.stopping import Stopping
@@ -29,7 +31,9 @@ def data_of(width, rows=150, labels=1, tasks=3, seed=0):
     truth = (signal if width == 1 else signal == signal.max(2, keepdims=True)).astype(np.float32)
     weight = np.ones((rows, labels), np.float32)
     weight[::4, 1:] = 0
-    return FoldedData(x, group, truth, weight, deal_folds(group, truth, weight, seed), seed)
+    return FoldedData(
+        x, group, truth, weight, stratified_folds(5, truth[:, 0].argmax(1), group, seed=seed), seed
+    )
 
 
 def bagging_of(data):
@@ -136,7 +140,7 @@ def test_stopping_keeps_each_members_best_and_waits_for_the_last():
 def test_folds_spread_tasks_and_rare_classes(seed):
     rng = np.random.default_rng(seed)
     group, y = rng.integers(0, 4, 203), np.arange(203) < 5
-    fold = deal_folds(group, np.eye(2)[y * 1][:, None], np.ones((203, 1)), seed)
+    fold = stratified_folds(5, y, group, seed=seed)
     assert sorted(fold[y]) == [0, 1, 2, 3, 4] and np.ptp(np.bincount(fold)) == 1
     assert all(np.ptp(np.bincount(fold[~y & (group == task)])) <= 1 for task in range(4))
 
@@ -212,3 +216,21 @@ def test_tasks_share_a_scale_unless_they_are_far_apart(offset, factor, keeps_mea
         keeps_means,
         keeps_spreads,
     )
+
+
+@pytest.mark.parametrize("change", ["children swapped", "values unscaled", "field renamed"])
+def test_trees_that_scikit_learn_stores_differently_are_refused(change, monkeypatch):
+    convert = trees._from_nodes
+
+    def changed(nodes):
+        if change == "field renamed":
+            return convert(numpy.lib.recfunctions.rename_fields(nodes, {"left": "lower"}))
+        tree = convert(nodes)
+        swapped = change == "children swapped"
+        return (
+            tree._replace(children=tree.children[:, ::-1]) if swapped else tree._replace(value=2 * tree.value)
+        )
+
+    monkeypatch.setattr(trees, "_from_nodes", changed)
+    with pytest.raises(InputError, match="scikit-learn .* keeps its trees in a way"):
+        trees.fit_boosted(data_of(1))

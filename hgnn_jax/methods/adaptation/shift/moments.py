@@ -13,6 +13,7 @@ from hgnn_jax.core.numerics import AnyArray
 from hgnn_jax.core.parts import Part
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.methods.adaptation.shift.algebra import nearest, sample
+from hgnn_jax.methods.folds import group_folds
 from hgnn_jax.methods.multitask.ridge import blend_weight
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.whitening import fit_whitening
@@ -96,10 +97,9 @@ def _by_trial(problem: Problem, moved: Problem) -> float:
     rows = sample(np.flatnonzero(~problem.in_target), _TRIAL_ROWS)
     y, outputs = problem.y[rows], problem.target.outputs
     truth = np.eye(outputs)[y] if isinstance(problem.target, Classes) else y
-    _, domain, sizes = np.unique(problem.group[rows], return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
+    if not np.ptp(problem.group[rows]):
         return 0.0
-    fold = (np.argsort(np.argsort(-sizes, kind="stable")) % _TRIAL_FOLDS)[domain]
+    fold = group_folds(_TRIAL_FOLDS, problem.group[rows])
     trees = ExtraTreesRegressor(
         _TRIAL_TREES,
         min_samples_leaf=max(3, outputs // 4),  # each leaf holds a number for every class

@@ -29,7 +29,7 @@ from hgnn_jax.training.placement import local_devices
 from hgnn_jax.training.stopping import Stopping
 
 # Chosen on the development tables of docs/defaults.md, and on SARCOS.
-_MOST_WIDTH = 128
+_WIDTH = 128
 _RATE, _WEIGHT_DECAY, _SECOND_DECAY, _WARM_UP_STEPS = 0.005, 0.05, 0.95, 50
 _DROPOUT = 0.1
 _MOST_ROWS_OF_VALUES_WITH_DROPOUT = 2000  # with more, its noise is what limits a close fit
@@ -65,7 +65,7 @@ def resolve(settings: MultiTaskSettings, data: FoldedData) -> NetworkSettings:
     factor = 2 ** sum(rows > many for many in _LARGER_BATCH_AT_ROWS)
     dropout = 0.0 if data.width == 1 and rows > _MOST_ROWS_OF_VALUES_WITH_DROPOUT else _DROPOUT
     return NetworkSettings(
-        hidden=min(settings.hidden, _MOST_WIDTH),
+        hidden=settings.hidden or _WIDTH,
         steps=settings.steps or _STEPS * 2 ** sum(rows > many for many in _MORE_STEPS_AT_ROWS),
         batch_size=settings.batch_size or factor * _FOLD_ROWS,
         learning_rate=_RATE if settings.learning_rate is None else settings.learning_rate,

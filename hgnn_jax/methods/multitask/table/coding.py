@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hgnn_jax.encoders.labels.targets import Values
-from hgnn_jax.methods.multitask.table.data import FoldedData, deal_folds
+from hgnn_jax.methods.folds import stratified_folds
+from hgnn_jax.methods.multitask.table.data import FOLDS, FoldedData
 from hgnn_jax.methods.problem import Problem
 
 _FEWEST_ROWS = 10  # of the typical task, for its own mean and deviation to be believed
@@ -51,6 +52,6 @@ def folded(problem: Problem, seed: int) -> tuple[FoldedData, Recoding]:
             truth[known, i, 0] = (labels - shift[group, i]) / scale[group, i]
         else:
             truth[known, i, labels.astype(int)] = 1
-    fold = deal_folds(problem.group, truth, weight, seed)
+    fold = stratified_folds(FOLDS, weight[:, 0] > 0, truth[:, 0].argmax(1), problem.group, seed=seed)
     data = FoldedData(problem.x, problem.group, truth, weight, fold, seed)
     return data, Recoding(shift.astype(np.float32), scale.astype(np.float32))

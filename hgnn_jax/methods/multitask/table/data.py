@@ -92,12 +92,3 @@ class FoldedData:
 class Member(NamedTuple):
     model: Model  # takes the unknown task too; its outputs are `[rows, labels * width]`
     held_out: np.ndarray  # [judged rows, labels, width]: outputs, by models that had not seen the row
-
-
-def deal_folds(group: np.ndarray, truth: np.ndarray, weight: np.ndarray, seed: int) -> np.ndarray:
-    """Each row's fold. Every task, and every class of the first label, is spread evenly."""
-    chance = np.random.default_rng(seed).random(len(group))
-    order = np.lexsort([chance, group, truth[:, 0].argmax(1), weight[:, 0] > 0])
-    fold = np.empty(len(group), np.int32)
-    fold[order] = np.arange(len(group)) % FOLDS
-    return fold

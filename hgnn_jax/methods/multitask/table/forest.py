@@ -24,6 +24,15 @@ class Tree(NamedTuple):
     value: np.ndarray  # [nodes, size]
     depth: int
 
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        """Each row's leaf's value, `[rows, size]`."""
+        node, rows = np.zeros(len(x), int), np.arange(len(x))
+        for _ in range(self.depth):
+            is_leaf = self.is_leaf[node]
+            goes_right = x[rows, np.where(is_leaf, 0, self.feature[node])] > self.threshold[node]
+            node = np.where(is_leaf, node, self.children[node, goes_right.astype(int)])
+        return self.value[node]
+
 
 def leaf(value: np.ndarray) -> Tree:
     """A tree that gives every row the same `value`."""

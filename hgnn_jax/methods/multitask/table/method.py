@@ -64,13 +64,13 @@ class TableBlend:
 
     abilities: ClassVar[Abilities] = Abilities(weights=True, several_labels=True, mixed_units=True)
 
+    def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
+        return {"batch_size", "learning_rate", "dropout", "hidden"}
+
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         if trainer.tuning is not None:
             raise InputError("augment='table' cannot fine-tune a backbone")
-        if not self.settings.leaves_network_open():
-            raise InputError(
-                "augment='table' has its own network: leave out sharing, recipe, optimizer and l2"
-            )
+
         if needed := unmet_requirement(problem):
             raise InputError(f"augment='table' needs {needed}")
         data, recoding = folded(problem, self.settings.seed)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import sklearn
 from sklearn.ensemble import (
     ExtraTreesRegressor,
     HistGradientBoostingClassifier,
@@ -12,6 +13,7 @@ from sklearn.ensemble import (
 )
 from threadpoolctl import threadpool_limits
 
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.methods.multitask.table.data import FoldedData, Member
 from hgnn_jax.methods.multitask.table.forest import LEAST_SHARE, Tree, build_forest, leaf
 
@@ -34,6 +36,12 @@ _ABSENT_LOGIT = -8.0  # of a class that a fold's training rows lack
 # A boosted tree's threshold may be a value that occurs, which must go the same way in an exported model,
 # whose scaling is in float32.
 _ROUNDING = 1e-5
+_CHECKED_ROWS = 128
+_UNREADABLE = (
+    f"scikit-learn {sklearn.__version__} keeps its trees in a way that this hgnn-jax cannot read; upgrade "
+    "hgnn-jax, or install an earlier scikit-learn"
+)
+
 # Bounds on the cost, and on a saved model's size.
 MOST_BOOSTED_CLASSES = 20
 _MANY_ROWS = 20_000  # with fewer, threads cost more than they save
@@ -62,6 +70,7 @@ class Grown(NamedTuple):
 
     sums: list[list[Tree]]
     outputs: Callable[[np.ndarray], np.ndarray]  # as scikit-learn computes them: [rows, width]
+    margin: float = 0.0  # to add to the thresholds, relative to their size
 
 
 Grow = Callable[
@@ -85,14 +94,17 @@ def _boosted(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Gr
     )
     with threadpool_limits(None if is_large else 1, "openmp"):
         model.fit(train.x, train.y, train.weight, X_val=held.x, y_val=held.y, sample_weight_val=held.weight)
-    # scikit-learn has no public way to these trees. A test compares our walk through them with its own.
-    rounds, baseline = model._predictors, model._baseline_prediction[0]
-    del rounds[max(1, int(np.argmax(model.validation_score_))) :]
+    try:  # scikit-learn has no public way to these trees, so `_check_conversion` tests what we read
+        rounds, baseline = model._predictors, model._baseline_prediction[0]
+        del rounds[max(1, int(np.argmax(model.validation_score_))) :]
+        converted = [[_from_nodes(tree.nodes) for tree in trees] for trees in rounds]
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise InputError(_UNREADABLE) from error
     slots = classes[-trees_a_round:] if classifies else np.zeros(1, int)
     start = np.where(np.isin(np.arange(data.width), classes) | (not classifies), 0, _ABSENT_LOGIT)
     sums = [[leaf(start[i : i + 1])] for i in range(data.width)]
     for i, slot in enumerate(slots):
-        sums[slot] += [leaf(baseline[i : i + 1]), *(_from_nodes(trees[i].nodes) for trees in rounds)]
+        sums[slot] += [leaf(baseline[i : i + 1]), *(trees[i] for trees in converted)]
 
     def outputs(x: np.ndarray) -> np.ndarray:
         found = np.tile(start, (len(x), 1))
@@ -102,13 +114,12 @@ def _boosted(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Gr
             )
         return found
 
-    return Grown(sums, outputs)
+    return Grown(sums, outputs, _ROUNDING)
 
 
 def _from_nodes(nodes: np.ndarray) -> Tree:
     children = np.column_stack([nodes["left"], nodes["right"]])
     feature, threshold, value = nodes["feature_idx"], nodes["num_threshold"], nodes["value"][:, None]
-    threshold = threshold + _ROUNDING * (1 + np.abs(threshold))
     return Tree(feature, threshold, children, nodes["is_leaf"] > 0, value, int(nodes["depth"].max()))
 
 
@@ -159,6 +170,15 @@ def _base_rate(data: FoldedData, label: int, in_one_sum: bool) -> Grown:
     return Grown(sums, lambda x: np.tile(base, (len(x), 1)))
 
 
+def _check_conversion(grown: Grown, x: np.ndarray, are_shares: bool) -> None:
+    """Refuses trees whose arrays answer otherwise than scikit-learn does, on some of the rows `x`."""
+    x = x[:: 1 + len(x) // _CHECKED_ROWS]
+    found = np.hstack([np.sum([tree.predict(x) for tree in trees], axis=0) for trees in grown.sums])
+    found = np.log(found + LEAST_SHARE) if are_shares else found
+    if not np.allclose(found, grown.outputs(x), rtol=1e-4, atol=1e-4):
+        raise InputError(_UNREADABLE)
+
+
 def _fit(data: FoldedData, grow: Grow, most_rows: int, in_one_sum: bool) -> Member:
     """One forest with the trees of every label and round. Each of those has codes of its own."""
     held_out, columns = np.zeros(data.truth[data.validation_rows].shape, np.float32), data.x.shape[1]
@@ -173,7 +193,9 @@ def _fit(data: FoldedData, grow: Grow, most_rows: int, in_one_sum: bool) -> Memb
             codes, offset = _task_codes(data, train, label), sum(own.shape[1] for own in all_codes)
             held = _rows(data, data.validation_rows[places], label, codes)
             seed = int(np.random.default_rng([data.seed, label, fold]).integers(2**31))
-            grown = grow(_rows(data, train, label, codes), held, data, seed) if len(train) else None
+            training = _rows(data, train, label, codes)
+            if grown := grow(training, held, data, seed) if len(train) else None:
+                _check_conversion(grown, training.x, are_shares=in_one_sum and data.width > 1)
             grown = grown or _base_rate(data, label, in_one_sum)
             if len(places):
                 held_out[places, label] = grown.outputs(held.x)
@@ -181,7 +203,10 @@ def _fit(data: FoldedData, grow: Grow, most_rows: int, in_one_sum: bool) -> Memb
             for terms, trees in zip(sums, grown.sums, strict=True):
                 for tree in trees:
                     feature = np.where(tree.feature < columns, tree.feature, tree.feature + offset)
-                    terms.append(tree._replace(feature=feature, value=tree.value / data.rounds))
+                    threshold = tree.threshold + grown.margin * (1 + np.abs(tree.threshold))
+                    terms.append(
+                        tree._replace(feature=feature, threshold=threshold, value=tree.value / data.rounds)
+                    )
         all_sums += sums
     return Member(
         build_forest(all_sums, np.hstack(all_codes), are_shares=in_one_sum and data.width > 1), held_out

@@ -10,12 +10,18 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.io.files import check_version
-from hgnn_jax.data.dataset import Dataset, Options, combine, numbers, numbers_or_sparse, repeated
-from hgnn_jax.data.tables import from_matrix
+from hgnn_jax.data.dataset import Dataset, combine, repeated
+from hgnn_jax.data.formats.file import File
+from hgnn_jax.data.matrices import numbers, numbers_or_sparse
+from hgnn_jax.data.options import Options
+from hgnn_jax.schema.roles import with_role
+from hgnn_jax.schema.schema import Schema
+from hgnn_jax.schema.table import Table
 
 FEATURES_VERSION = 1
 _PICKLE_MARK = b"\x80"  # opens a pickle of protocol 2 or later
@@ -43,7 +49,7 @@ def _starts_a_pickle(stream: IO[bytes]) -> bool:
 
 
 def _holds_pickles(path: Path) -> bool:
-    """Tells a file that NumPy refused for its pickles from a damaged one, by the headers alone."""
+    """Whether NumPy refused the file for its pickles, and not for damage. Only the headers are read."""
     with contextlib.suppress(Exception), path.open("rb") as file:  # damage has many kinds of error
         if not zipfile.is_zipfile(path):
             return _starts_a_pickle(file)
@@ -52,10 +58,22 @@ def _holds_pickles(path: Path) -> bool:
     return False
 
 
-def read_numpy(path: Path, options: Options) -> Dataset:
+def is_numpy(file: File) -> bool:
+    if file.magic.startswith(b"\x93NUMPY") or file.suffix in (".npz", ".npy"):
+        return True
+    is_cut_off = file.magic.startswith(b"PK\x03\x04") and not file.zipped_names and file.suffix != ".zip"
+    return is_cut_off or any(name.endswith(".npy") for name in file.zipped_names)
+
+
+def is_matlab(file: File) -> bool:
+    return file.magic.startswith(b"MATLAB") or file.suffix == ".mat"
+
+
+def read_numpy(file: File) -> Dataset | Table:
+    path, options = file.path, file.options
     try:
-        with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
+        with path.open("rb") as stream:
+            loaded = np.load(stream, allow_pickle=False)
             variables = {"x": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except Exception as error:  # zipfile, zlib and NumPy each have their own
         if _holds_pickles(path):
@@ -69,9 +87,10 @@ def read_numpy(path: Path, options: Options) -> Dataset:
     return _from_variables(variables, path, options)
 
 
-def read_matlab(path: Path, options: Options) -> Dataset:
+def read_matlab(file: File) -> Dataset | Table:
     import scipy.io
 
+    path, options = file.path, file.options
     try:
         variables = {k: v for k, v in scipy.io.loadmat(path).items() if not k.startswith("__")}
     except NotImplementedError as error:
@@ -104,7 +123,7 @@ def _flat(vector: np.ndarray) -> np.ndarray:
 
 
 def _domain(x: np.ndarray, y: np.ndarray | None, name: str, where: str, by_column: bool = False) -> Dataset:
-    """Samples lie along whichever axis is as long as the labels."""
+    """One domain's rows. Samples lie along whichever axis is as long as the labels."""
     y = None if y is None else _flat(y)
     if y is not None and len(y) not in x.shape:
         raise InputError(f"{where}: {len(y)} labels do not fit features of shape {x.shape}")
@@ -155,7 +174,7 @@ def _pop_named(vectors: dict[str, np.ndarray], role: str, given: str | None) -> 
     return None if name is None else _flat(vectors.pop(name))
 
 
-def _from_variables(variables: Mapping[str, np.ndarray], path: Path, options: Options) -> Dataset:
+def _from_variables(variables: Mapping[str, np.ndarray], path: Path, options: Options) -> Dataset | Table:
     kept = {k: v for k, v in variables.items() if v.ndim in (1, 2) and k not in options.ignore}
     matrices = {k: v for k, v in kept.items() if v.ndim == 2 and (k.lower() == "x" or not _is_vector(v))}
     vectors = {k: v for k, v in kept.items() if k not in matrices}
@@ -165,8 +184,11 @@ def _from_variables(variables: Mapping[str, np.ndarray], path: Path, options: Op
     if options.label in vectors:
         vectors = {options.label: vectors[options.label]}
     by_position = any(name.lstrip("-").isdigit() for name in options.label_columns)
-    if len(matrices) == 1 and not vectors and (options.layout or by_position):
-        return from_matrix(numbers(next(iter(matrices.values())), path), path, options)
+    if len(matrices) == 1 and not vectors and (options.earlier_names or by_position):
+        matrix = numbers(next(iter(matrices.values())), path)  # a table without a header
+        return Table.of(
+            pd.DataFrame(matrix, columns=options.positional_names(matrix.shape[1], path)), str(path)
+        )
     parts, used = [], set()
     for name, x in matrices.items():
         label = _labels_for(name, x, vectors, path)
@@ -182,4 +204,7 @@ def _from_variables(variables: Mapping[str, np.ndarray], path: Path, options: Op
         if values is not None and len(values) != len(data):
             raise InputError(f"{path}: {len(values)} {role} entries for {len(data)} rows")
     domains = data.domain if tasks is None else tasks.astype(str).astype(object)
-    return dataclasses.replace(data, domain=domains, path=paths, options=options)
+    named = [with_role(name, "label") for name in options.label_columns]
+    named += [with_role(options.task, "task")] if options.task else []
+    named += [with_role(name, "ignored") for name in options.ignore]
+    return dataclasses.replace(data, domain=domains, path=paths, schema=Schema(tuple(named)))

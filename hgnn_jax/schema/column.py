@@ -1,0 +1,37 @@
+"""What has been decided about one column."""
+
+import dataclasses
+from typing import Literal, TypeAlias
+
+from hgnn_jax.core.choices import DateOrder
+from hgnn_jax.core.io.serialization import saved_as
+
+Role: TypeAlias = Literal["feature", "label", "task", "weight", "ignored"]
+
+MOST = 0.8  # of a column's cells: if so many are numbers or dates, so is the column
+FEW = 12  # distinct values: no more than these do as well as categories, whatever they look like
+
+
+@saved_as("column")
+@dataclasses.dataclass(frozen=True)
+class Column:
+    name: str
+    role: Role = "feature"
+    type: str = ""  # a key of `types.TYPES`; empty until it is decided
+    read_as: str = ""  # in words
+    why: str = ""
+    label_index: int = 0  # among several labels
+    # Numbers:
+    decimal: str | None = None  # the mark, if training showed one
+    units: tuple[str, ...] = ()  # what stood beside the numbers; "" for nothing
+    largest: float | None = None  # absolute value, which tells what `1,234` or `12%` is in a later table
+    # Dates such as 01/02/2024:
+    order: DateOrder | None = None
+    order_is_guess: bool = False
+    # Categories and text:
+    words: tuple[str, ...] = ()  # those that usually mark a gap but are values here, such as `none`
+
+    @property
+    def is_used(self) -> bool:
+        """Whether a model learns from it, so that later tables must have it."""
+        return self.role == "feature" and self.type not in ("id", "empty")

@@ -1,0 +1,161 @@
+"""The `Schema`: each column's role and type. It is decided once, and applied to every later table by name."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import pandas as pd
+
+from hgnn_jax.core.errors import InputError, check_choice, listing
+from hgnn_jax.core.io.serialization import saved_as
+from hgnn_jax.core.notes import log
+from hgnn_jax.schema import types
+from hgnn_jax.schema.cells import plain_text
+from hgnn_jax.schema.column import Column, Role
+from hgnn_jax.schema.table import Table
+from hgnn_jax.schema.types import TYPES
+
+
+class MissingColumns(InputError):
+    """A table lacks columns that the model needs."""
+
+    def __init__(self, message: str, names: Sequence[str] = ()):
+        super().__init__(message)
+        self.names = names
+
+
+def find_column(wanted: object, names: Sequence[str]) -> str | None:
+    """The name that `wanted` stands for: as written, as a zero-based position, or in another case."""
+    if (wanted := str(wanted)) in names:
+        return wanted
+    if re.fullmatch(r"-?\d+", wanted) and -len(names) <= int(wanted) < len(names):
+        return names[int(wanted)]
+    alike = [name for name in names if plain_text(name) == plain_text(wanted)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _note(column: Column, is_guess: bool) -> None:
+    if column.type in ("id", "mixed") and is_guess:
+        log.warning(
+            "column %r: %s, as %s; --column-type overrules that", column.name, column.read_as, column.why
+        )
+    elif column.type not in ("number", "category") or any(column.units) or column.words:
+        log.info("column %r: %s", column.name, column.read_as)
+
+
+@saved_as("schema")
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """The columns, in the order of the training table. It has none for images or a matrix."""
+
+    columns: tuple[Column, ...] = ()
+
+    @classmethod
+    def of_features(cls, names: Iterable[object]) -> "Schema":
+        """Features whose types are still to be decided."""
+        return cls(tuple(Column(str(name)) for name in names))
+
+    @classmethod
+    def of_numbers(cls, names: Iterable[object]) -> "Schema":
+        """Features that are all numbers, as a matrix has them."""
+        return cls(
+            tuple(Column(str(name), "feature", "number", "numbers", "it is a matrix") for name in names)
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def features(self) -> list[Column]:
+        return [column for column in self.columns if column.role == "feature"]
+
+    @property
+    def labels(self) -> list[str]:
+        """In the order in which they were named."""
+        return sorted(self.with_role("label"), key=lambda name: self[name].label_index)
+
+    @property
+    def task(self) -> str | None:
+        return next(iter(self.with_role("task")), None)
+
+    @property
+    def is_typed(self) -> bool:
+        return any(column.type for column in self.features)
+
+    def __getitem__(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    def with_role(self, role: Role) -> list[str]:
+        return [column.name for column in self.columns if column.role == role]
+
+    def updated(self, columns: Iterable[Column]) -> "Schema":
+        """A copy with these columns in place of those of the same names."""
+        by_name = {column.name: column for column in columns}
+        return Schema(tuple(by_name.get(column.name, column) for column in self.columns))
+
+    def declared_types(self, column_types: object, origin: str) -> dict[str, str]:
+        """The user's `column_types`, checked, by the features' own names."""
+        if not isinstance(column_types, Mapping | None):
+            raise InputError(
+                f"column_types must be a dict such as {{'ward': 'category'}}, not {column_types!r}"
+            )
+        found = {}
+        for wanted, type_name in (column_types or {}).items():
+            if (name := find_column(wanted, self.names)) is None:
+                known = listing(self.names, 30)
+                raise InputError(f"{origin} has no column {wanted!r} to give a type; its columns are {known}")
+            if (role := self[name].role) != "feature":
+                advice = "; --kind says whether it has classes or numbers" * (role == "label")
+                raise InputError(f"column {name!r} has the role {role!r}, so it takes no type{advice}")
+            check_choice(
+                f"the type of column {name!r}", type_name, [each for each in TYPES if each != "empty"]
+            )
+            found[name] = type_name
+        return found
+
+    def fit(self, table: Table, column_types: object = None) -> "Schema":
+        """A copy with each feature's type: the one in `column_types`, or else the format's, or a guess."""
+        declared = self.declared_types(column_types, table.origin)
+        table.parse_numbers(self.with_role("feature"))
+        guesses = {
+            c.name: types.guess(table.columns[c.name]) for c in self.features if c.name not in declared
+        }
+        decided = guesses | {name: (type_name, "you gave its type") for name, type_name in declared.items()}
+        if all(type_name in ("id", "empty") for type_name, _ in decided.values()):
+            for name in (name for name, (type_name, _) in guesses.items() if type_name == "id"):
+                type_name = "text" if table.columns[name].floats is None else "number"
+                decided[name] = type_name, "there is nothing else to learn from"
+        fitted = []
+        for name in self.with_role("feature"):
+            type_name, why = decided[name]
+            fitted.append(TYPES[type_name].fit(table.columns[name], Column(name, type=type_name, why=why)))
+            _note(fitted[-1], is_guess=name in guesses)
+        return self.updated(fitted)
+
+    def spelled(self, names: Sequence[str]) -> list[str]:
+        """These names, as the schema has those that differ from its own only in case or spacing."""
+        own, given = set(self.names), set(names)
+        absent = {plain_text(name): name for name in own - given}
+        return [name if name in own else absent.pop(plain_text(name), name) for name in names]
+
+    def apply(self, table: Table) -> pd.DataFrame:
+        """The table's features as floats, datetimes and text, found by name. Unused ones may be absent."""
+        table = table.renamed(self.spelled(table.names))
+        if absent := [
+            column.name for column in self.columns if column.is_used and column.name not in table.columns
+        ]:
+            message = f"{table.origin} lacks the columns {listing(absent)}; it has {listing(table.names)}"
+            raise MissingColumns(message, absent)
+        present = [column for column in self.features if column.name in table.columns]
+        table.parse_numbers(column.name for column in present if column.type == "number")
+        read = {
+            column.name: TYPES[column.type].read(table.columns[column.name], column) for column in present
+        }
+        return pd.DataFrame(read, pd.RangeIndex(table.cells.num_rows), copy=False)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each column, by name: its `role`, its `type`, what it is `read_as`, and `why`."""
+        fields = ["role", "type", "read_as", "why"]
+        rows = [[getattr(column, field) for field in fields] for column in self.columns]
+        return pd.DataFrame(rows, pd.Index(self.names, name="column"), fields)

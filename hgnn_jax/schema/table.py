@@ -1,0 +1,167 @@
+"""A table as it arrives, from a file or a data frame: cells, names and any declared types."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hgnn_jax.core.choices import DateOrder
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.schema import arrow, dates, numerals
+from hgnn_jax.schema.arrow import as_text
+from hgnn_jax.schema.cells import Distinct, Place, matches, truth
+
+HEAD_ROWS = 200  # that show the delimiter, the header and the decimal mark
+_DURATION = r"-?\d+ days? \+?\d\d:\d\d:\d\d(\.\d+)?"  # as pandas writes one
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    cells: pa.Table
+    origin: str  # for messages
+    locate: Place | None = None  # names a row in a message; by default, by its number
+    is_text: bool = False  # the format declares no types, as CSV does not
+    # What the user or the format says of this table:
+    decimal: str | None = None
+    date_order: DateOrder | None = None
+
+    @classmethod
+    def of(cls, X: object, origin: str) -> "Table":
+        """The table of a data frame of any library."""
+        cells = arrow.from_frame(X)
+        if 0 in cells.shape or len(set(cells.column_names)) < cells.num_columns:
+            raise InputError(f"{origin} is empty or has two columns of the same name")
+        return cls(cells, origin)
+
+    @property
+    def names(self) -> list[str]:
+        return self.cells.column_names
+
+    def place(self, row: int) -> str:
+        return self.locate(row) if self.locate else f"{self.origin}, row {row + 1}"
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """The rows at these indices, or where this mask holds."""
+        rows = np.arange(self.cells.num_rows)[rows]
+        return dataclasses.replace(
+            self, cells=self.cells.take(rows), locate=lambda row: self.place(rows[row])
+        )
+
+    def select(self, names: Sequence[str]) -> "Table":
+        """These columns. They keep the decimal mark that the whole table shows."""
+        return dataclasses.replace(self, cells=self.cells.select(names), decimal=self.decimal_mark)
+
+    def renamed(self, names: Sequence[str]) -> "Table":
+        return (
+            self if names == self.names else dataclasses.replace(self, cells=self.cells.rename_columns(names))
+        )
+
+    @functools.cached_property
+    def decimal_mark(self) -> str | None:
+        """The one that was given, or else the one that the first rows agree on, if they show one."""
+        head = self.cells.slice(0, HEAD_ROWS).columns
+        if self.decimal or not any(pa.types.is_string(cells.type) for cells in head):
+            return self.decimal
+        shown = (
+            cells for cells in head if pa.types.is_string(cells.type) or pa.types.is_floating(cells.type)
+        )
+        return numerals.decimal_mark({c.strip() for cells in shown for c in as_text(cells).to_pylist() if c})
+
+    @functools.cached_property
+    def columns(self) -> dict[str, "ColumnData"]:
+        return {name: ColumnData(self, name) for name in self.names}
+
+    def parse_numbers(self, names: Iterable[str]) -> None:
+        """Fills in these columns' `floats` side by side, which a `cached_property` would do one by one."""
+        waiting = [self.columns[name] for name in names if "floats" not in vars(self.columns[name])]
+        if self.is_text and waiting:
+            with ThreadPoolExecutor(pa.cpu_count()) as pool:
+                for data, values in zip(waiting, pool.map(ColumnData._floats, waiting), strict=True):
+                    data.floats = values
+
+
+class ColumnData:
+    """One column of a table. Each way of parsing it is done once, and only if it is asked for."""
+
+    def __init__(self, table: Table, name: str):
+        self.table, self.name, self.cells = table, name, table.cells[name]
+        self.is_string = pa.types.is_string(self.cells.type)
+        self.where = f"{table.origin}, column {name!r}"
+
+    def place(self, row: int) -> str:
+        return f"{self.table.place(row)}, column {self.name!r}"
+
+    @functools.cached_property
+    def distinct(self) -> Distinct:
+        if pa.types.is_nested(self.cells.type):
+            raise InputError(f"{self.where} holds lists; spread it over columns, or leave it out (--ignore)")
+        return Distinct.of(self.cells)
+
+    @functools.cached_property
+    def filled(self) -> Distinct:
+        """The distinct cells, without the words for a gap."""
+        return self.distinct.filled()
+
+    @functools.cached_property
+    def parsed(self) -> numerals.Parsed:
+        """The number and the unit in each of the `filled` cells."""
+        return numerals.parse(self.filled.cells, self.table.decimal_mark)
+
+    @functools.cached_property
+    def dates(self) -> dates.Readings:
+        return dates.readings_of(self.filled.cells)
+
+    @functools.cached_property
+    def floats(self) -> np.ndarray | None:
+        """Each row's value, if all are bare numbers, truth values or durations (in seconds), or gaps."""
+        return self._floats()
+
+    def _floats(self) -> np.ndarray | None:
+        kind = self.cells.type
+        if pa.types.is_duration(kind):
+            return self.cells.to_pandas().dt.total_seconds().to_numpy(float)
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+            return self.cells.cast(pa.float64(), safe=False).to_numpy()
+        if not self.is_string:
+            return None
+        with contextlib.suppress(pa.ArrowInvalid):
+            return numerals.bare_numbers(self.cells, self.table.decimal_mark)
+        if matches(self.filled.cells[:3], "(?i)true|false").all() and len(self.filled.cells) <= 6:
+            values = np.array([truth(cell) for cell in self.filled.cells.to_pylist()], float)
+            return None if np.isnan(values).any() else self.filled.by_row(values)
+        if matches(self.filled.cells[:1], _DURATION).all() and matches(self.filled.cells, _DURATION).all():
+            return self.filled.by_row(
+                pd.to_timedelta(self.filled.cells.to_pylist()).total_seconds().to_numpy()
+            )
+        return None
+
+
+def _with_decimal_points(cells: pa.ChunkedArray, mark: str | None) -> pa.ChunkedArray:
+    return numerals.with_decimal_points(cells) if mark == "," and pa.types.is_string(cells.type) else cells
+
+
+def concatenated(tables: Sequence[Table], origin: str) -> Table:
+    """Tables with the same names, end to end. A column whose declared types differ becomes text."""
+    marks = {table.decimal_mark if table.is_text else "." for table in tables} - {None}
+    columns = []
+    for name in tables[0].names:
+        parts = [table.cells[name] for table in tables]
+        if len(marks) > 1:
+            parts = list(map(_with_decimal_points, parts, (table.decimal_mark for table in tables)))
+        parts = parts if len({part.type for part in parts}) == 1 else list(map(as_text, parts))
+        columns.append(pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type))
+    starts = np.cumsum([0, *(table.cells.num_rows for table in tables)])
+
+    def locate(row: int) -> str:
+        index = int(np.searchsorted(starts, row, "right")) - 1
+        return tables[index].place(row - starts[index])
+
+    are_alike = len({tuple(table.cells.select(tables[0].names).schema.types) for table in tables}) == 1
+    is_text = any(table.is_text for table in tables) or not are_alike
+    decimal = "." if len(marks) > 1 else next(iter(marks), None) if is_text else None
+    return Table(pa.table(columns, tables[0].names), origin, locate, is_text, decimal, tables[0].date_order)
