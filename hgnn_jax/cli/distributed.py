@@ -40,7 +40,7 @@ def _exit_with_parent() -> None:
 
 
 def _in_child(work: Callable[[], None], place: Place, result: Connection, native: IO[bytes]) -> None:
-    """Python's messages go out as usual. XLA's go to `native`, and so does any traceback."""
+    """Does the work, and sends its exit status to `result`. XLA's output and any traceback go to `native`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     sys.stderr = os.fdopen(os.dup(_STDERR), "w", buffering=1, errors="backslashreplace")

@@ -27,14 +27,14 @@ INTERRUPTED = ExitStatus(128 + signal.SIGINT, "interrupted; run the same command
 
 
 def _is_exhausted(error: BaseException) -> bool:
-    """XLA has no class for this error, and JAX passes it on as either of two."""
+    """Whether a device has run out of memory. XLA has no class for that error."""
     return isinstance(error, RuntimeError | ValueError) and any(
         sign in str(error) for sign in ("RESOURCE_EXHAUSTED", "Out of memory", "OUT_OF_MEMORY")
     )
 
 
 def _explained(error: BaseException) -> ExitStatus | None:
-    """None for a fault of the program's own, which deserves its traceback."""
+    """The exit status for an expected error; None for a bug, which deserves its traceback."""
     if isinstance(error, Terminated):
         return TERMINATED
     if isinstance(error, KeyboardInterrupt):
@@ -53,7 +53,7 @@ def _explained(error: BaseException) -> ExitStatus | None:
 
 @contextlib.contextmanager
 def _stopping_at_sigterm(arrived: threading.Event) -> Iterator[None]:
-    """Every write is whole or absent, so SIGTERM may stop any work. Training defers it, and saves first."""
+    """Raises `Terminated` at SIGTERM. That is safe anywhere, as every write is whole or absent."""
     hook = sys.unraisablehook
 
     def stop() -> None:

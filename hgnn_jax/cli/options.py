@@ -158,7 +158,7 @@ def add_images(parser: argparse.ArgumentParser, finetune: bool = True) -> None:
 
 
 def add_training(parser: argparse.ArgumentParser, record: type) -> Group:
-    """`record` is the method's settings."""
+    """Adds the training flags of the settings class `record`, and returns their group."""
     group = parser.add_argument_group("training")
     add_settings(group, record, "steps", "batch_size", "learning_rate")
     add_settings(group, EncoderSettings, "scaling")

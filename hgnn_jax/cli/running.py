@@ -15,7 +15,7 @@ from hgnn_jax.core.notes import log
 
 
 class _Once(logging.Filter):
-    """Many fits read the same columns, and would repeat the same note."""
+    """A filter that lets each note through once, since many fits read the same columns."""
 
     def __init__(self) -> None:
         self.seen: set[str] = set()

@@ -39,7 +39,7 @@ def saved(study: Study, name: str, data: Dataset, fit: Callable[[epath.Path], E]
         ):  # the saved model is checkpoint enough
             model = fit(study.work / name)
         model.learnt_ = dataclasses.replace(model.learnt_, schema=data.schema)
-        if is_automatic(model.encoder):  # what it settled is in `learnt_`; a new fit is to decide anew
+        if is_automatic(model.encoder):  # its schema is in `learnt_`; a new fit is to decide anew
             model.set_params(encoder=None)
         model.save(study.folder / name)
     study.discard_checkpoints(name)
@@ -47,7 +47,7 @@ def saved(study: Study, name: str, data: Dataset, fit: Callable[[epath.Path], E]
 
 
 def check_labels(data: Dataset) -> None:
-    """Before any long work, and with the file's name."""
+    """Refuses labels that cannot be trained on, before any long work and with the file's name."""
     y, target_type = data.named_labels(), target_type_of(data)
     try:
         fit_target(target_type, y, labels.encode_groups(data.domain, len(data), "task")[1])

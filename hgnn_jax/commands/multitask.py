@@ -26,7 +26,7 @@ from hgnn_jax.schema.roles import with_role
 
 
 def _counted(data: Dataset) -> Dataset:
-    """Without the rows that would neither teach nor test."""
+    """`data` without the rows that have no label, or a weight of 0."""
     y = data.named_labels()
     try:
         counts = labels.counted_rows(labels.as_columns(y, len(data)), data.weight, len(data))
@@ -36,7 +36,7 @@ def _counted(data: Dataset) -> Dataset:
 
 
 def checked_for_multitask(data: Dataset) -> Dataset:
-    """Checked, and with only the rows that count."""
+    """`data` with its labels checked, and without the rows that do not count."""
     if len(data.names) == 1 and len(data.schema.labels) < 2:
         log.warning("%s holds a single task; if a column names the tasks, give it with --task", data.origin)
     check_labels(data)
@@ -44,7 +44,7 @@ def checked_for_multitask(data: Dataset) -> Dataset:
 
 
 def _without(data: Dataset, column: str) -> Dataset:
-    """As if it had been ignored in reading."""
+    """`data` without this column, as if it had been ignored in reading."""
     schema = data.schema.updated([with_role(column, "ignored")])
     return dataclasses.replace(data, x=pd.DataFrame(data.x).drop(columns=column), schema=schema)
 

@@ -70,7 +70,7 @@ def read_for(model: SavedEstimator, name: str, given: Options) -> Dataset:
 def _answer_columns(
     target: Target, answers: np.ndarray, label: object, probabilities: bool
 ) -> dict[str, np.ndarray]:
-    """For one label, which is None if there is no other."""
+    """The output columns for one label, whose name `label` is None if there is no other."""
     suffix, prefix = ("", "") if label is None else (f"({label})", f"{label}=")
     columns = {f"prediction{suffix}": target.decide(answers)}
     if isinstance(target, Classes):

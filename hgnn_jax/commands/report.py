@@ -146,7 +146,7 @@ def report(
     domain: ArrayLike | None = None,
     use_target_labels: bool = False,
 ) -> Findings:
-    """Did it help? Fits copies of `estimator` and of the baselines, and makes the commands' report.
+    """The answer to "did it help?": fits copies of `estimator` and of the baselines, and compares them.
 
     Args:
         estimator: any of the four. Only its settings are used, and it is left as it is.

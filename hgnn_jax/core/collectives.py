@@ -11,7 +11,7 @@ AXIS = "devices"
 
 
 def _shared(axis_name: str | None) -> bool:
-    """XLA keeps a collective over one device as a copy, so those are left out."""
+    """Whether several devices share the axis. XLA would keep a collective over one as a copy."""
     return axis_name is not None and jax.lax.axis_size(axis_name) > 1
 
 

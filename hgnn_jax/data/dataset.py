@@ -56,7 +56,7 @@ class Dataset:
         )
 
     def one_label(self, index: int) -> tuple[np.ndarray, "Dataset"]:
-        """Of several labels: a mask of the rows that have this one, and those rows with it alone."""
+        """A mask of the rows that have the label at `index`, and those rows with that label alone."""
         y = self.labels()[:, index]
         others = [name for i, name in enumerate(self.schema.labels) if i != index]
         schema = self.schema.updated(with_role(name, "ignored") for name in others)
@@ -80,7 +80,7 @@ class Dataset:
         return None
 
     def sample(self, rows: int) -> "Dataset":
-        """At most that many rows, in their order, and always the same ones."""
+        """A sample of at most that many rows, in their order, and always the same one."""
         return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:rows]))
 
     def only(self, name: str) -> "Dataset":

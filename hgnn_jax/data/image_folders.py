@@ -81,7 +81,7 @@ def _by_content(
 
 
 def read_image_folder(root: Path, images: Sequence[Path], labelled: bool = True) -> Dataset:
-    """`domain/class/image`, `class/image`, or a flat folder without labels."""
+    """The images of a folder laid out as `domain/class/image` or `class/image`, or flat without labels."""
     levels = _levels(images)
     depths = Counter(map(len, levels))
     depth = max(depths, key=lambda d: (depths[d], d))

@@ -1,12 +1,11 @@
 """Single images: their digests, and decoding them into the backbones' input."""
 
-import contextlib
 import functools
 import hashlib
 import importlib.util
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from typing import NamedTuple
@@ -51,19 +50,6 @@ def content_digests(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
     return found
-
-
-def feature_keys(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
-    """Under which features are cached. Caches may hold those of integer images as scaled by 16 bits."""
-    keys = content_digests(paths)
-    for i, path in enumerate(paths):
-        if os.fspath(path).lower().endswith((".png", ".tif", ".tiff", ".pgm")):
-            with (
-                contextlib.suppress(Exception),
-                Image.open(path, formats=_FORMATS) as image,
-            ):  # decoding tells
-                keys[i] += "-depth" * image.mode.startswith("I")
-    return keys
 
 
 def _opened(path: str | os.PathLike[str]) -> Image.Image:

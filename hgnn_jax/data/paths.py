@@ -56,7 +56,7 @@ def _data_files(folder: Path) -> list[Path]:
 
 
 def _domain_lists(root: Path) -> list[Path]:
-    """Lists named after the folders beside them, as ImageCLEF-DA has; its folders are not classes."""
+    """The lists that are named after the folders beside them, as ImageCLEF-DA has."""
     for folder in (root / "list", root):
         files = _data_files(folder) if folder.is_dir() else []
         named = [f for f in files if f.suffix == ".txt" and (root / image_folders.list_domain(f)).is_dir()]

@@ -104,7 +104,7 @@ def _read_split(info: "DatasetInfo", folder: Path, split: str, name: str) -> Dat
 
 
 def read_tfds(spec: str) -> Dataset:
-    """`NAME[/CONFIG][:VERSION][@SPLIT]`. By default the `train` split, or else each split as a domain."""
+    """The images of `NAME[/CONFIG][:VERSION][@SPLIT]`: by default `train`, or else each split as a domain."""
     if importlib.util.find_spec("tensorflow_datasets") is None:
         raise InputError(
             f"tfds:{spec} needs TensorFlow Datasets: pip install tensorflow-datasets; "

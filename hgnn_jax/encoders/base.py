@@ -91,7 +91,7 @@ class Encoder(Part):
         return None
 
     def traced(self, features: int) -> Traced:
-        """By default none of the work is JAX, and an exported model takes the `features` themselves."""
+        """The part of the encoder that goes into an export. By default none: that takes the `features`."""
         return Traced((features,), np.float32, lambda x: x)
 
     def with_weights(self, path: PathLike) -> Self:

@@ -1,21 +1,21 @@
-"""The range in which a column's values are believable, so that a few wild ones cost other rows nothing."""
+"""The range of each column's inliers, so that a few outliers cost the other rows nothing."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-_TAIL = 0.1  # the share of rows at each end that may be wild; those between are the bulk
-_GROUP_TAIL = 0.4  # only the middle of a group counts: among many small ones, some have several wild rows
-_REACH = 4  # in spans of the values believed so far: a wider gap than that leads to wild ones
+_TAIL = 0.1  # the share of rows at each end that may be outliers; those between are the bulk
+_GROUP_TAIL = 0.4  # only the middle of a group counts: among many small ones, some have several outliers
+_REACH = 4  # in spans of the inliers so far: past a wider gap than that lie outliers
 _FEWEST_GROUP_ROWS = 10  # for a group's own bulk to count, as that of a site with other units must
 _TRANSPOSED_ROWS = 64  # at a time, so that they stay in the cache
 _SAMPLE_ROWS = 2000  # about as many give a group's quantiles
-# How far past the believable values the bounds lie, in spans. A sentinel stays apart, but only just.
+# How far past the inliers the bounds lie, in spans. A sentinel stays apart, but only just.
 _MARGIN, _MARGIN_IF_OUTLIERS = 1.0, 0.1
 
 
 class Range(NamedTuple):
-    """For each column."""
+    """The lowest and the highest value of each column."""
 
     low: np.ndarray
     high: np.ndarray
@@ -53,7 +53,7 @@ def _bulk(x: np.ndarray, members: list[np.ndarray]) -> Range:
     for rows in members:
         if len(x) > len(rows) >= _FEWEST_GROUP_ROWS:
             own = _middle(x[rows], _GROUP_TAIL)
-            varies = own.low < own.high  # a site that sends only a sentinel is not believed
+            varies = own.low < own.high  # a site that sends only a sentinel has no inliers
             low = np.where(varies, np.minimum(low, own.low), low)
             high = np.where(varies, np.maximum(high, own.high), high)
     return Range(low, high)
@@ -74,7 +74,7 @@ def _grown(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
 
 
 def inlier_range(x: np.ndarray, members: list[np.ndarray]) -> Range:
-    """Each column's extremes, less any wild values. `members` are each task's or domain's rows."""
+    """Each column's extremes, less any outliers. `members` are each task's or domain's rows."""
     bulk, (low, high) = _bulk(x, members), extremes(x)
     with np.errstate(over="ignore"):
         reach = bulk.widened(_REACH)
@@ -84,7 +84,7 @@ def inlier_range(x: np.ndarray, members: list[np.ndarray]) -> Range:
 
 
 def column_bounds(inliers: Range, seen: Range) -> Range:
-    """For columns in their own units. A constant column's bounds are its value, so it is ignored."""
+    """The bounds of columns in their own units. A constant column's are its value, so it is ignored."""
     loose, tight = inliers.widened(_MARGIN), inliers.widened(_MARGIN_IF_OUTLIERS)
     return Range(
         np.where(seen.low < inliers.low, tight.low, loose.low),
@@ -93,7 +93,7 @@ def column_bounds(inliers: Range, seen: Range) -> Range:
 
 
 def shared_bounds(inliers: Range, seen: Range) -> Range:
-    """For columns that share a unit, which any of them may fill. Counts stay counts."""
+    """The bounds of columns that share a unit: the same for all, except those that are constant."""
     whole = Range(inliers.low.min(), inliers.high.max())
     loose, is_constant = whole.widened(_MARGIN), seen.low == seen.high
     low = whole.low if seen.low.min() < loose.low else loose.low

@@ -15,7 +15,7 @@ Features: TypeAlias = np.ndarray | Sparse  # [rows, features], each row of lengt
 
 _FOLDS = 10
 _PENALTIES = (10.0, 2.0, 0.5)
-_PRIOR_ROWS = 2  # that lean no way, added to each feature's
+_PRIOR_ROWS = 2  # of no association, added to each feature's
 _MOST_SCORES = 100  # columns
 _FEWEST_TASK_ROWS = 100  # for a task to get scores of its own
 _MOST_ITERATIONS, _TOLERANCE = 100, 1e-3
@@ -48,10 +48,10 @@ def ridge(
 
 
 def _naive_bayes_prior(x: Sparse, y: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """A prior that favours the features whose rows lean one way, as Wang and Manning's NBSVM (2012) does."""
+    """A prior that favours features tied to one label, as Wang and Manning's NBSVM (2012) does."""
     present, mask = (x != 0).astype(np.float32).T, known.astype(np.float32)
-    leaning = np.abs(present @ (mask * y)) / (present @ mask + _PRIOR_ROWS)
-    return leaning * mask.sum(0) / ((mask * (x.power(2) @ leaning)).sum(0) + _TINY)
+    association = np.abs(present @ (mask * y)) / (present @ mask + _PRIOR_ROWS)
+    return association * mask.sum(0) / ((mask * (x.power(2) @ association)).sum(0) + _TINY)
 
 
 def _regression_targets(training_labels: TrainingLabels) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +70,7 @@ def _regression_targets(training_labels: TrainingLabels) -> tuple[np.ndarray, np
 
 
 def _explained(scores: np.ndarray, y: np.ndarray, known: np.ndarray) -> float:
-    """Of the labels' variance, by the best multiple of each score: the model that follows sets the scale."""
+    """The variance of the labels that the best multiple of each score explains."""
     scores = known * scores
     return float((np.maximum((scores * y).sum(0), 0) ** 2 / ((scores**2).sum(0) + _TINY)).sum())
 
@@ -108,7 +108,7 @@ class Condenser(Part, saved_as="condenser"):
 
     @classmethod
     def fit(cls, x: Features, training_labels: TrainingLabels | None, axes: int) -> tuple[Self, np.ndarray]:
-        """Also the columns to train on, which for the scores are not what `apply` gives for the same rows."""
+        """The fitted condenser and the columns to train on, in which the scores are out of fold."""
         weights = _axes(x, axes)
         columns, axes = x @ weights, weights.shape[1]
         if training_labels is not None:

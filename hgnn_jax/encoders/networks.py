@@ -49,7 +49,7 @@ class _Caller:
     def apply(
         self, variables: Params, x: Array, mask: Array, *, mutable: Sequence[str], rngs: Mapping[str, Array]
     ) -> tuple[Array, Params]:
-        """In training. Padding becomes copies of real rows, so that batch statistics see no blanks."""
+        """The features and new statistics in training. Padding is filled with copies of real rows."""
         real = jnp.argsort(~mask, stable=True)[np.arange(len(x)) % jnp.maximum(mask.sum(), 1)]
         x = x[jnp.where(mask, np.arange(len(x)), real)]
         keys = {name: jax.random.fold_in(key, jax.lax.axis_index(AXIS)) for name, key in rngs.items()}
@@ -73,7 +73,7 @@ def _array(X: object, what: str) -> np.ndarray:
 
 
 class Network(Tunable, saved_as="network"):
-    """Its weights are saved. The module is code, and so has to be given again on loading."""
+    """An encoder around a linen module. Its weights are saved; the module must be given again on loading."""
 
     module: nn.Module | None = unsaved()
     seed: int = static(default=0)
@@ -102,7 +102,7 @@ class Network(Tunable, saved_as="network"):
         return over_rows(self._caller(), self.variables, x).astype(np.float32)
 
     def with_module(self, module: nn.Module | None) -> Self:
-        """For a loaded model: checks that the saved weights are of the shapes that `module` has."""
+        """A copy of a loaded encoder with its `module`, whose shapes must match the saved weights."""
         loaded = dataclasses.replace(self, module=module)
         example = jax.ShapeDtypeStruct((1, *self.shape), self.dtype)
         wanted = jax.eval_shape(loaded._caller().init, np.uint32(0), example)

@@ -69,7 +69,7 @@ class Scaling(Part, saved_as="scaling"):
         return np.flatnonzero(is_out & varies), np.flatnonzero(is_out & ~varies)
 
     def uncentred(self, x: AnyArray) -> AnyArray:
-        """The steps before the mean is taken off."""
+        """The rows after the steps that come before centring."""
         if self.low is not None and self.high is not None:
             x = x.clip(self.low[None], self.high[None])
         if self.root:
@@ -82,7 +82,7 @@ class Scaling(Part, saved_as="scaling"):
         return ROW_LENGTH * _unit(x) if self.by_row else x
 
     def transform(self, x: np.ndarray) -> np.ndarray:
-        """`apply` in blocks of float64, so that large offsets lose nothing; the result is float32."""
+        """The scaled rows in float32, computed in blocks of float64 so that large offsets lose nothing."""
         with np.errstate(all="ignore"):
             scaled = np.concatenate(
                 [self.apply(rows.astype(float)).astype(np.float32) for rows in _blocks(x)]
@@ -94,7 +94,7 @@ class Scaling(Part, saved_as="scaling"):
         return scaled
 
     def following(self, x: Array, mask: Array) -> Self:
-        """For features that drift as their backbone trains: the centre, moved towards this batch's."""
+        """A copy with its centre moved towards this batch's, as features drift while a backbone trains."""
         centre = masked_mean(self.uncentred(jax.lax.stop_gradient(x)), mask[:, None], AXIS, 0)
         return dataclasses.replace(self, mean=self.mean + _CENTRE_RATE * (centre - self.mean))
 
@@ -104,7 +104,7 @@ def _identity(columns: int) -> Scaling:
 
 
 def _by_rows(x: np.ndarray) -> Scaling:
-    """Unit length, centred, then `ROW_LENGTH`. Counts take a square root first."""
+    """A scaling to unit length, centred, then to `ROW_LENGTH`. Counts take a square root first."""
     are_counts = all((block >= 0).all() and (block == np.round(block)).all() for block in _blocks(x))
     scaling = dataclasses.replace(_identity(x.shape[1]), by_row=True, root=are_counts)
     total = np.sum([scaling.uncentred(block.astype(float)).sum(0) for block in _blocks(x)], axis=0)
@@ -116,7 +116,7 @@ def _is_indicator(x: np.ndarray) -> np.ndarray:
 
 
 def _by_columns(x: np.ndarray) -> Scaling:
-    """Standard scores, shrunk together if a row would be longer than `ROW_LENGTH`."""
+    """A scaling to standard scores, shrunk together if a row would be longer than `ROW_LENGTH`."""
     mean, varies = x.mean(0, dtype=float), x.min(0) < x.max(0)
     with np.errstate(over="ignore"):
         deviation = np.sqrt(sum(((block - mean) ** 2).sum(0) for block in _blocks(x)) / len(x))
@@ -154,7 +154,7 @@ def _suits_rows(x: np.ndarray, rows: Scaling, columns: Scaling, labels: np.ndarr
 
 
 def _within(x: np.ndarray, limits: bounds.Range) -> np.ndarray:
-    """`x` itself, and no copy, if it is within the limits."""
+    """`x` clipped to the limits; no copy if it is within them."""
     return x.clip(*limits).astype(x.dtype) if limits.is_left_by(x).any() else x
 
 
@@ -178,7 +178,7 @@ def are_features(x: np.ndarray) -> bool:
 
 
 def _are_intensities(x: np.ndarray) -> bool:
-    """Never negative and often zero, as pixels are; and on a finer scale than a questionnaire's."""
+    """Whether these are like pixels: never negative, often zero, and on a finer scale than ratings."""
     if x.shape[1] < _FEWEST_LIKE_COLUMNS:
         return False
     return bool(x.min() == 0 and (x == 0).mean() >= _LEAST_ZERO_SHARE and len(np.unique(x)) > _MOST_RATINGS)

@@ -34,7 +34,7 @@ class Vocabulary(Part, saved_as="vocabulary"):
         return x[:, self.kept]
 
     def apply(self, x: Sparse) -> Sparse:
-        """Rows of length 1."""
+        """The TF-IDF weights of `x`, in rows of length 1."""
         x = self.known(x).astype(np.float32)
         x.data = np.nan_to_num(np.sign(x.data) * np.log1p(np.abs(x.data))) * self.rarity[x.indices]
         return Sparse(normalize(x)) if len(self.kept) else x

@@ -44,7 +44,7 @@ class Tunable(Encoder):
         raise NotImplementedError
 
     def examples(self, X: object) -> Examples:
-        """`transform` takes their `items` as it takes `X`."""
+        """The inputs before encoding. `transform` takes their `items` as it takes `X`."""
         raise NotImplementedError
 
     def trainable(self) -> Trainable:
@@ -113,7 +113,7 @@ class _Continued:
 
 
 def continued(job: Job, params: PyTree, state: PyTree, steps: int) -> Job:
-    """`steps` more from where `job` has ended, under a new optimiser of the same kind."""
+    """A job of `steps` more steps from where `job` has ended, under a new optimiser of the same kind."""
     return job._replace(
         objective=_Continued(job.objective, job.optimiser.steps),
         optimiser=dataclasses.replace(job.optimiser, steps=steps),

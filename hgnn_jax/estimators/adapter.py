@@ -99,14 +99,14 @@ class Adapter(Estimator, AdaptationSettings):
         return self
 
     def predict(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
-        """Rows are the target's unless `domain` names a source."""
+        """A class or a number for each row. Rows are the target's unless `domain` names a source."""
         answers = self._answers_for(X, domain)
         return self.learnt_.target.decide(answers)
 
     def score(
         self, X: object, y: ArrayLike, domain: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> float:
-        """For classes, the share of rows predicted correctly; for numbers, R².
+        """The share of rows predicted correctly, for classes; R², for numbers.
 
         With `unknown`, that is the right answer for every label that the source lacks.
         """
@@ -126,7 +126,7 @@ class Adapter(Estimator, AdaptationSettings):
         domain: ArrayLike | None = None,
         y_target: ArrayLike | None = None,
     ) -> np.ndarray:
-        """`fit`, and then the adapted features of the source's rows."""
+        """The adapted features of the source's rows, after `fit`."""
         self.fit(X, y, X_target, domain, y_target)
         return self.transform(X, self.domains_[0] if domain is None else domain)
 
@@ -198,7 +198,7 @@ class DomainAdapter(ClassifierMixin, Adapter):
 
     @property
     def classes_(self) -> np.ndarray:
-        """With `unknown`, that label comes last."""
+        """The classes, in order. With `unknown`, that label comes last."""
         return self._classes().names
 
     @property

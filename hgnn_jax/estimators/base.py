@@ -34,7 +34,7 @@ from hgnn_jax.training.loop import History
 
 
 class _Fitted:
-    """Apart from `Estimator`, where an annotation would declare a setting."""
+    """Declares `learnt_`. In `Estimator`, the annotation would declare a setting."""
 
     learnt_: EstimatorState
 

@@ -16,7 +16,7 @@ def _shares(estimator: SavedEstimator) -> bool:
 
 
 def export(estimator: SavedEstimator) -> jax.export.Exported:
-    """`call(x)` for an adapter and `call(x, task_index)` otherwise, for any number of rows.
+    """An artefact with `call(x)` for an adapter and `call(x, task_index)` otherwise, for any number of rows.
 
     It returns class probabilities, or predicted values. Scaling and any backbone are inside.
     `describe` says what `x` holds.

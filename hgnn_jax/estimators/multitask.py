@@ -94,7 +94,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
     def score(
         self, X: object, y: ArrayLike, task: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> float:
-        """For classes, the share of rows predicted correctly; for numbers, R² over all rows.
+        """The share of rows predicted correctly, for classes; R² over all rows, for numbers.
 
         With several labels, the share of rows with every known label right; or the labels' mean R².
         """
@@ -126,14 +126,14 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
 
     @property
     def task_pairs_(self) -> list[tuple[object, object]] | None:
-        """If each pair of a label and a task became a task: those, in the order of `task_attention_`."""
+        """The label and task that each row of `task_attention_` stands for; None with one label."""
         pairs = self.learnt_.diagnostics.task_pairs
         if pairs is None or self.labels_ is None:
             return None
         return [(self.labels_[label], self.tasks_[task]) for label, task in pairs]
 
     def shares_with_unknown_tasks(self) -> bool:
-        """`unknown_task` is read when predicting, so it may be set on a fitted or loaded model."""
+        """Whether `unknown_task` is `shared`. It is read when predicting, so it may be set after `fit`."""
         return declared(MultiTaskSettings)["unknown_task"].checked(self.unknown_task) == "shared"
 
     def __sklearn_tags__(self) -> Tags:
@@ -199,7 +199,7 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskEstimator):
 
     @property
     def class_embeddings_(self) -> np.ndarray | None:
-        """`[tasks, classes, size]`."""
+        """HGNN's class embeddings, `[tasks, classes, size]`."""
         return self.learnt_.diagnostics.class_embeddings
 
     @property

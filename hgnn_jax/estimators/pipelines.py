@@ -17,7 +17,7 @@ class AdapterPipeline(Pipeline):
     steps: list[tuple[str, BaseEstimator]]
 
     def fit(self, X: object, y: ArrayLike | None = None, X_target: object = None, **params: object) -> Self:
-        """`X_target` is as raw as `X`. Any `params`, such as `y_target`, go to the adapter."""
+        """Fits the steps and the adapter. `X_target` is as raw as `X`, and any `params` go to the adapter."""
         if prefixed := [name for name in params if "__" in name]:
             raise InputError(f"here the adapter's arguments go by their own names, and not as {prefixed[0]}")
         before = Pipeline([*self.steps[:-1], ("nothing", "passthrough")], memory=self.memory)
@@ -28,7 +28,7 @@ class AdapterPipeline(Pipeline):
 
 
 def adapter_pipeline(*steps: BaseEstimator) -> AdapterPipeline:
-    """As scikit-learn's `make_pipeline`, but `fit(X, y, X_target=U)` takes the target through the steps."""
+    """A pipeline like `make_pipeline`'s, whose `fit(X, y, X_target=U)` takes the target through the steps."""
     return AdapterPipeline(make_pipeline(*steps).steps)
 
 

@@ -30,7 +30,7 @@ _SCALINGS_KEPT = 32
 
 
 class Preprocessed(NamedTuple):
-    """A problem, and what was learnt in posing it."""
+    """A problem, with the encoder and the scaling that made it."""
 
     problem: Problem
     encoder: Encoder
@@ -44,7 +44,7 @@ class Preprocessed(NamedTuple):
         return self.encoder.weights_digest() if isinstance(self.encoder, Tunable) else None
 
     def learnt(self, fitted: Fitted, recipe: JsonObject) -> EstimatorState:
-        """`recipe` holds what the method's own may leave out."""
+        """The estimator's state after this fit. `recipe` holds what the method's own may leave out."""
         training = fitted.training
         inputs = training.tuning if training and training.tuning else self
         return EstimatorState(
@@ -93,7 +93,7 @@ def preprocess_multitask(
     mixed_units: bool = False,
     seed: int = 0,
 ) -> Preprocessed:
-    """`mixed_units` is the method's ability of that name."""
+    """The problem, with the encoder and scaling that made it. `mixed_units` is the method's ability."""
     encoder, x = choose_encoder(settings, X, seed).fit_with_labels(
         X, functools.partial(_training_labels, target_type, given)
     )
@@ -155,14 +155,14 @@ def _examples(encoder: Encoder, inputs: list[object]) -> Examples | None:
 
 @functools.lru_cache(maxsize=_SCALINGS_KEPT)
 def _scalings_of(*key: object) -> list[Scaling]:
-    """A place for the scaling of some rows, which does not keep the rows alive."""
+    """A list in which to cache the scaling of the rows with this `key`, without keeping them alive."""
     return []
 
 
 def _shared_scaling(
     rows: Problem, name: ScalingName, classes: np.ndarray | None, labelled_rows: int
 ) -> Scaling:
-    """A study or a search fits many models to the same rows, and `auto`'s trial can outlast a small fit."""
+    """The scaling of these rows, cached: studies refit them often, and `auto`'s trial can outlast a fit."""
     contents = digest(rows.x, rows.group, [] if classes is None else classes)
     kept = _scalings_of(contents, rows.x.dtype, name, labelled_rows)
     if not kept:

@@ -61,7 +61,7 @@ def write_model(path: PathLike, saved: Saved) -> None:
 
 
 def _write_in_place(folder: epath.Path, saved: Saved) -> None:
-    """For a folder that is the user's, so not ours to replace; and for object stores, which cannot rename."""
+    """Writes into a folder that cannot be replaced: the user's own, or one in an object store."""
     _undo_unfinished(folder)
     check_vacant(folder)
     try:

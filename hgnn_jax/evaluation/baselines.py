@@ -40,7 +40,7 @@ _MOST_INDICATORS, _MOST_INDICATOR_CELLS = 300, 30_000_000
 
 
 def logistic_penalty(C: float) -> dict[str, float]:
-    """As `LogisticRegression` takes it: scikit-learn 1.10 replaces `C` by its inverse."""
+    """The argument of `LogisticRegression` for this `C`, which scikit-learn 1.10 replaces by its inverse."""
     return {"alpha": 1 / C} if hasattr(LogisticRegression(), "alpha") else {"C": C}
 
 
@@ -56,12 +56,12 @@ def _logistic(rows: Problem) -> BaseEstimator:
 
 
 def _ridge(rows: Problem) -> BaseEstimator:
-    """With the penalty chosen by leave-one-out."""
+    """Ridge regression, with the penalty chosen by leave-one-out."""
     return RidgeCV(_PENALTIES).fit(rows.x, rows.y, rows.weight)
 
 
 def _divided(rows: Problem) -> tuple[Problem, Problem] | None:
-    """Four fifths, with every class among them, and the rest. None if there are too few."""
+    """A split into four fifths, with every class among them, and the rest. None if the rows are too few."""
     is_held = np.random.default_rng(0).permutation(len(rows.x)) % 5 == 0
     if isinstance(rows.target, Classes):
         is_held[np.unique(rows.y, return_index=True)[1]] = False
@@ -82,7 +82,7 @@ def _tuned_logistic(rows: Problem) -> BaseEstimator:
 
 
 def _boosted(rows: Problem) -> BaseEstimator:
-    """As many rounds as suit a held-out fifth; then, where that is cheap, again on all rows."""
+    """Boosted trees with the rounds that suit a held-out fifth; refitted on all rows where that is cheap."""
     classes = len(np.unique(rows.y)) if isinstance(rows.target, Classes) else 0
     most = max(1, min(_MOST_ROUNDS, _BOOSTED_TREES // max(classes, 1)))
     model = (HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor)(
@@ -133,7 +133,7 @@ class Encoded(NamedTuple):
         return Encoded(problem, test, np.zeros_like(self.group))
 
     def on_main_axes(self) -> "Encoded":
-        """Trees take very long on thousands of deep features, and find little in any single one."""
+        """A copy with deep features reduced by PCA, since trees are slow on thousands and gain little."""
         if not self.problem.are_features or min(self.problem.x.shape) <= _AXES:
             return self
         axes = PCA(_AXES, random_state=0).fit(self.problem.x)
@@ -142,7 +142,7 @@ class Encoded(NamedTuple):
 
 
 def encoded(train: Dataset, test: Dataset, terms: BaselineSettings) -> list[Encoded]:
-    """For each label. It is coded as the estimators code it, or tasks in other units could not be pooled."""
+    """The encoded rows for each label, coded as the estimators do, to pool tasks in other units."""
     if train.labels().ndim == 2:
         labelled_rows = (train.one_label(i)[1] for i in range(train.labels().shape[1]))
         return [encoded(rows, test, terms)[0] for rows in labelled_rows]
@@ -212,7 +212,7 @@ def target_type_of(data: Dataset) -> type[Target]:
 def all_answers(
     by_label: Sequence[Encoded], metric: MetricName, more: Mapping[str, Baseline]
 ) -> dict[str, list[Answers]]:
-    """Of what a user would run instead, and of any `more`; by name and label."""
+    """The answers of the usual baselines and of any `more`, by name and label."""
     targets = [rows.problem.target for rows in by_label]
     classifies = isinstance(targets[0], Classes)
     models = {**more, LINEAR: Baseline(_tuned_logistic if classifies else _ridge, "column")}

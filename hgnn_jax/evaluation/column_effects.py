@@ -24,7 +24,7 @@ def _by_column(learnt: EstimatorState) -> dict[str, list[int]]:
 
 
 def reliance(learnt: EstimatorState, X: object, group: np.ndarray) -> pd.Series:
-    """By column, the largest first: how far the answers move, on average, when it is shuffled among the rows.
+    """Each column's permutation importance, the largest first: how far the answers move when it is shuffled.
 
     For classes that is points of probability; for a number, the label's units; for several, percent of the
     answers' own deviation.
@@ -51,7 +51,7 @@ def reliance(learnt: EstimatorState, X: object, group: np.ndarray) -> pd.Series:
 
 
 def shifts(learnt: EstimatorState, source: object, target: object) -> pd.Series:
-    """By column, the largest first: the widest gap, in points, between the domains' cumulative shares."""
+    """Each column's Kolmogorov-Smirnov distance between the domains, in points, the largest first."""
     if not (columns := _by_column(learnt)):
         return pd.Series(dtype=float)
     a, b = (learnt.encoder.checked_transform(X) for X in (source, target))

@@ -27,7 +27,7 @@ class Holdout(NamedTuple):
 
 
 def clusters_of(keys: np.ndarray) -> np.ndarray:
-    """Equal keys get the same one."""
+    """A random cluster for each row, the same for equal keys."""
     codes, distinct = pd.factorize(keys)
     return np.random.default_rng(0).permutation(len(distinct))[codes] % _CLUSTERS
 
@@ -57,7 +57,7 @@ def of_rows(data: Dataset, fraction: float, seeds: int) -> Holdout:
 
 
 def of_tasks(data: Dataset) -> Holdout:
-    """Every task is held out once. They are dealt to the folds by size."""
+    """A holdout in which every task is held out once."""
     sizes = pd.Series(data.domain).value_counts()
     if len(sizes) < 2:
         raise InputError(f"--holdout tasks needs two tasks or more, and {data.origin} has one; see --task")
@@ -86,7 +86,7 @@ def _moments(column: pd.Series, origin: str) -> np.ndarray:
 
 
 def of_time(data: Dataset, name: str, fraction: float) -> Holdout:
-    """Rows of one moment stay on one side."""
+    """A holdout of the latest rows. Rows of one moment stay together."""
     check_fraction(fraction)
     columns = dict(data.x.items()) if isinstance(data.x, pd.DataFrame) else {}
     columns |= {data.schema.task: pd.Series(data.domain, name=name)} if data.schema.task else {}
@@ -109,7 +109,7 @@ def of_time(data: Dataset, name: str, fraction: float) -> Holdout:
 
 
 def time_column(holdout: str | None) -> str | None:
-    """Checks the setting, and returns any column that it names."""
+    """The column that the setting `holdout` names, if any, once it is checked."""
     if holdout in (None, "rows", "tasks"):
         return None
     if not (isinstance(holdout, str) and holdout.startswith("time:") and holdout != "time:"):

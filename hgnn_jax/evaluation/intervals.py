@@ -14,7 +14,7 @@ _SKEW = 2  # losses are skewed, which a few clusters hide. Chosen on the tables 
 
 
 class Gain(NamedTuple):
-    """Positive if the first model is the better, whichever way the criterion runs."""
+    """A difference in a metric with its 95% margin; positive if the first model is the better."""
 
     value: float
     margin: float  # infinite if nothing can be said
@@ -42,7 +42,7 @@ class Comparison(NamedTuple):
         return max(outcomes, key=lambda name: sign * self.score(outcomes[name]))
 
     def gain(self, ours: Outcomes, theirs: Outcomes) -> Gain:
-        """Of two models' outcomes for the same rows, in the same order.
+        """The gain of `ours` over `theirs`, which are outcomes for the same rows in the same order.
 
         Which rows were drawn matters, and a jackknife over the clusters measures that: a row that several
         splits held out counts once. How training went matters too, and the splits' spread measures that.
@@ -84,7 +84,7 @@ def accuracy_range(outcomes: Outcomes) -> tuple[float, float]:
 
 
 def rmse_range(outcomes: Outcomes, truth: Truth) -> tuple[float, float]:
-    """From the chi-squared law, with fewer degrees of freedom if the errors have heavy tails."""
+    """The RMSE's 95% interval, by the chi-squared law, with fewer degrees of freedom for heavy tails."""
     squares, rmse = (outcomes.predicted - outcomes.truth) ** 2, RMSE(outcomes, [truth])
     freedom = (
         len(squares) * min(1, 2 * squares.mean() ** 2 / squares.var()) if squares.var() else len(squares)

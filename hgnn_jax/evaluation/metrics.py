@@ -1,4 +1,4 @@
-"""What the reports judge by, over all held-out rows together; and how to say it."""
+"""Every metric: how it is measured, and how it is shown."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypedDict
@@ -47,7 +47,7 @@ class Metric(NamedTuple):
         return float(np.mean(found))
 
     def show(self, value: float, like: float | None = None) -> str:
-        """With the digits that suit a number `like` this."""
+        """The value as text, with the digits that suit a number `like` this."""
         if self.is_percent:
             return f"{value:.1f}"
         size = abs(value if like is None else like)
@@ -62,7 +62,7 @@ def _mean(values: np.ndarray, outcomes: Outcomes) -> float:
 
 
 def _counts(outcomes: Outcomes, truth: Truth) -> list[np.ndarray]:
-    """For each class: its rows, the rows that were called so, and the rows that are both."""
+    """Each class's weight among the true labels, among the predictions, and among the right ones."""
     assert truth.classes is not None
     hits = np.where(outcomes.truth == outcomes.predicted, outcomes.truth, -1)
     return [
@@ -198,7 +198,7 @@ def task_names(data: Dataset, truths: Sequence[Truth], row: np.ndarray, label: n
 
 
 def by_task(data: Dataset, truths: Sequence[Truth], outcomes: Outcomes) -> dict[str, dict[str, float]]:
-    """By metric and task: accuracy and balanced accuracy, or the MSE over the labels' variance."""
+    """Each task's accuracy and balanced accuracy, or its MSE over the labels' variance; by metric."""
     found: dict[str, dict[str, float]] = {}
     for label, truth in enumerate(truths):
         own = outcomes.take(outcomes.label == label)

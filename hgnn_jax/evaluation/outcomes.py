@@ -16,7 +16,7 @@ _LEAST_CHANCE = 1e-4  # or one row that a model has ruled out would decide its l
 
 
 class Answers(NamedTuple):
-    """For one label: probabilities `[rows, classes]` or values `[rows]`, and what they are of."""
+    """A model's probabilities `[rows, classes]` or values `[rows]` for one label, with its target."""
 
     target: Target
     values: np.ndarray
@@ -31,7 +31,7 @@ class Answers(NamedTuple):
 
 
 def answers_of(model: MultiTaskEstimator, data: Dataset) -> list[Answers]:
-    """For each label."""
+    """The model's answers for each label."""
     found, target = getattr(model, "predict_proba", model.predict)(data.x, data.domain), model.learnt_.target
     if not isinstance(target, MultiLabel):
         return [Answers(target, found)]
@@ -60,7 +60,7 @@ class Truth(NamedTuple):
         return cls(name, labels.as_values(y, len(y)), None)
 
     def shares(self) -> pd.Series:
-        """Of the classes, the commonest first."""
+        """The classes' shares, the commonest first."""
         assert self.classes is not None
         counts = np.bincount(self.coded[self.coded >= 0].astype(int), minlength=len(self.classes))
         return pd.Series(counts / max(counts.sum(), 1), self.classes).sort_values(
@@ -90,7 +90,7 @@ class Outcomes(NamedTuple):
     def of(
         cls, answers: Answers, truth: Truth, rows: np.ndarray, weight: np.ndarray | None = None
     ) -> "Outcomes":
-        """`answers` are for these `rows`, of which those without the label are passed over."""
+        """The outcomes of `answers` for these `rows`, less those that lack the label."""
         known = ~np.isnan(truth.coded[rows])
         answers, rows = answers._replace(values=answers.values[known]), rows[known]
         true, each = truth.coded[rows], np.arange(len(rows))
@@ -114,7 +114,7 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Outcomes"], numbering: str) -> "Outcomes":
-        """The field `numbering`, which is `label` or `split`, says which part each entry is from."""
+        """The `parts` end to end. `numbering` names the field that says which part an entry is from."""
         whole = cls._make(map(np.concatenate, zip(*parts, strict=True)))
         return whole._replace(
             **{numbering: np.repeat(np.arange(len(parts)), [len(own.row) for own in parts])}

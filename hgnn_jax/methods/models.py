@@ -22,7 +22,7 @@ class Model(Part):
     takes_unknown_task: ClassVar[bool] = False
 
     def outputs(self, x: Array, group: Array) -> Array:
-        """`[rows, outputs]`, before the target's link: logits, or a standard score."""
+        """The outputs `[rows, outputs]` before the target's link: logits, or a standard score."""
         raise NotImplementedError
 
     def features(self, x: Array, group: Array) -> Array:

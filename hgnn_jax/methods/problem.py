@@ -25,7 +25,7 @@ class Problem:
     are_features: bool = False  # deep features, pixels or counts of words, as opposed to a table's columns
     weight: np.ndarray | None = None  # in the shape of `y`: how much each counts, 1 on average; None if alike
     sample_weight: np.ndarray | None = None  # the rows' own part in `weight`, without their classes'
-    anchored: np.ndarray | None = None  # a mask of the target's rows whose labels were handed over, if any
+    anchored: np.ndarray | None = None  # a mask of the labelled target rows, if there are any
 
     @property
     def columns(self) -> int:
@@ -37,12 +37,12 @@ class Problem:
 
     @property
     def in_target(self) -> np.ndarray:
-        """In adaptation, a mask of the target's rows."""
+        """A mask of the target's rows, in adaptation."""
         return self.group == self.groups - 1
 
     @property
     def labelled(self) -> np.ndarray:
-        """In adaptation, a mask of the rows whose `y` is real."""
+        """A mask of the rows whose `y` is real, in adaptation."""
         return ~self.in_target if self.anchored is None else ~self.in_target | self.anchored
 
     def members(self) -> list[np.ndarray]:

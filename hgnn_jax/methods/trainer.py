@@ -57,11 +57,11 @@ class Trainer:
         return self.tuning is not None and not self.tuning.encoder.is_pretrained
 
     def for_candidates(self) -> "Trainer":
-        """For fits that are only to be compared: the encoder stays as it is, and the names stay apart."""
+        """A trainer for fits that are only compared: the encoder stays frozen, and its jobs have a prefix."""
         return dataclasses.replace(self.under("candidate"), tuning=None)
 
     def under(self, name: str) -> "Trainer":
-        """For a method within another, so that their jobs' names stay apart."""
+        """A trainer for a method within another, whose jobs' names start with `name`."""
         return dataclasses.replace(self, prefix=f"{self.prefix}{name}-")
 
     def run(self, job: Job, problem: Problem) -> JobResult:

@@ -19,7 +19,7 @@ class Whitening(Part, saved_as="whitening"):
 
 
 def weighted_sums(x: np.ndarray, index: np.ndarray, size: int, weights: np.ndarray) -> np.ndarray:
-    """For each of `size` values of `index`, the weighted sum of the rows that have it."""
+    """The weighted sum of the rows for each of `size` values of `index`."""
     return np.asarray(scipy.sparse.csr_array((weights, (index, np.arange(len(x)))), (size, len(x))) @ x)
 
 
@@ -28,7 +28,7 @@ def class_means(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def fit_whitening(residuals: np.ndarray, axes: int, damped_above: float) -> Whitening:
-    """Of the leading `axes`, damps those with about `damped_above` times the typical variance, or more."""
+    """A whitening that damps those leading `axes` with `damped_above` times the typical variance, or more."""
     count = min(axes, *residuals.shape)
     _, singular_values, found = randomized_svd(residuals, count, n_iter=2, random_state=0)
     typical = (residuals**2).sum() / min(residuals.shape) + 1e-12

@@ -121,7 +121,7 @@ def load_backbone(
     size: int = IMAGE_SIZE,
     preprocessing: Preprocessing = "standard",
 ) -> Backbone:
-    """`weights` is a safetensors file or a folder with `model.safetensors`; by default the hub's."""
+    """The backbone with its `weights`: a safetensors file, a folder with one, or by default the hub's."""
     check_literal("backbone", name, BackboneName)
     if not 32 <= size <= 1024 or (name == "vgg19" and size != 224):
         raise InputError(f"the image size must be from 32 to 1024, and 224 for vgg19, not {size}")

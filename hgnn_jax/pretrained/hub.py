@@ -16,7 +16,7 @@ REVISIONS = {
 
 
 def hub_file(repository: str, name: str) -> Path | None:
-    """None if the model has no such file. Other failures raise `ConnectionError`, with the error's name."""
+    """The file's local path; None if the model has no such file. Other failures raise `ConnectionError`."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     logger = logging.getLogger("huggingface_hub")

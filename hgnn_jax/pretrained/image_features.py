@@ -12,7 +12,7 @@ from jax.experimental import multihost_utils
 
 from hgnn_jax.core.io.progress import progress
 from hgnn_jax.core.types import PathLike
-from hgnn_jax.data.images import decode, feature_keys, workers
+from hgnn_jax.data.images import content_digests, decode, workers
 from hgnn_jax.pretrained.backbones import Backbone, framing_of, variable_shapes
 from hgnn_jax.pretrained.feature_cache import cached
 from hgnn_jax.pretrained.resnet import ResNet
@@ -71,7 +71,7 @@ def _extract_here(backbone: Backbone, files: dict[str, str], cache: bool) -> lis
 
 def extract(backbone: Backbone, paths: Sequence[PathLike], cache: bool = True) -> np.ndarray:
     """The features `[len(paths), width]`. In a run on several hosts, all must call this together."""
-    keys = feature_keys(paths)
+    keys = content_digests(paths)
     files = dict(sorted(zip(keys, map(str, paths), strict=True)))
     order = list(files)
     if len(local_devices()) == len(training_devices()):

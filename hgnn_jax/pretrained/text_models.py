@@ -144,7 +144,7 @@ def _read(name: str, modified: int) -> TextModel:
 
 
 def load_text_model(name: str) -> TextModel:
-    """`minilm`, a name on the model hub, or a folder."""
+    """The text model that `name` stands for: `minilm`, a name on the model hub, or a folder."""
     if (folder := Path(name).expanduser()).is_dir() or folder.is_absolute():
         return _read(
             str(folder.absolute()), _needed(str(folder.absolute()), "model.safetensors").stat().st_mtime_ns
@@ -179,7 +179,7 @@ def _batches(model: TextModel, texts: list[list[int]]) -> Iterator[np.ndarray]:
 
 
 def embed(model: TextModel, texts: Sequence[str]) -> np.ndarray:
-    """`[len(texts), width]`, in rows of length 1."""
+    """The embeddings `[len(texts), width]`, in rows of length 1."""
     encodings = model.tokenizer.encode_batch(list(texts))
     if any(each.overflowing for each in encodings):
         log.warning(

@@ -39,7 +39,7 @@ def confusion(outcomes: Outcomes, truth: Truth) -> bytes:
 
 
 def calibration(by_model: Mapping[str, Outcomes], truth: Truth) -> bytes:
-    """With two classes, of the rarer one's probability; with more, of the confidence in the predicted one."""
+    """A reliability diagram: of the rarer of two classes, or else of the confidence in the predicted one."""
     assert truth.classes is not None
     png, is_binary = io.BytesIO(), len(truth.classes) == 2
     rarer, top = truth.shares().index[-1], 0.0
@@ -80,7 +80,7 @@ def against_truth(outcomes: Outcomes, truth: Truth) -> bytes:
 
 
 def domains(points: np.ndarray, source_rows: int, title: str) -> bytes:
-    """The source's points come first."""
+    """A scatter plot of the source's points, which come first, and the target's."""
     png = io.BytesIO()
     with figure_of(png, 1, (_WIDTH, _WIDTH * 0.9)) as (ax,):
         for name, own, marker in zip(

@@ -42,7 +42,7 @@ def _model_summary(model: MultiTaskEstimator) -> str:
 
 
 def _score_table(results: HoldoutResults, label: int) -> pd.DataFrame:
-    """Over the held-out rows of all splits together, with the deviation from split to split."""
+    """Each model's metrics over all held-out rows, with the deviation from split to split."""
     truth = results.truths[label]
     scores = results.scores[results.scores.task == overall_task(truth, results.truths)]
     by_split, table = dict(list(scores.groupby(["method", "metric"]).value)), {}

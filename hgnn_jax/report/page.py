@@ -38,7 +38,7 @@ _PNG_PIXELS = 1.5  # to one of the page's, so that plots stay sharp
 
 
 class Verdict(NamedTuple):
-    """Three sentences."""
+    """The three sentences that open a report."""
 
     answer: str
     trust: str
@@ -49,7 +49,7 @@ _QUESTIONS = Verdict("Did it help?", "How far can I trust that?", "What should I
 
 
 def _prose(text: str) -> str:
-    """Escaped, and with no line break within a flag."""
+    """The text as HTML, with no line break within a flag."""
     return re.sub(
         r"(?<= )--[a-z-]+( (tasks|shared|LABEL|balanced_accuracy))?", r"<code>\g<0></code>", escape(text)
     )
@@ -63,14 +63,14 @@ def _figure(image: bytes, caption: str, kind: str = "png") -> str:
 
 
 class Report:
-    """Everything given to it is treated as text. `echo` receives what suits a terminal."""
+    """A page that escapes all text given to it. `echo` receives the parts that suit a terminal."""
 
     def __init__(self, title: str, echo: Callable[[str], object] = lambda text: None):
         self.title, self.echo = title, echo
         self._parts: list[str] = []
 
     def conclude(self, verdict: Verdict) -> None:
-        """It comes last in a terminal, and first on the page."""
+        """Adds the verdict, which comes last in a terminal and first on the page."""
         pairs = list(zip(_QUESTIONS, verdict, strict=True))
         lines = "".join(f"<p><b>{question}</b> {_prose(answer)}</p>" for question, answer in pairs)
         self._parts.insert(0, f'<section class="verdict">{lines}</section>')
@@ -91,7 +91,7 @@ class Report:
         self._parts.append(f"<dl>{''.join(entries)}</dl>")
 
     def table(self, table: pd.DataFrame, printed: bool = True, left: bool = False) -> None:
-        """`left` suits a table of words."""
+        """Adds a table; aligned `left` if it is one of words."""
         html = table.to_html(border=0, escape=True, na_rep="", classes="words" if left else None)
         self._parts.append(f'<div class="table" tabindex="0">{html}</div>')
         if printed and left:
@@ -105,7 +105,7 @@ class Report:
         self._parts.append(_figure(png, caption))
 
     def figures(self, *captioned: tuple[bytes, str]) -> None:
-        """Side by side on a wide screen, and one under another on a narrow one."""
+        """Adds figures, side by side on a wide screen and one under another on a narrow one."""
         self._parts.append(f'<div class="side">{"".join(_figure(*each) for each in captioned)}</div>')
 
     def gallery(self, jpegs: Sequence[bytes], captions: Sequence[str]) -> None:
@@ -113,7 +113,7 @@ class Report:
         self._parts.append(f'<div class="gallery">{"".join(figures)}</div>')
 
     def html(self, settings: Mapping[str, object]) -> str:
-        """Settings that are None were not given, and are left out."""
+        """The whole page. Settings that are None were not given, and are left out."""
         shown = {
             name.replace("_", " "): _plain(value) for name, value in settings.items() if value is not None
         }

@@ -35,7 +35,7 @@ def short(names: Iterable[object], most: int = 24) -> list[str]:
 
 
 def curves(panels: Mapping[str, Mapping[str, Curve]], x_label: str = "step") -> bytes:
-    """`panels[title][line]` is a pair of x and y values. A line has one colour in all panels."""
+    """A plot of the lines `panels[title][line]`, each of which has one colour in all panels."""
     png, names = io.BytesIO(), list(dict.fromkeys(name for lines in panels.values() for name in lines))
     with figure_of(png, len(panels), (4.2, 3.1), 3) as axes:
         for ax, (title, lines) in zip(axes, panels.items(), strict=True):

@@ -71,7 +71,7 @@ class _Match(NamedTuple):
 def _simple(
     comparison: Comparison, outcomes: Mapping[str, Outcomes], ours: str, others: tuple[str, ...]
 ) -> tuple[_Match, _Match]:
-    """Against the constant answer, and against the best of the baselines."""
+    """Our model against the constant answer, and against the best of the baselines."""
     rivals = {name: own for name, own in outcomes.items() if name not in (ours, *others)}
     constant = baselines.COMMONEST if baselines.COMMONEST in rivals else baselines.MEAN
     return _Match.of(comparison, outcomes, ours, constant), _Match.of(
@@ -89,7 +89,7 @@ def _sharing(comparison: Comparison, outcomes: Mapping[str, Outcomes]) -> str:
 
 
 def _missed(comparison: Comparison, ours: Outcomes) -> str:
-    """Of a rare class that the model seldom predicts."""
+    """A remark on a rare class that the model seldom predicts; or nothing."""
     truth, *others = comparison.truths
     if others or truth.classes is None or comparison.metric is not LOG_LOSS:
         return ""
@@ -104,7 +104,7 @@ def _missed(comparison: Comparison, ours: Outcomes) -> str:
 
 
 def _advice(comparison: Comparison, ours: Outcomes, holdout: Holdout, reliance: pd.Series, tasks: int) -> str:
-    """For a model that is worth using: the one most pressing addition."""
+    """The most pressing advice on a model that is worth using."""
     if (
         len(reliance)
         and ours.loss.mean() < _NEARLY_NO_LOSS
@@ -200,7 +200,7 @@ def of_scored_adaptation(
 
 
 def of_unscored_adaptation(change: str, estimates: Estimates | None, novel_share: float | None) -> Verdict:
-    """`change` says what adaptation did."""
+    """The verdict without target labels. `change` says what adaptation did."""
     trust = "Take what follows as signs and not as proof: the answers can get worse while the signs improve."
     if estimates:
         trust = (

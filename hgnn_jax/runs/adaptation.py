@@ -37,7 +37,7 @@ def fit_adapter(
     checkpoints: epath.Path | None,
     labelled_target_rows: np.ndarray | None = None,
 ) -> Adapter:
-    """`labelled_target_rows` is a mask of the target's rows whose labels may be learnt from."""
+    """The adapter for these labels, fitted. `labelled_target_rows` masks the target rows to learn from."""
     y, y_target = source.labels(), None
     if labelled_target_rows is not None and labelled_target_rows.any():
         y_target = np.where(labelled_target_rows, target.labels(), None)  # type: ignore[call-overload]
@@ -74,7 +74,7 @@ class AdaptationRun(NamedTuple):
         return getattr(model, "source_only_", None) or inputs.without_unused(fit, given)
 
     def in_one_form(self) -> "AdaptationRun":
-        """With the target's columns as the source has them. A fit has shown by now that they match."""
+        """A copy whose target has its columns as the source has them. A fit has shown that they match."""
         source, x = self.source.x, self.target.x
         if isinstance(source, pd.DataFrame):
             x = x if isinstance(x, pd.DataFrame) else pd.DataFrame(x, columns=source.columns)
@@ -84,7 +84,7 @@ class AdaptationRun(NamedTuple):
         return self._replace(target=dataclasses.replace(self.target, x=x))
 
     def both(self, keep: Callable[[str, Fitter], Adapter]) -> dict[str, Adapter]:
-        """By method, source only and the model asked for. `keep` takes a folder's name and a way to fit."""
+        """The unadapted model and the one asked for, by method. `keep` takes a folder name and a fit."""
         model = keep(MODEL, self.fit)
         if model.method == model.baseline():
             return {model.method: model}
@@ -97,7 +97,7 @@ class _Answered(Result):
 
 
 def _by_baselines(run: AdaptationRun, held: np.ndarray, coding: Target) -> dict[str, np.ndarray]:
-    """They learn from the source and from any labels handed over, as one data set."""
+    """The baselines' answers for the `held` rows. They learn from the source and the labelled target rows."""
     plain = inputs.for_baselines(run.source, run.given)
     source, target = plain.data, inputs.for_baselines(run.target, run.given).data
     train = (
@@ -115,7 +115,7 @@ def _by_baselines(run: AdaptationRun, held: np.ndarray, coding: Target) -> dict[
 
 
 def _by_models(models: dict[str, Adapter], rows: Dataset, coding: Target) -> dict[str, np.ndarray]:
-    """A class that only these rows have is missing from models that did not see their labels."""
+    """The models' answers for these rows, by the classes of `coding`, of which a model may lack some."""
     found = {
         name: Answers(model.learnt_.target, target_answers(model, rows)) for name, model in models.items()
     }
@@ -150,7 +150,7 @@ def _cross_validated(study: Study, run: AdaptationRun, coding: Target) -> dict[s
 
 
 def labelled_answers(study: Study, run: AdaptationRun, models: dict[str, Adapter]) -> dict[str, np.ndarray]:
-    """By model, the baselines first: the answers for the labelled target rows, none from its own label."""
+    """Each model's answers for the labelled target rows, none from its own label; the baselines first."""
     if run.target.y is None or pd.isna(run.target.y).all():
         return {}
     coding, known = list(models.values())[-1].learnt_.target, pd.notna(run.target.labels())

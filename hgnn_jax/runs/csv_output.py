@@ -12,7 +12,7 @@ def _inert(cell: object) -> object:
 
 
 def to_csv(table: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe; `-1` and `+1` do not."""
+    """The CSV, with an apostrophe before text that a spreadsheet would run as a formula, but not `-1`."""
     text = table.select_dtypes(exclude="number").columns
     safe = table.assign(**{name: table[name].map(_inert) for name in text}).rename(columns=_inert)
     return safe.to_csv(index=False, lineterminator="\n")

@@ -85,7 +85,7 @@ def check_images(data: Dataset) -> None:
 
 
 def contents(data: Dataset) -> str:
-    """In a sentence."""
+    """A sentence on what the data hold."""
     if data.is_images:
         return f"{len(data):,} images."
     if data.x.ndim > 2:
@@ -103,7 +103,7 @@ def _without_images(given: Given) -> dict[str, object]:
 
 
 def as_read(data: Dataset, given: Given) -> Prepared:
-    """For a model that is to be saved, with its encoder: images need a backbone, and tables take none."""
+    """The data with the settings of a model to be saved: a backbone for images, or a table's schema."""
     if data.is_images:
         return Prepared(data, {"backbone": DEFAULT_BACKBONE, **given})
     if unused := sorted(changed_settings(Prepared(data, given).encoding) & set(declared(ImageSettings))):
@@ -129,7 +129,7 @@ def frozen(data: Dataset, given: Given) -> Prepared:
 
 
 def for_baselines(data: Dataset, given: Given) -> Prepared:
-    """They train no encoder: they get a backbone's features as they are, and a linen module's inputs."""
+    """The data for the baselines, which train no encoder: frozen features, or a linen module's inputs."""
     if isinstance(given.get("encoder"), nn.Module):
         data = dataclasses.replace(data, x=np.asarray(data.x).reshape(len(data), -1))
         given = {name: value for name, value in given.items() if name != "encoder"}
@@ -137,7 +137,7 @@ def for_baselines(data: Dataset, given: Given) -> Prepared:
 
 
 def thumbnails(data: Dataset) -> list[bytes] | None:
-    """In JPEG; None unless the rows are images."""
+    """The images as small JPEGs; None for other rows."""
     return [thumbnail(path) for path in data.x] if data.is_images else None
 
 

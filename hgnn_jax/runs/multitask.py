@@ -105,7 +105,7 @@ class _Split(NamedTuple):
     def fit_baselines(
         self, plain: inputs.Prepared, terms: baselines.BaselineSettings, checkpoints: epath.Path
     ) -> _Found:
-        """No task of the held-out rows is known if whole tasks are held out, so then none is used."""
+        """The baselines' results. They are not told the tasks if whole tasks are held out."""
         knows_tasks = self.holdout.way != "tasks"
         data = plain.data if knows_tasks else _as_one_task(plain.data)
         rows = baselines.encoded(data.take(self.train), data.take(~self.train), terms)

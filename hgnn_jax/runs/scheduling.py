@@ -1,6 +1,7 @@
 """Independent fits, spread over one host's devices."""
 
 import queue
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -37,8 +38,8 @@ def over_devices(
         finally:
             idle.put(device)
 
-    # The limit is the whole process's, so the calls must not raise and lower it under each other.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(len(devices)) as pool:
+    # The limit and the warning filters are the whole process's, and calls that overlap restore them wrongly.
+    with threadpool_limits(1, "blas"), warnings.catch_warnings(), ThreadPoolExecutor(len(devices)) as pool:
         try:
             yield from pool.map(call, items)
         except BaseException:

@@ -51,7 +51,7 @@ R = TypeVar("R", bound=Result)
 class Fit(NamedTuple, Generic[R]):
     key: tuple[object, ...]  # names it within the study
     run: Callable[[epath.Path], R]  # takes a folder for checkpoints
-    turn: int | None = None  # with one, it may share a CPU. Fits of one heat compile different programs
+    turn: int | None = None  # with one, it may share a CPU. Fits of one turn compile different programs
 
 
 def versions() -> dict[str, str]:
@@ -79,7 +79,7 @@ def _digest_of(result: JsonObject) -> str:
 
 
 def _kept_result(file: epath.Path) -> JsonObject | None:
-    """None if the fit is still to be done. The first release wrote no digest."""
+    """A finished fit's result, or None if it is still to be done. The first release wrote no digest."""
     if not file.exists():
         return None
     with contextlib.suppress(Damaged):
@@ -116,7 +116,7 @@ class Study:
             write_atomically(path, data)
 
     def discard_checkpoints(self, name: str) -> None:
-        """Those in `work / name`, once what they led to is saved."""
+        """Removes the checkpoints in `work / name`, once what they led to is saved."""
         if placement.is_first_host():
             discard_checkpoints(self.work / name)
 
@@ -161,7 +161,7 @@ class Study:
         self.write("report.html", page({**self.settings, **(more or {}), **versions()}))
 
     def abandon(self) -> None:
-        """Takes away the claim and any checkpoints, unless something is finished and worth resuming."""
+        """Removes the settings and any checkpoints, unless something is finished and worth resuming."""
         incidental = {folders.SETTINGS_FILE, folders.LOCK, self.work.name, folders.FINDER_FILE}
         outputs = set(folders.names_in(self.folder)) - incidental
         if outputs or any(name.endswith(".json") for name in folders.names_in(self.work)):
@@ -174,7 +174,7 @@ class Study:
 
 @contextlib.contextmanager
 def open_study(out: PathLike, settings: Mapping[str, object]) -> Iterator[Study]:
-    """Claims the folder `out`. If bad input then stops a new run, the folder is left as it was found."""
+    """A study in the folder `out`. If bad input then stops a new run, the folder is left as it was found."""
     study = Study(output_path(out), settings)
     existed, is_first = study.folder.exists(), placement.is_first_host()
     board = placement.current().tensorboard

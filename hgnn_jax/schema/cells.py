@@ -50,7 +50,7 @@ def is_missing(cells: Cells) -> np.ndarray:
 
 
 def plain_text(value: object) -> str:
-    """Without differences of case, spacing and character width."""
+    """The value as text, without differences of case, spacing and character width."""
     return " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
 
 
@@ -71,7 +71,7 @@ def truth(value: object, initials: bool = True) -> int | None:
 
 
 def keys(values: Iterable[object]) -> list[str]:
-    """For the distinct values of one column: equal where they are one value.
+    """A key for each of a column's distinct values, equal where they mean the same.
 
     In a column that only says yes and no, `True`, `yes` and `1` are one value too.
     """
@@ -82,7 +82,7 @@ def keys(values: Iterable[object]) -> list[str]:
 
 
 def unified(values: Sequence[T], counts: Iterable[int]) -> list[T]:
-    """For each of a column's distinct values, the commonest way in which it is written there."""
+    """The commonest spelling in the column of each of its distinct values."""
     named, commonest = keys(values), dict[str, T]()
     for _, key, value in sorted(
         zip(counts, named, values, strict=True), key=lambda e: (-e[0], len(str(e[2])), str(e[2]))
@@ -109,7 +109,7 @@ def find(values: Iterable[object], names: Iterable[object]) -> np.ndarray:
 
 
 def _without_zeros(value: object) -> str:
-    """A spreadsheet drops those of `007`."""
+    """The spelling without leading zeros, which a spreadsheet drops from `007`."""
     return spelling(re.sub(r"^0+(?=\d)", "", spelling(value)))
 
 
@@ -130,7 +130,7 @@ class Distinct(NamedTuple):
         )
 
     def without(self, is_gap: np.ndarray) -> "Distinct":
-        """These of the `cells` become gaps."""
+        """A copy in which the `cells` in this mask are gaps."""
         codes = self.by_row(np.where(is_gap, -1, np.cumsum(~is_gap) - 1), -1)
         return Distinct(self.cells.filter(pa.array(~is_gap, pa.bool_())), codes, self.counts[~is_gap])
 
@@ -138,7 +138,7 @@ class Distinct(NamedTuple):
         return self.without(is_missing(self.cells))
 
     def by_row(self, values: np.ndarray, gap: object = np.nan) -> np.ndarray:
-        """From something for each of the `cells` to something for each row."""
+        """Each row's value, given one for each of the `cells`."""
         return np.concatenate([values, np.full((1, *values.shape[1:]), gap)])[self.codes]
 
     def text(self) -> pd.Series:
@@ -146,10 +146,10 @@ class Distinct(NamedTuple):
         return self.cells.take(pa.array(self.codes, mask=self.codes < 0)).to_pandas()
 
     def share(self, mask: np.ndarray) -> float:
-        """Of the rows that are no gap."""
+        """The share of the filled rows whose cell is in this mask."""
         return float(self.counts[mask].sum() / max(self.counts.sum(), 1))
 
     def first(self, mask: np.ndarray, place: Place) -> str:
-        """For a message: where the first of these cells is, and what it holds."""
+        """The place and the content of the first cell in this mask, for a message."""
         row = int(self.by_row(mask, False).argmax())
         return f"{place(row)}: {self.cells[self.codes[row]].as_py()!r}"

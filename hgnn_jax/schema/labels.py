@@ -96,7 +96,7 @@ def encode_classes(y: ArrayLike, rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def encode_groups(values: ArrayLike | None, rows: int, what: str) -> tuple[np.ndarray, np.ndarray]:
-    """Tasks or domains. None puts all rows in one."""
+    """The names of the tasks or domains, and each row's index. None puts all rows in one."""
     return encode(as_vector(0 if values is None else values, rows, f"the {what}"), f"{what}s", MAX_TASKS)
 
 
@@ -107,7 +107,7 @@ def positions(vector: np.ndarray, names: np.ndarray) -> np.ndarray:
 
 
 def lookup(values: ArrayLike, names: np.ndarray, rows: int, what: str, advice: str = "") -> np.ndarray:
-    """Like `positions`, but an unknown name is an error, whose message ends in the `advice`."""
+    """Each value's index in `names`. An unknown one is an error, whose message ends in the `advice`."""
     vector = as_vector(values, rows, f"the {what}")
     codes = positions(vector, names)
     if (codes < 0).any():

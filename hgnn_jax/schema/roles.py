@@ -139,7 +139,7 @@ def assign_roles(header: Sequence[str], roles: Roles, origin: str) -> Schema:
 
 
 def _names_in_text(data: ColumnData, are_labels: bool) -> np.ndarray:
-    """They stay as written, so that `007` and `+1` come back as given; but `1,5` is 1.5."""
+    """The labels or tasks of a text file, as written, so that `007` and `+1` come back; but `1,5` is 1.5."""
     filled, has_commas = data.filled, data.table.decimal_mark == ","
     written = np.array(filled.cells.to_pylist(), object)
     is_plain = matches(filled.cells, r"[-+]?\d+" if has_commas else r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")

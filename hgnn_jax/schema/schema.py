@@ -72,7 +72,7 @@ class Schema:
 
     @property
     def labels(self) -> list[str]:
-        """In the order in which they were named."""
+        """The labels' names, in the order in which they were given."""
         return sorted(self.with_role("label"), key=lambda name: self[name].label_index)
 
     @property

@@ -41,7 +41,7 @@ Guess: TypeAlias = tuple[str, str]  # a type, and why
 
 
 def _name_words(name: str) -> str:
-    """`patient id` from `PatientID` or `patient_id`."""
+    """The name as lower-case words: `patient id` from `PatientID` or `patient_id`."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 
@@ -94,7 +94,7 @@ def _common_units(data: ColumnData) -> pd.Series:
 
 
 def _guess_for_quantities(data: ColumnData) -> Guess | None:
-    """For numbers with units, or among words. A few slips in a file are for `read` to refuse, by line."""
+    """The guess for numbers with units or among words, if any. A file's few slips are refused in reading."""
     if not numerals.has_numbers(data.filled.cells):
         return None
     if (unit := numerals.main_unit(data.filled, data.parsed)) is not None:

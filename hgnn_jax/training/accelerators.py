@@ -45,7 +45,7 @@ def check_devices() -> None:
 
 
 def answering_precision() -> str:
-    """Of the products in features and predictions: full float32, unless the user has set JAX's default.
+    """The precision of features and predictions: full float32, unless the user has set JAX's default.
 
     A TPU's own default, bfloat16, would move ResNet-50's features by 3%, and a saved model's answers too.
     """

@@ -30,7 +30,7 @@ class Manifest(TypedDict):
 
 @contextlib.contextmanager
 def _silenced_orbax() -> Iterator[None]:
-    """Its failures reach the caller as exceptions, and need not be logged as well."""
+    """Silences Orbax's log, whose failures reach the caller as exceptions anyway."""
     from absl import logging as absl_logging
 
     def drop(record: logging.LogRecord) -> bool:
@@ -70,7 +70,7 @@ def _save(path: epath.Path, tree: dict[str, np.ndarray]) -> None:
 
 
 def _cause(error: Exception, path: epath.Path, size: int) -> str:
-    """TensorStore's errors are pages of text in a ValueError, mostly with the system's number among it."""
+    """The cause of a failed write in a few words. TensorStore's errors are pages of text."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     if number := re.search(r"os_error_code='(\d+)'", str(error)):

@@ -25,7 +25,7 @@ RowFunction = Callable[..., Array]  # (constants, *arrays by row), hashable
 
 
 def shardings(devices: Devices) -> tuple[NamedSharding, NamedSharding]:
-    """For what every device holds whole, and for what they share by rows."""
+    """The shardings of what every device holds whole, and of what they share by rows."""
     mesh = Mesh(np.array(devices), (AXIS,))
     return NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec(AXIS))
 

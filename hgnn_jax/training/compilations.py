@@ -11,7 +11,7 @@ _MOST_MAPPED = 0.75  # of the limit, which is usually 65,530; a fit to a new sha
 
 
 def use_compilation_cache() -> None:
-    """In JAX's own cache folder if the user has set one, and else in ours.
+    """Keeps compiled programs in JAX's own cache folder if the user has set one, and else in ours.
 
     Several hosts get none of ours. Only the first would fill it, and on GPUs the others would then wait
     for ever for that host to join in tuning a program that it had merely loaded.

@@ -31,7 +31,7 @@ class Place(NamedTuple):
 
     @property
     def listens_on(self) -> str:
-        """Empty for all of the first host's addresses: to itself, its name often means loopback."""
+        """The first host's listening address; empty (all) for a name, which there may mean loopback."""
         if chosen := os.environ.get("JAX_COORDINATOR_BIND_ADDRESS"):
             return chosen.rpartition(":")[0].strip("[]")
         try:
@@ -69,7 +69,7 @@ def _parsed(text: str) -> Place:
 
 
 def find_place(where: str) -> Place:
-    """`where` is `HOST:PORT,COUNT,INDEX`, or `auto` for what Cloud TPU, Slurm or Open MPI says."""
+    """This process's place, from `HOST:PORT,COUNT,INDEX`, or with `auto` from Cloud TPU, Slurm or MPI."""
     if where != "auto":
         return _parsed(where)
     from jax._src.clusters import ClusterEnv  # the public call does not return until all have connected
@@ -89,7 +89,7 @@ def find_place(where: str) -> Place:
 
 
 def _name_will_do(own_address: str) -> bool:
-    """Gloo, which connects CPUs, listens at whatever the machine's own name resolves to."""
+    """Whether others reach this machine at the address of its own name, where Gloo listens by default."""
     try:
         return _is_loopback(socket.gethostbyname(socket.gethostname())) == _is_loopback(own_address)
     except OSError:
@@ -97,7 +97,7 @@ def _name_will_do(own_address: str) -> bool:
 
 
 def _move_gloo_to(address: str) -> None:
-    """JAX has no setting for it."""
+    """Makes Gloo, which connects CPUs, listen at `address`. JAX has no setting for that."""
     from jax._src import distributed, xla_bridge
     from jaxlib import _jax
 

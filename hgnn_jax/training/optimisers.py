@@ -15,7 +15,7 @@ _ANNEALING_POWER = -0.75
 
 @dataclass(frozen=True)
 class Optimiser:
-    """`kind` is `adam`, or `sgd` with momentum 0.9. `decay` is one of:
+    """An optimiser's settings. `kind` is `adam`, or `sgd` with momentum 0.9. `decay` is one of:
 
     - `cosine`: down to zero at `steps`;
     - `epochs`: `rate / (1 + epoch)`, with `epoch_steps` steps to the epoch (HGNN);
@@ -50,7 +50,7 @@ class Optimiser:
 
 @functools.lru_cache(maxsize=64)
 def build(settings: Optimiser, backbone_factor: float | None = None) -> optax.GradientTransformation:
-    """With `backbone_factor`, the parameters under `backbone` move at that share of the rate."""
+    """The optax optimiser. Parameters under `backbone` move at `backbone_factor` times the rate."""
     rate = settings.schedule()
     if settings.kind == "sgd":
         parts = [optax.sgd(rate, momentum=_MOMENTUM)]

@@ -38,7 +38,7 @@ class Stopping:
         return Best(state, np.full(members, np.inf, np.float32), np.zeros(members, np.int32))
 
     def review(self, best: Best, state: PyTree, step: int) -> tuple[Best, float]:
-        """Also the members' mean loss."""
+        """The best states so far, and the members' mean loss now."""
         loss = np.asarray(self.losses(state), np.float32)
         if jax.process_count() > 1:  # hosts that rounded differently would stop at different steps
             loss = np.asarray(multihost_utils.broadcast_one_to_all(loss))

@@ -210,12 +210,10 @@ def test_avif_and_heic_are_read_and_other_pictures_counted(tmp_path, caplog):
         (np.int32, 0, 10**6),
     ],
 )
-def test_integer_images_fill_the_range_and_have_their_own_cache_key(tmp_path, dtype, low, high):
+def test_integer_images_fill_the_range(tmp_path, dtype, low, high):
     path = tmp_path / "scan.tif"
     Image.fromarray(np.linspace(low, high, 256).round().astype(dtype).reshape(16, 16)).save(path)
     np.testing.assert_allclose(np.asarray(images.open_image(path))[..., 0].ravel(), np.arange(256), atol=1)
-    paths = [path, *write_images(tmp_path, ["plain"], each=1)]
-    assert list(np.equal(images.feature_keys(paths), images.content_digests(paths))) == [False, True]
 
 
 def test_cells_of_several_lines_keep_their_spaces_and_later_lines_their_numbers(tmp_path):

@@ -1,4 +1,4 @@
-"""Output folders: claiming one for a run, and removing what this library wrote there and nothing else.
+"""Output folders: marking one with a run's settings, and removing only what this library wrote there.
 
 Nothing here matches by glob or lists through etils: its `glob` reads the folder's own name as a pattern,
 and its `iterdir` and `rmdir` overlook names that end in `~`.
@@ -127,6 +127,6 @@ def record_settings(
 
 
 def remove_settings(folder: epath.Path) -> None:
-    """Takes the claim and any unfinished writes out of the folder, once all else of ours is gone."""
+    """Removes the settings and any unfinished writes from the folder, once all else of ours is gone."""
     remove_named(folder, PARTIAL_NAME)
     (folder / SETTINGS_FILE).unlink(missing_ok=True)

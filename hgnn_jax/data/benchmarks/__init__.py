@@ -77,7 +77,7 @@ NAMES = ("digits", *BENCHMARKS)
 
 
 def content_digest(data: Dataset) -> str:
-    """Independent of file, class and folder names, which differ between copies."""
+    """A digest of the images and their grouping. It ignores names, which differ between copies."""
     keys, labels = data.row_keys(), data.labels()
     cells = {(domain, label) for domain, label in zip(data.domain, labels, strict=True)}
     return digest(sorted(digest(np.sort(keys[(data.domain == d) & (labels == k)])) for d, k in cells))
@@ -107,7 +107,7 @@ def _read_images(benchmark: Benchmark, path: Path, verify: bool) -> Dataset:
 
 
 def sarcos_table(path: Path, verify: bool = True) -> np.ndarray:
-    """21 inputs, then 7 torques. The test file repeats rows of the larger one, so only one is read."""
+    """The rows of 21 inputs and 7 torques. The test file repeats the larger one's, so only one is read."""
     files = [path] if path.is_file() else [path / name for name in _SARCOS_FILES if (path / name).exists()]
     if not files:
         raise InputError(f"{path} holds neither {' nor '.join(_SARCOS_FILES)}")

@@ -1,13 +1,11 @@
 """MATLAB and NumPy files, recognised by the shapes of their variables; and feature files."""
 
-import contextlib
 import dataclasses
 import io
 import re
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,27 +35,6 @@ def features_file(**arrays: ArrayLike | None) -> bytes:
     return buffer.getvalue()
 
 
-def _starts_a_pickle(stream: IO[bytes]) -> bool:
-    """Whether this is a bare pickle, or an array whose header says that it holds Python objects."""
-    if stream.read(1) == _PICKLE_MARK:
-        return True
-    stream.seek(0)
-    formats = np.lib.format
-    first_version = formats.read_magic(stream) == (1, 0)
-    read_header = formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0
-    return bool(read_header(stream)[2].hasobject)
-
-
-def _holds_pickles(path: Path) -> bool:
-    """Whether NumPy refused the file for its pickles, and not for damage. Only the headers are read."""
-    with contextlib.suppress(Exception), path.open("rb") as file:  # damage has many kinds of error
-        if not zipfile.is_zipfile(path):
-            return _starts_a_pickle(file)
-        with zipfile.ZipFile(file) as archive:
-            return any(_starts_a_pickle(archive.open(name)) for name in archive.namelist())
-    return False
-
-
 def is_numpy(file: File) -> bool:
     if file.magic.startswith(b"\x93NUMPY") or file.suffix in (".npz", ".npy"):
         return True
@@ -76,7 +53,7 @@ def read_numpy(file: File) -> Dataset | Table:
             loaded = np.load(stream, allow_pickle=False)
             variables = {"x": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except Exception as error:  # zipfile, zlib and NumPy each have their own
-        if _holds_pickles(path):
+        if file.magic.startswith(_PICKLE_MARK) or "Object arrays" in str(error):
             raise InputError(
                 f"{path} holds pickled objects, which are never loaded; save plain arrays"
             ) from error

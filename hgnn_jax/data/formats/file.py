@@ -33,7 +33,7 @@ class File:
 
     @functools.cached_property
     def zipped_names(self) -> list[str]:
-        """Empty unless it is a whole zip archive."""
+        """The members' names, if the file is a whole zip archive."""
         if not zipfile.is_zipfile(self.path):
             return []
         with zipfile.ZipFile(self.path) as archive:

@@ -25,7 +25,10 @@ def is_authors_format(file: File) -> bool:
 
 
 def read_authors_format(file: File) -> Dataset:
-    """Task count; class count, absent for regression; cumulative offsets; the rows; a line of labels."""
+    """The tasks of a file in the authors' format.
+
+    Task count; class count, absent for regression; cumulative offsets; the rows; a line of labels.
+    """
     content, path = list(lines(file.text)), file.path
     tasks, classifies = int(content[0][1]), content[1][1].isdigit()
     (number, line), *body = content[2 if classifies else 1 :]

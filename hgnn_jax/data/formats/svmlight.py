@@ -30,7 +30,7 @@ def is_svmlight(file: File) -> bool:
 
 
 def _matrix(rows: Sequence[str]) -> Sparse:
-    """scikit-learn takes only numbers for labels and tasks, so it gets the pairs alone, in order."""
+    """The matrix of these rows of `index:value` pairs. scikit-learn takes only numbers as labels or tasks."""
     from sklearn.datasets import load_svmlight_file
 
     pairs = (sorted(row.split(), key=lambda pair: (pair.find(":"), pair)) for row in rows)
@@ -53,7 +53,7 @@ def _checked(rows: Sequence[str], place: Place, first: int = 0) -> Sparse:
 
 
 def read_svmlight(file: File) -> Dataset:
-    """An index is a column number, so all files agree on it."""
+    """The file's rows. An index is a column number, so all files agree on it."""
     path, content = file.path, ((number, line.partition("#")[0]) for number, line in lines(file.text))
     rows = {number: found for number, line in content if line and (found := _LINE.fullmatch(line))}
     place, y = file.locator(list(rows)), np.array([row["label"] for row in rows.values()], object)

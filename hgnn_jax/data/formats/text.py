@@ -55,7 +55,7 @@ def _decompressed(path: Path) -> bytes:
 
 
 def plain_name(path: Path) -> Path:
-    """`north.csv` for `north.csv.gz`."""
+    """The path without a suffix of compression: `north.csv` for `north.csv.gz`."""
     return path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
 
 

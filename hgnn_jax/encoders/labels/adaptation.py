@@ -1,4 +1,4 @@
-"""The labels of an adaptation: all of the source's, and any that were handed over for the target."""
+"""The labels of an adaptation: all of the source's, and any that were given for the target."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class AdaptationLabels(NamedTuple):
 
 
 class EncodedLabels(NamedTuple):
-    """For the source's rows and then the target's."""
+    """The coded labels of the source's rows, and then of the target's."""
 
     target: Target
     y: np.ndarray  # 0 where there is no label
@@ -31,7 +31,7 @@ class EncodedLabels(NamedTuple):
 
 
 def _classes(y: np.ndarray, target_labels: np.ndarray, unknown: object) -> tuple[Classes, np.ndarray]:
-    """The codes are of `y` and then of the labels `target_labels` over, -1 for a stranger."""
+    """The classes, and the codes of `y` and then of `target_labels`, with -1 for an unknown class."""
     if labels.are_measurements(y):
         raise InputError(
             f"the labels are {len(pd.unique(y)):,} different numbers, so they look like measurements: "
@@ -55,7 +55,7 @@ def _classes(y: np.ndarray, target_labels: np.ndarray, unknown: object) -> tuple
 
 
 def _values(y: np.ndarray, target_labels: np.ndarray, groups: int) -> tuple[Values, np.ndarray]:
-    """Every domain has the source's units, since an unlabelled target's own are not known."""
+    """The coding and the coded values. Every domain gets the source's units, as the target's are unknown."""
     source, coded = Values.fit(y, np.zeros(len(y), int))
     target = Values(source.centre.repeat(groups), source.spread.repeat(groups))
     return target, np.concatenate([coded, (target_labels - source.centre) / source.spread], dtype=np.float32)
@@ -64,7 +64,7 @@ def _values(y: np.ndarray, target_labels: np.ndarray, groups: int) -> tuple[Valu
 def encode_adaptation_labels(
     target_type: type[Target], given: AdaptationLabels, group: np.ndarray
 ) -> EncodedLabels:
-    """`group` is each row's domain; the target's is the last."""
+    """The coded labels of all rows. `group` is each row's domain, and the target's is the last."""
     in_target, is_given = group == group.max(), np.zeros(len(group), bool)
     y, rows = labels.as_vector(given.y, int((~in_target).sum()), "the label"), int(in_target.sum())
     read = labels.as_values if target_type is Values else labels.as_vector

@@ -16,7 +16,9 @@ from hgnn_jax.schema import labels
 
 
 class MultiLabel(Target, saved_as="several"):
-    """Labels are coded `[rows, labels]`, each by its own target, as floats with NaN at the gaps.
+    """A target of several labels, with gaps.
+
+    Labels are coded `[rows, labels]`, each by its own target, as floats with NaN at the gaps.
 
     A model gives `width` outputs for each label in turn, of which a label with fewer classes uses the first.
     Answers are values `[rows, labels]`, or probabilities `[rows, labels, width]`.
@@ -75,7 +77,7 @@ class MultiLabel(Target, saved_as="several"):
         return np.stack(decided, axis=1, dtype=None if are_alike else object)
 
     def score(self, answers: np.ndarray, y: ArrayLike, weights: ArrayLike | None = None) -> float:
-        """As scikit-learn's: the mean of the labels' R², or the share of rows with every label right."""
+        """The mean of the labels' R², or the share of rows with every label right, as in scikit-learn."""
         frame = self._matched(y, len(answers))
         known = frame.notna().to_numpy()
         weight = np.ones(len(frame)) if weights is None else labels.as_weights(weights, len(frame))

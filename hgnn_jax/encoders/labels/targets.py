@@ -19,7 +19,10 @@ _FEWEST_ROWS_FOR_A_DEVIATION = 10  # with fewer, its standard error is over a fi
 
 
 class Target(Part):
-    """`group` is always each row's task or domain, as an index. One past the last is an unknown task."""
+    """What is predicted: how labels are coded, learnt and scored.
+
+    `group` is always each row's task or domain, as an index. One past the last is an unknown task.
+    """
 
     kind: ClassVar[Kind]
 
@@ -46,7 +49,7 @@ class Target(Part):
         return columns[0]
 
     def among(self, groups: np.ndarray, count: int) -> Self:
-        """For a target fitted on only these `groups`, numbered afresh: the same for all `count`."""
+        """A copy for all `count` groups, of a target that was fitted on only these `groups`."""
         return self
 
     def strata(self, coded: np.ndarray) -> np.ndarray | None:
@@ -67,12 +70,12 @@ class Target(Part):
         return answers
 
     def score(self, answers: np.ndarray, y: ArrayLike, weights: ArrayLike | None = None) -> float:
-        """Higher is better."""
+        """The score of `answers` against the labels `y`. Higher is better."""
         raise NotImplementedError
 
 
 class Classes(Target, saved_as="classes"):
-    """Labels are coded as indices into `names`, and a model's outputs are logits."""
+    """A target of classes. Labels are coded as indices into `names`, and a model's outputs are logits."""
 
     names: np.ndarray = static()
     leaning: np.ndarray | None = None  # [classes]: the decision rule's factors on the probabilities
@@ -129,7 +132,7 @@ class Classes(Target, saved_as="classes"):
 
 
 class Values(Target, saved_as="values"):
-    """Labels are coded as standard scores within their group, so that groups may differ in their units."""
+    """A target of numbers, coded as standard scores within their group, so that groups' units may differ."""
 
     centre: np.ndarray  # [groups], in float64: the labels may sit far from zero
     spread: np.ndarray

@@ -12,7 +12,7 @@ from hgnn_jax.schema import labels
 
 
 def _factors(class_weight: object, names: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """For each class of one label. `totals` are the classes' summed weights."""
+    """The weight of each class of one label. `totals` are the classes' summed row weights."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         return totals.mean() / totals
     if not isinstance(class_weight, Mapping):
@@ -31,7 +31,7 @@ def _factors(class_weight: object, names: np.ndarray, totals: np.ndarray) -> np.
 def training_weights(
     target: Target, coded: np.ndarray, sample_weight: np.ndarray | None, class_weight: object
 ) -> np.ndarray | None:
-    """In the shape of `coded`, 0 at a gap, and 1 on average for each label. None if all count the same.
+    """The weights in the shape of `coded`: 0 at a gap, and 1 on average. None if all count the same.
 
     With several labels, `class_weight` serves each of them, or is a list with an entry for each.
     """

@@ -46,7 +46,7 @@ def unseen_share(found: np.ndarray) -> float:
 
 
 class Scores(ColumnEncoder, saved_as="category_scores"):
-    """For more categories than could each have a column: how common each is, and its mean label, shrunk."""
+    """Target encoding, for too many categories for indicators: each one's count and shrunk mean label."""
 
     known: Sequence[str] = static(default=())
     counts: np.ndarray | None = None

@@ -1,4 +1,4 @@
-"""One column of a table into several features; and the coders for dates and for numbers among words."""
+"""One column of a table into several features; and the encoders for dates and for mixed columns."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _TREND = "days since 1970"
 
 
 class ColumnEncoder(Part):
-    """It is given a column of the kind that it is for. Dates come as seconds."""
+    """Turns one column, as the schema has read it, into several features. Dates come as seconds."""
 
     name: str = static()  # of the column
 
@@ -46,7 +46,7 @@ class ColumnEncoder(Part):
 
 
 def _parts_of(seconds: np.ndarray) -> dict[str, tuple[float, np.ndarray]]:
-    """By name: the cycle that it belongs to, in seconds, and each moment's value."""
+    """The calendar features by name: the length of each one's cycle in seconds, and its values."""
     moments = pd.DatetimeIndex(pd.to_datetime(seconds, unit="s"))
     season, hour = 2 * np.pi * (seconds / YEAR % 1), seconds % DAY / 3600
     weekday = moments.day_of_week.to_numpy(float)
@@ -94,7 +94,7 @@ class Calendar(ColumnEncoder, saved_as="calendar"):
 
 
 class Amounts(ColumnEncoder, saved_as="amounts"):
-    """For numbers among words, or in several units: for each unit the number, and a flag if none."""
+    """The features of a mixed column: for each unit the number, and a flag where there is none."""
 
     units: Sequence[str] = static(default=())
     decimal: str | None = static(default=None)

@@ -13,7 +13,7 @@ _LEAST_RISE = 0.3  # in the share of a column's values, over that in training
 
 
 def note_rises(what: str, fault: str, now: Mapping[str, float], usual: Mapping[str, float]) -> None:
-    """`now` and `usual` are by column: the share of its values that have this fault."""
+    """Notes the columns whose share of values with this `fault` has risen from `usual` to `now`."""
     if names := [name for name, share in now.items() if share >= usual.get(name, 0) + _LEAST_RISE]:
         where = "" if what == "X" else f" of {what}"
         log.warning("many values in column %s%s are %s", listing(names), where, fault)
@@ -24,7 +24,7 @@ def note_unseen(what: str, name: str, now: float, usual: float) -> None:
 
 
 class Observed(NamedTuple):
-    """By column."""
+    """The values and the gaps of some rows, by column."""
 
     values: Mapping[str, np.ndarray]  # of numbers and dates
     gaps: dict[str, float]  # their share
@@ -36,7 +36,7 @@ class Observed(NamedTuple):
 
 
 class TrainingStatistics(Part, saved_as="habits"):
-    """By column, what training was like."""
+    """The gaps and the range of each column in training."""
 
     gaps: dict[str, float] = static()  # their share, if there were any
     ranges: dict[str, list[float]] = static()  # of the numbers and dates that varied

@@ -64,7 +64,7 @@ def _category_counts(column: Column, values: pd.Series) -> pd.Series:
 
 
 class TableEncoder(Encoder, saved_as="table_encoder"):
-    """The features are the numbers, a flag for each with gaps, the indicators, and the derived ones.
+    """Turns a matrix or a table into numbers, gap flags, indicators and derived features, in that order.
 
     Within each of those the columns are sorted by name, so their order in the table changes nothing.
     """
@@ -161,7 +161,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
         return self._joined(parsed, [each.transform(parsed.inputs[each.name]) for each in self.derived])
 
     def _parsed(self, frame: np.ndarray | pd.DataFrame, what: str) -> _Parsed:
-        """`frame` is a matrix, or what the schema has read."""
+        """The inputs of each step, from a matrix or from what the schema has read."""
         if isinstance(frame, np.ndarray):
             watched = frame.T if frame.shape[1] <= _MOST_WATCHED else ()
             return _Parsed(

@@ -50,7 +50,7 @@ def as_table(X: Any, what: str = "X", list_name: str = TEXT) -> np.ndarray | Tab
 
 
 def as_matrix(table: np.ndarray | Table) -> np.ndarray:
-    """Its columns by position, all as numbers."""
+    """The columns by position, all as numbers."""
     return (
         table
         if isinstance(table, np.ndarray)

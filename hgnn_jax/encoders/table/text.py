@@ -71,7 +71,7 @@ class NGrams(ColumnEncoder, saved_as="n_grams"):
 
 
 class Embeddings(ColumnEncoder, saved_as="embeddings"):
-    """The weights are named, not kept. Beside other columns, which they would drown, they are condensed."""
+    """A text column as a pretrained model's embeddings. Beside other columns they are condensed."""
 
     model: str = static(default="")  # a hub name or a folder
     is_alone: bool = static(default=True)

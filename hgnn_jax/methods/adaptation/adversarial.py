@@ -49,7 +49,7 @@ class Bottleneck(Model, saved_as="bottleneck"):
 
     @classmethod
     def of(cls, params: Params) -> "Bottleneck":
-        """From the parameters of an `AdaptationNetwork`."""
+        """The model in the parameters of an `AdaptationNetwork`."""
         extractor, classifier = params["extractor"], params["classifier"]
         return cls(extractor["kernel"], extractor["bias"], classifier["kernel"], classifier["bias"])
 
@@ -120,7 +120,7 @@ class Adversarial:
         )
 
     def job(self, problem: Problem) -> Job:
-        """All sources count as one side."""
+        """The training job, in which all sources count as one domain."""
         settings, objective = self.settings, self.objective(problem)
         return Job(
             objective if isinstance(problem.target, Classes) else ValuesObjective(objective),
@@ -138,7 +138,7 @@ def fit_bottleneck(job: Job, problem: Problem, trainer: Trainer, method: str) ->
 
 
 def _layer(params: PyTree, name: str) -> Params:
-    """Empty for the parameters of another kind of network."""
+    """One layer's parameters; empty for another kind of network."""
     layer = params.get(name) if isinstance(params, Mapping) else None
     return layer if isinstance(layer, Mapping) else {}
 

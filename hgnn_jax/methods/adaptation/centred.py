@@ -39,7 +39,7 @@ class Centred(Model, saved_as="centred"):
 
 
 def _gain_and_offset(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    """Matches the means, and the deviations too unless the rows were scaled as wholes."""
+    """The map of the target onto the source's means, and deviations unless rows were scaled as wholes."""
     source, target = problem.x[~problem.in_target], problem.x[problem.in_target]
     gain = np.ones(problem.columns, source.dtype)
     if not problem.scaled_by_row:
@@ -50,7 +50,7 @@ def _gain_and_offset(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
 def centre(source_only: Fitted, problem: Problem) -> Fitted:
     model = Centred(source_only.model, *_gain_and_offset(source_only.reencoded(problem)), problem.groups - 1)
     recipe = source_only.recipe | {"method": "centred"}
-    by_product = source_only if problem.anchored is None else None  # or it has learnt from moved anchors
+    by_product = source_only if problem.anchored is None else None  # or it has learnt from moved rows
     return Fitted(model, source_only.training, recipe, source_only=by_product)
 
 

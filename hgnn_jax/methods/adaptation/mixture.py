@@ -33,7 +33,7 @@ _TINY = 1e-12
 class _Member(NamedTuple):
     fitted: Fitted
     answers: np.ndarray  # for the target's rows
-    held_out: np.ndarray  # [anchors, width], as from `held_out_target_answers`
+    held_out: np.ndarray  # [labelled target rows, width], as from `held_out_target_answers`
 
     @classmethod
     def of(cls, fitted: Fitted, problem: Problem, held_out: np.ndarray | None = None) -> "_Member":
@@ -87,7 +87,7 @@ class AdaptationMixture:
         return _Member.of(dataclasses.replace(fitted, model=model), problem, held_out), projection
 
 
-def _reason(share_of: shares.Shares, evidence: Evidence, labelled_target_rows: int) -> str:
+def _reason(share_of: shares.Shares, evidence: Evidence, label_count: int) -> str:
     mixed = ", ".join(f"{name} {share:.0%}" for name, share in share_of.items() if share)
     reason = (
         f"Chose {mixed}: target rows are {evidence.before:.1f} times as far from the source's as those are "
@@ -98,9 +98,7 @@ def _reason(share_of: shares.Shares, evidence: Evidence, labelled_target_rows: i
     if "rada_pseudo" in share_of:
         reason += " The share of rada_pseudo grows with how far classes follow neighbouring rows."
     return reason + (
-        f" {labelled_target_rows:,} cross-validated target labels corrected the shares."
-        if labelled_target_rows
-        else ""
+        f" {label_count:,} cross-validated target labels corrected the shares." if label_count else ""
     )
 
 

@@ -1,6 +1,6 @@
 """Our multi-task default as an adapter: as it is, on standardised domains, or on reweighted rows.
 
-In neither paper. Anchors become a task of their own.
+In neither paper. Labelled target rows become a task of their own.
 """
 
 import dataclasses
@@ -75,7 +75,7 @@ def fit_labelled(
 
 
 def held_out_target_answers(fitted: Fitted, problem: Problem) -> np.ndarray:
-    """For a fit of `fit_labelled`: the anchors' answers by models that had not seen their labels, or NaN."""
+    """The out-of-fold answers of a `fit_labelled` for the labelled target rows, or NaN."""
     labelled_target_rows = np.flatnonzero(problem.labelled & problem.in_target)
     answers = np.full((len(labelled_target_rows), problem.target.outputs), np.nan)
     if fitted.held_out is not None:

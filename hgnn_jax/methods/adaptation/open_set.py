@@ -39,7 +39,7 @@ class Gate(NamedTuple):
 
     @classmethod
     def of(cls, novelty: Novelty, problem: Problem, unknown_class_rows: np.ndarray) -> "Gate":
-        """`unknown_class_rows` is a mask of the rows that the user has labelled as of no known class."""
+        """The gate for this target. `unknown_class_rows` masks the rows labelled as of no known class."""
         novelty, cut = novelty.for_target(
             problem.x[problem.in_target], is_open=bool(unknown_class_rows.any())
         )
@@ -51,7 +51,7 @@ class Gate(NamedTuple):
         return cls(novelty, cut, is_known)
 
     def around(self, fitted: Fitted, problem: Problem) -> Fitted:
-        """From a fit to the known rows alone, that to the whole `problem`, with the unknown class last."""
+        """The fit to the whole `problem`, with the unknown class last, from a fit to the known rows."""
         is_known, candidates = self.is_known[problem.in_target], {}
         for name, known in (fitted.candidates or {}).items():
             candidates[name] = np.zeros((len(is_known), known.shape[1] + 1), known.dtype)

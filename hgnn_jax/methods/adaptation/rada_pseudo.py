@@ -42,7 +42,7 @@ class Guidance(NamedTuple):
 
 
 def guidance(labels: np.ndarray, guessed: np.ndarray, classes: int) -> Guidance:
-    """From the source's `labels` and the target's pseudo-labels, whose rows follow the source's."""
+    """The objective's state, from the source's `labels` and the pseudo-labels of the rows that follow."""
     source, target = (np.bincount(y, minlength=classes) / len(y) for y in (labels, guessed[guessed >= 0]))
     weights = np.clip(target / _FULL_WEIGHT_SHARE / np.maximum(source, 1e-9), _LEAST_WEIGHT, 1)
     every = np.concatenate([labels, guessed]).astype(np.int32)
@@ -89,7 +89,7 @@ class PseudoLabelObjective:
 def calibrated(
     fitted: Fitted, problem: Problem, projection: Projection, trust: Trust, held_out_right: np.ndarray
 ) -> Fitted:
-    """A network is sure of the labels it was trained on. This one is as sure as it expects to be right."""
+    """`fitted`, with a temperature that makes its mean confidence on the target its estimated accuracy."""
     rows = fitted.reencoded(problem).take(np.flatnonzero(problem.in_target)[projection.target_sample])
     logits = outputs_of(fitted.model, rows.x, rows.group)
     apparent = calibration.apparent_accuracy(

@@ -1,4 +1,4 @@
-"""Anchors: the target's rows whose labels were handed over for training."""
+"""Labelled target rows: their weight, and their cross-validation."""
 
 import dataclasses
 from collections.abc import Callable
@@ -9,17 +9,17 @@ from hgnn_jax.methods.folds import stratified_folds
 from hgnn_jax.methods.problem import Problem
 
 FOLDS = 3  # so that with three labels a class, every fold has every class
-# So many anchors weigh half as much as the source; very many weigh as much.
+# So many target labels weigh half as much as the source; very many weigh as much.
 _FOR_HALF_BY_CLASS, _FEWEST_FOR_HALF = 3, 30
 
 
-def target_label_weight(source_rows: int, labelled_target_rows: int, classes: int) -> float:
-    """An anchor's weight, in source rows."""
-    return max(1, source_rows / (labelled_target_rows + max(_FOR_HALF_BY_CLASS * classes, _FEWEST_FOR_HALF)))
+def target_label_weight(source_rows: int, label_count: int, classes: int) -> float:
+    """A labelled target row's weight, in source rows."""
+    return max(1, source_rows / (label_count + max(_FOR_HALF_BY_CLASS * classes, _FEWEST_FOR_HALF)))
 
 
 def joined(problem: Problem) -> Problem:
-    """For a method that knows of no anchors: as many copies as their weight join the first source."""
+    """The problem with the labelled target rows copied into the first source, repeated by their weight."""
     if problem.anchored is None:
         return problem
     source, target, labelled_target_rows = map(
@@ -35,9 +35,9 @@ def joined(problem: Problem) -> Problem:
 
 
 def cross_validated(labels: np.ndarray, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """For each anchor, what `predict` says of it without its label.
+    """The out-of-fold answer of `predict` for each labelled target row.
 
-    `predict` takes a mask of the anchors that it may learn from, and answers for them all.
+    `predict` takes a mask of the target labels that it may learn from, and answers for them all.
     """
     if not len(labels):
         return labels

@@ -101,8 +101,8 @@ def with_decision_rule(problem: Problem, held_out: HeldOut, metric: MetricName) 
         rows = held_out.rows[known]
         probabilities = part.link(outputs[known, i, : part.outputs], problem.group[rows])
         own_weight = weight[rows] / weight.mean()
-        leaning = fit_decision_factors(
+        factors = fit_decision_factors(
             probabilities, columns[rows, i], own_weight, totals / totals.sum(), metric
         )
-        decided.append(dataclasses.replace(part, leaning=leaning))
+        decided.append(dataclasses.replace(part, leaning=factors))
     return problem.target.with_columns(decided)

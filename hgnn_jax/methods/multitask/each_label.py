@@ -22,7 +22,7 @@ class EachLabel(Model, saved_as="each_label"):
 
     model: Model
     task_of: np.ndarray  # [labels, groups + 1]: the pair's task, or -1
-    others: np.ndarray  # [labels, stand-ins]
+    others: np.ndarray  # [labels, reference tasks]
     slots: np.ndarray  # [labels, width]: which of the model's outputs are the label's
 
     takes_unknown_task: ClassVar[bool] = True

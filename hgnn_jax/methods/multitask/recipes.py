@@ -86,7 +86,7 @@ def _default(sharing: Sharing, batch_size: int, problem: Problem) -> Recipe:
 
 
 def _for_offsets(recipe: Recipe, problem: Problem) -> Recipe:
-    """Values are rounded, so that the seeds of a study share a compilation."""
+    """The recipe for offset heads. Values are rounded, so that the seeds of a study share a compilation."""
     widths = np.log([_COLUMNS_FOR_NO_DROPOUT, _COLUMNS_FOR_MOST_DROPOUT])
     dropout = float(np.interp(np.log(problem.columns), widths, [0, _MOST_DROPOUT]).round(2))
     if not isinstance(problem.target, Classes):
@@ -97,7 +97,7 @@ def _for_offsets(recipe: Recipe, problem: Problem) -> Recipe:
 
 
 def resolve(settings: MultiTaskSettings, problem: Problem, with_hgnn: bool) -> Recipe:
-    """Naming any part of the paper's method makes `sharing="auto"` mean the paper's DMTL."""
+    """The recipe for these settings and data. With any part of the paper's, `sharing="auto"` means DMTL."""
     sharing = settings.sharing
     if sharing == "auto":
         sharing = "dmtl" if with_hgnn or settings.recipe == "paper" else "offset"

@@ -32,7 +32,7 @@ class TaskLinear(Model, saved_as="task_linear"):
 
 
 def _ridge_path(x: np.ndarray, y: np.ndarray, leverage: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For every penalty, the weights and the summed leave-one-out error. `leverage` is the intercept's."""
+    """The weights and the summed leave-one-out error of every penalty. `leverage` is the intercept's."""
     if len(x) > x.shape[1]:
         squares, axes = np.linalg.eigh((x.T @ x).astype(float))
     else:
@@ -46,7 +46,7 @@ def _ridge_path(x: np.ndarray, y: np.ndarray, leverage: np.ndarray) -> tuple[np.
 
 
 def fit_linear(problem: Problem) -> TaskLinear:
-    """Ridge on all rows, then ridge on each task's residuals.
+    """A linear model for each task: ridge on all rows, then ridge on each task's residuals.
 
     Leave-one-out error picks one penalty for the shared weights and one for all the offsets.
     """

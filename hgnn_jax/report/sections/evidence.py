@@ -66,7 +66,7 @@ _MUCH_NOVELTY = 0.2  # of the target's rows; closed sets of images stayed well b
 
 
 def _show(report: Report, table: pd.DataFrame, more: Mapping[str, str]) -> None:
-    """With what its rows mean."""
+    """Adds the table, and what its rows mean."""
     report.table(table.rename(index={name: title for name, (title, _) in _TERMS.items()}))
     report.terms(dict(_TERMS[name] for name in table.index if name in _TERMS) | dict(more))
 
@@ -106,7 +106,7 @@ def describe_proxies(
     source: Dataset,
     target: Dataset,
 ) -> Values:
-    """The first model is source only. `answers` has each one's for the `target`."""
+    """Adds, and returns, the signs that need no target labels. The first model is the unadapted one."""
     model = list(models.values())[-1]
     classifies = isinstance(model, DomainAdapter)
     if isinstance(model, DomainAdapter):

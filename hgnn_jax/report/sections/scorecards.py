@@ -51,7 +51,7 @@ def basis(metric: metrics.Metric, truths: Sequence[Truth]) -> str:
 def describe_gains(
     report: Report, comparison: Comparison, outcomes: Mapping[str, Outcomes], ours: str
 ) -> None:
-    """Against each rival but the constant answer, which would dwarf the others."""
+    """Adds a plot of our gain over each rival but the constant answer, which would dwarf the others."""
     rivals = [name for name in outcomes if name not in (ours, baselines.COMMONEST, baselines.MEAN)]
     if gains := {f"over {name}": comparison.gain(outcomes[ours], outcomes[name]) for name in rivals}:
         report.figure(
@@ -65,7 +65,7 @@ def gain_label(metric: metrics.Metric) -> str:
 
 
 def describe_quality(report: Report, by_model: Mapping[str, Outcomes], truth: Truth) -> None:
-    """For one label. The first model is ours."""
+    """Adds plots of the errors for one label. The first model is ours."""
     ours = next(iter(by_model.values()))
     if truth.classes is None:
         caption = "Each dot is a row that the model had not seen. On the dotted line, it is exactly right."
@@ -83,7 +83,7 @@ def describe_quality(report: Report, by_model: Mapping[str, Outcomes], truth: Tr
 
 
 def describe_reliance(report: Report, model: Estimator, data: Dataset, group: np.ndarray) -> pd.Series:
-    """`group` is each row's, as the model numbers them."""
+    """Adds, and returns, each column's importance. `group` is each row's, as the model numbers them."""
     rows = np.random.default_rng(0).permutation(len(data))[: column_effects.ROWS]
     moved = column_effects.reliance(model.learnt_, data.take(rows).x, group[rows])
     parts = model.learnt_.target.columns()
@@ -101,6 +101,6 @@ def describe_reliance(report: Report, model: Estimator, data: Dataset, group: np
 
 
 def settings_used(model: Estimator) -> dict[str, object]:
-    """As the fit resolved them, for the foot of the page."""
+    """The settings as the fit resolved them, for the foot of the page."""
     used = {name: value for name, value in model.recipe_.items() if name != "choice"}
     return {f"{name} (as used)": value for name, value in used.items()}

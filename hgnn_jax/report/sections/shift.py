@@ -33,7 +33,7 @@ def _typical(data: Dataset, name: str) -> str:
 
 
 def describe_shift(report: Report, models: Mapping[str, Adapter], source: Dataset, target: Dataset) -> None:
-    """The first of the `models` is the one without adaptation."""
+    """Adds how the target differs from the source. The first of the `models` is the unadapted one."""
     report.heading("How does the target differ from the source?", printed=False)
     learnt = list(models.values())[-1].learnt_
     gaps = column_effects.shifts(learnt, source.sample(_COMPARED_ROWS).x, target.sample(_COMPARED_ROWS).x)
@@ -77,7 +77,7 @@ def describe_rows(
     target: Dataset,
     relied_on: list[str],
 ) -> None:
-    """`answers` are for the target, first without adaptation and last by `model`."""
+    """Adds the least certain and most novel target rows. `answers` start with the unadapted model's."""
     unadapted, adapted = next(iter(answers.values())), list(answers.values())[-1]
     said = pd.Series(model.learnt_.target.decide(adapted))
     if isinstance(model, DomainAdapter):

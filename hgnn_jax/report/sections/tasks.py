@@ -29,7 +29,7 @@ def _finding(gain: Gain | None) -> str:
 
 
 def _telling_rows(outcomes: Outcomes, comparison: Comparison) -> int:
-    """The log loss turns on the rarer classes. Without them, the bolder model would always seem to gain."""
+    """The number of rows that can tell models apart: for log loss, those outside the commonest class."""
     if comparison.metric is LOG_LOSS and len(outcomes.row):
         commonest = np.bincount(outcomes.truth.astype(int)).argmax()
         outcomes = outcomes.take(outcomes.truth != commonest)

@@ -20,12 +20,12 @@ _SOLVED_BLOCK = 512  # a solve is cubic, so its rows are padded less than a `buc
 
 
 def sample(rows: np.ndarray, most: int) -> np.ndarray:
-    """At most so many, in their order, and always the same ones."""
+    """A sample of at most so many rows, in their order, and always the same one."""
     return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]
 
 
 def on_device(rows: np.ndarray, size: int | None = None) -> Array:
-    """In float32, with zeros up to `size` rows, or to the next `bucket`."""
+    """The rows on the device in float32, padded with zeros to `size` or to the next `bucket`."""
     return jax.device_put(pad_rows(rows.astype(np.float32), size or bucket(len(rows))), local_devices()[0])
 
 
@@ -35,7 +35,7 @@ def _in_blocks(function: Callable[[Array], Array], rows: np.ndarray) -> np.ndarr
 
 
 def squared_distances(a: Array, b: Array) -> Array:
-    """`[rows of a, rows of b]`."""
+    """The squared distances, `[rows of a, rows of b]`."""
     return jnp.maximum((a * a).sum(1)[:, None] + (b * b).sum(1)[None] - 2 * exact_dot(a, b.T), 0)
 
 
@@ -46,7 +46,7 @@ def _nearest(block: Array, rows: Array, real_rows: Array, count: int) -> Array:
 
 
 def nearest(queries: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
-    """For each query, the indices of the `count` nearest `rows`, the nearest first."""
+    """The indices of each query's `count` nearest `rows`, the nearest first."""
     centre = rows.mean(0)  # far from zero, the distances would be lost to rounding
     padded, count = on_device(rows - centre), min(count, len(rows))
     return _in_blocks(lambda block: _nearest(block, padded, len(rows), count), queries - centre)

@@ -20,18 +20,18 @@ _SUREST = 0.995
 _NEIGHBOURS_POWER = 0.8
 _NOISY_TO_CLEAR = (0.7, 0.85)  # apparent accuracies on the source
 _TRIAL_PRIOR_ROWS = 100
-_GUESS_ROWS = 50  # the estimate without labels counts as so many cross-validated anchors
+_GUESS_ROWS = 50  # the estimate without labels counts as so many cross-validated target labels
 # The measured errors of the estimates, which are smaller where the estimated accuracy is higher.
 _LEVELS, _ACCURACY_ERRORS, _SHARES_ERRORS = (0.6, 0.9), (0.1, 0.02), (0.15, 0.06)
 
 # Tables.
 _TEMPERATURE_PER_LOG_DISTANCE = 0.4
-_LOG_TEMPERATURE_DEVIATION = 0.3  # of that rule, when anchors correct it
+_LOG_TEMPERATURE_DEVIATION = 0.3  # of that rule, when target labels correct it
 _TABLE_ACCURACY_ERROR, _TABLE_SHARES_ERROR = 0.11, 0.13
 
 
 def apparent_accuracy(agreement_rate: float, graph: Graph, predicted: np.ndarray) -> float:
-    """From how far the pseudo-labels' two opinions agree, and neighbours get the same class."""
+    """An estimate of accuracy, from how far the two pseudo-labellers agree, and how far neighbours do."""
     return float(agreement_rate * alike_share(graph, predicted).mean() ** _NEIGHBOURS_POWER)
 
 
@@ -45,7 +45,7 @@ def accuracy_offset(apparent: float, right: np.ndarray) -> float:
 
 
 def with_target_labels(guess: float, held_out_right: np.ndarray) -> float:
-    """An accuracy, corrected by whether each anchor was predicted rightly without its label."""
+    """An accuracy, corrected by whether each labelled target row was right out of fold."""
     return float((_GUESS_ROWS * guess + held_out_right.sum()) / (_GUESS_ROWS + len(held_out_right)))
 
 
@@ -59,9 +59,9 @@ def temperature_for(logits: np.ndarray, confidence: float) -> float:
 
 
 def temperature_at(distance_ratio: float, held_out: np.ndarray, classes: np.ndarray) -> float:
-    """For a model that is calibrated on the source: warmer the further away the target is.
+    """The temperature for a model that is calibrated on the source: higher, the further away the target.
 
-    Any anchors correct that, by their `held_out` logits and their `classes`.
+    Any target labels correct that, by their `held_out` logits and their `classes`.
     """
     prior = np.log(1 + _TEMPERATURE_PER_LOG_DISTANCE * np.log(distance_ratio))
 
@@ -86,7 +86,7 @@ def _tempered(fitted: Fitted, logits: np.ndarray, temperature: float, errors: tu
 
 
 def with_mean_confidence(fitted: Fitted, logits: np.ndarray, accuracy: float) -> Fitted:
-    """For features: `fitted`, whose `logits` for the target these are, with that mean confidence there."""
+    """`fitted`, at the temperature that gives its `logits` on the target a mean confidence of `accuracy`."""
     accuracy_error, shares_error = (
         np.interp(accuracy, _LEVELS, e) for e in (_ACCURACY_ERRORS, _SHARES_ERRORS)
     )
@@ -95,5 +95,5 @@ def with_mean_confidence(fitted: Fitted, logits: np.ndarray, accuracy: float) ->
 
 
 def with_temperature(fitted: Fitted, logits: np.ndarray, temperature: float) -> Fitted:
-    """For tables: `fitted`, whose `logits` for the target these are, at that temperature."""
+    """`fitted` at this temperature, with the estimates that its `logits` on the target then give."""
     return _tempered(fitted, logits, temperature, (_TABLE_ACCURACY_ERROR, _TABLE_SHARES_ERROR))

@@ -61,7 +61,7 @@ def discriminant(inputs: Inputs, trusted: Array, view: View) -> tuple[Array, Arr
 
 @jax.jit
 def cosines(inputs: Inputs, trusted: Array, view: View) -> Array:
-    """`[target rows, classes]`. The view is traced, so that all views share a compilation."""
+    """The cosines `[target rows, classes]`. The view is traced, so that all views share a compilation."""
     origin, projection = discriminant(inputs, trusted, view)
     labelled, target = (
         unit_rows(exact_dot(rows - origin[None], projection)) for rows in (inputs.labelled, inputs.target)

@@ -23,7 +23,7 @@ _MEAN_PRIOR_ROWS, _VARIANCE_PRIOR_ROWS = 5, 10
 MOST_GAIN = 5  # either way, so that a column that hardly varies on one side is not blown up
 _TINY = 1e-12
 
-# Remoteness.
+# The distance ratio.
 _REFERENCE_ROWS, _QUERY_ROWS, _HELD_OUT_PART = 3000, 1000, 6
 _AXES, _DAMPED_ABOVE = 128, 0.1
 _FLOOR = 0.1  # of the rows' typical length; duplicates would make any target infinitely remote
@@ -32,9 +32,9 @@ _FLOOR = 0.1  # of the rows' typical length; duplicates would make any target in
 _TRIAL_ROWS, _TRIAL_FOLDS, _TRIAL_TREES, _TRIAL_COLUMNS = 4000, 5, 30, 30
 
 # From the evidence to a share: each rises from none at its first value to all at its second.
-_CLOSER_WITH_ONE_SOURCE = (1.15, 4.0)  # the factor by which standardising lowers the remoteness
+_CLOSER_WITH_ONE_SOURCE = (1.15, 4.0)  # the factor by which standardising lowers the distance ratio
 _CLOSER_WITH_SEVERAL = (2.5, 4.0)
-_REMOTE = (1.3, 2.3)  # the remoteness from which the sources' verdict applies to the target
+_FAR = (1.3, 2.3)  # the distance ratio from which the sources' verdict applies to the target
 _MOST_BY_TRIAL = 0.8
 
 
@@ -51,7 +51,7 @@ class Moments(Part, saved_as="moments"):
 
     @classmethod
     def standardising(cls, problem: Problem) -> Self:
-        """Onto the moments of all the sources together. Indicators stay, and so does a single source."""
+        """The map of each domain onto all the sources' moments. Indicators and a single source stay."""
         x, source = problem.x, problem.x[~problem.in_target]
         mean, variance = source.mean(0, float), source.var(0, float) + _TINY
         is_number = ((x != x.min(0)) & (x != x.max(0))).any(0)
@@ -114,9 +114,9 @@ def _by_trial(problem: Problem, moved: Problem) -> float:
 
 
 class Evidence(NamedTuple):
-    """On whether a target's numbers differ because it measures differently, or because it is different."""
+    """Evidence on whether a target's numbers differ because it measures differently, or is different."""
 
-    before: float  # its remoteness
+    before: float  # its distance ratio
     after: float  # the same once standardised
     trial: float | None  # None with one source
 
@@ -126,8 +126,8 @@ class Evidence(NamedTuple):
         return cls(distance_ratio(problem), distance_ratio(moved), trial)
 
     def share(self) -> float:
-        """Of the standardised model, beside the unadapted one."""
+        """The standardised model's share of the mixture."""
         closer = _CLOSER_WITH_ONE_SOURCE if self.trial is None else _CLOSER_WITH_SEVERAL
         by_distance = np.interp(np.log(self.before / self.after), np.log(closer), [0, 1])
-        by_trial = _MOST_BY_TRIAL * (self.trial or 0) * np.interp(self.before, _REMOTE, [0, 1])
+        by_trial = _MOST_BY_TRIAL * (self.trial or 0) * np.interp(self.before, _FAR, [0, 1])
         return float(max(by_distance, by_trial))

@@ -31,7 +31,7 @@ def neighbour_graph(x: np.ndarray, neighbours: int = _NEIGHBOURS) -> Graph:
 
 
 def smoothed(graph: Graph, direct: np.ndarray, share: float) -> np.ndarray:
-    """Each row takes that `share` of its probabilities from its neighbours, and they from theirs."""
+    """The probabilities after label propagation, in which each row takes `share` from its neighbours."""
     probabilities = direct
     for _ in range(_SMOOTHING_TURNS):
         probabilities = share * (graph @ probabilities) + (1 - share) * direct

@@ -45,7 +45,7 @@ _DRIFT_MUST_LEAVE = 0.7  # of the near distance, or it is not believed
 
 
 class Novelty(Model):
-    """Its one output is higher for a row that is less like any class."""
+    """A model whose one output is higher for a row that is less like any class."""
 
     whitening: Whitening
     origins: np.ndarray  # [2, columns]: taken off the sources' whitened rows, and off the target's
@@ -60,7 +60,7 @@ class Novelty(Model):
         return outputs_of(self, x, np.full(len(x), self.target_group, np.int32))[:, 0]
 
     def for_target(self, x: np.ndarray, is_open: bool = False) -> tuple[Self, float]:
-        """For a target with the rows `x`: this model at its best, and the most novelty of a known class.
+        """This model adjusted to a target with the rows `x`, and the highest novelty of a known class there.
 
         `is_open` says that the target is known to have rows of no known class.
         """
@@ -78,7 +78,7 @@ def two_levels(values: np.ndarray) -> tuple[float, float]:
 
 
 class ByAngle(Novelty, saved_as="novelty_by_angle"):
-    """For features: 1 less the greatest cosine with a class's mean.
+    """Novelty for features: 1 less the greatest cosine with a class's mean.
 
     Each side is centred on its own, unless the target has so few classes that this would erase them.
     """
@@ -109,7 +109,7 @@ class ByAngle(Novelty, saved_as="novelty_by_angle"):
         return (novelty + (group == self.target_group) * correction)[:, None]
 
     def for_target(self, x: np.ndarray, is_open: bool = False) -> tuple[Self, float]:
-        """Otsu's rule finds two levels in any target. The cut is between them only if they are far apart."""
+        """The adjusted model and its cut, which lies between Otsu's two levels only if they are far apart."""
         x = sample(x, _MOST_ROWS)
         rows, own = features_of(self, x, np.full(len(x), self.target_group, np.int32)), self.of_target(x)
         change = smoothed(neighbour_graph(rows, _NEIGHBOURS), own, _SMOOTHING) - own
@@ -124,7 +124,7 @@ class ByAngle(Novelty, saved_as="novelty_by_angle"):
 
 
 def _centres(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """By k-means within each class."""
+    """The centres that k-means finds within each class."""
     rows_per_centre = max(_ROWS_PER_CENTRE, len(x) // _MOST_CENTRES)
     classes = (x[y == k] for k in np.unique(y))
     starts = ((rows, sample(rows, max(1, len(rows) // rows_per_centre))) for rows in classes)
@@ -151,7 +151,7 @@ def _drift(target: np.ndarray, centres: np.ndarray, start: np.ndarray) -> np.nda
 
 
 class ByDistance(Novelty, saved_as="novelty_by_distance"):
-    """For tables: the distance to the nearest of several centres in each class."""
+    """Novelty for tables: the distance to the nearest of several centres in each class."""
 
     usual: np.ndarray  # [2]: the labelled rows' near and far distance
 
@@ -168,7 +168,7 @@ class ByDistance(Novelty, saved_as="novelty_by_distance"):
         return jnp.sqrt(squared_distances(self.features(x, group), jnp.asarray(self.centres)).min(1))[:, None]
 
     def for_target(self, x: np.ndarray, is_open: bool = False) -> tuple[Self, float]:
-        """The labelled rows' far distance, stretched as much as the target's near one is.
+        """This model and its cut: the labelled rows' far distance, stretched as the target's near one is.
 
         So the nearest fifth of the target is taken to be of known classes.
         """
@@ -179,7 +179,7 @@ class ByDistance(Novelty, saved_as="novelty_by_distance"):
 
 
 def fit_novelty(problem: Problem) -> Novelty:
-    """The classes are those of the source, and any that only the anchors have."""
+    """A novelty model for the source's classes, and any that only labelled target rows have."""
     is_new = problem.labelled & ~np.isin(problem.y, problem.y[~problem.in_target])
     rows = np.concatenate([sample(np.flatnonzero(~problem.in_target), _MOST_ROWS), np.flatnonzero(is_new)])
     y, target = np.unique(problem.y[rows], return_inverse=True)[1], np.flatnonzero(problem.in_target)

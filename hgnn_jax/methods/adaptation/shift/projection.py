@@ -13,7 +13,7 @@ MAX_ROWS = 20_000  # from each side: the neighbour search is quadratic
 
 
 def principal_components(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both sides, less the source's mean, on the leading axes of their variation within each side."""
+    """The source and the target, less the source's mean, on the leading axes of variation within them."""
     x = np.concatenate([source - source.mean(0), target - target.mean(0)])
     axes = randomized_svd(x, min(COMPONENTS, *x.shape), n_iter=2, random_state=0)[2].T
     x = x @ axes
@@ -27,7 +27,10 @@ def _sample(first: np.ndarray) -> np.ndarray:
 
 
 class Projection:
-    """With `each_source_centred`, several sources are first moved onto their common mean."""
+    """A sample of the source and the target, on their principal components.
+
+    With `each_source_centred`, several sources are first moved onto their common mean.
+    """
 
     def __init__(self, problem: Problem, each_source_centred: bool):
         source_rows, target_rows = np.flatnonzero(~problem.in_target), np.flatnonzero(problem.in_target)
@@ -54,12 +57,12 @@ class Projection:
 
     @functools.cached_property
     def guess(self) -> Guess:
-        """For the sample."""
+        """The pseudo-labels of the sample."""
         return self._guess_with(slice(None))
 
     @functools.cached_property
     def held_out_guesses(self) -> np.ndarray:
-        """Each anchor's pseudo-label when its own label is withheld."""
+        """Each labelled target row's pseudo-label when its own label is withheld."""
         return cross_validated(
             self.target_labels, lambda kept: self._guess_with(kept).classes[self.labelled_target_rows]
         )

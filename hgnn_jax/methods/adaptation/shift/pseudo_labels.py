@@ -3,7 +3,7 @@
 Two opinions are added, each smoothed over the target's nearest neighbours. One centres each domain, and
 in rounds fits a linear discriminant to the source and the most confident target rows. The other is kernel
 ridge, as a rule uncentred: it holds where classes are not single clusters, or where the domains' means
-differ because their class shares do. Target rows whose labels were handed over, the anchors, teach both
+differ because their class shares do. Labelled target rows train both,
 and keep their classes.
 
 The constants were chosen on the development sets of docs/adaptation.md.
@@ -43,8 +43,8 @@ _KERNEL_SMOOTHING = 0.6
 _KERNEL_WEIGHT = 2.0  # beside the discriminant's 1
 _ERRORS_TO_CENTRE = 2  # standard errors by which centring must raise the neighbours' agreement
 
-# The anchors.
-_OWN_CENTRES_WITH_LABELS = 0.7  # in every view: with anchors, the target's own centres are safer
+# The target labels.
+_OWN_CENTRES_WITH_LABELS = 0.7  # in every view: with target labels, the target's own centres are safer
 _LABEL_PULL = 2.0  # on its neighbours, beside a certain row's 1
 _LABEL_PENALTY = 0.1
 
@@ -55,7 +55,7 @@ class Guess(NamedTuple):
 
 
 class LabelledRows(NamedTuple):
-    """Classes are numbered from 0 without gaps."""
+    """The source and the labelled target rows. Classes are numbered from 0 without gaps."""
 
     source: np.ndarray
     source_classes: np.ndarray  # one-hot
@@ -68,7 +68,7 @@ class LabelledRows(NamedTuple):
 
 
 def _in_view(side: np.ndarray, view: View) -> np.ndarray:
-    """Centred and of length 1. The other components are zero, so that every view has the same shape."""
+    """The rows centred and of length 1, with the other components zero so that all views have one shape."""
     return normalize((side - side.mean(0)) * (np.arange(side.shape[1]) < view.components))
 
 
@@ -88,10 +88,10 @@ class TargetRows:
 
 
 def _log_shares(probabilities: np.ndarray, has_target_label: np.ndarray) -> np.ndarray:
-    """Classes that few rows choose lose ground, which empties those that the target lacks.
+    """The log of each class's estimated share, which drives out the classes that the target lacks.
 
-    Those above the typical share gain none, or they would swallow their neighbours. A class with an anchor
-    is known to be there, and counts as typical.
+    Those above the typical share gain none, or they would swallow their neighbours. A class with a target
+    label is known to be there, and counts as typical.
     """
     shares = np.bincount(probabilities.argmax(1), minlength=probabilities.shape[1]) / len(probabilities)
     typical = shares @ shares
@@ -130,7 +130,7 @@ def _discriminant_opinion(labelled: LabelledRows, target: TargetRows, view: View
 
 
 def _kernel_scores(labelled: LabelledRows, target: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """The anchors, as they lie in `target`, take up to half of the kernel's rows."""
+    """Kernel ridge's scores for the `queries`. Labelled rows of `target` take up to half of its rows."""
     rng = np.random.default_rng(0)
     labelled_target_rows = rng.permutation(len(labelled.labelled_target_rows))[: _KERNEL_ROWS // 2]
     source = rng.permutation(len(labelled.source))[: _KERNEL_ROWS - len(labelled_target_rows)]
@@ -159,7 +159,7 @@ def _kernel_opinion(labelled: LabelledRows, target: TargetRows) -> np.ndarray:
 def pseudo_labels(
     source: np.ndarray, labels: np.ndarray, target: TargetRows, given: np.ndarray | None = None
 ) -> Guess:
-    """A class for each target row. `given` has the anchors' classes, and -1 for the other rows.
+    """A class for each target row. `given` has the known classes, and -1 for the other rows.
 
     Both sides come from `projection.principal_components`.
     """

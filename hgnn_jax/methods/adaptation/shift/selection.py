@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
-from hgnn_jax.methods.adaptation.shift.algebra import nearest, sample
+from hgnn_jax.methods.adaptation.shift.algebra import sample
 from hgnn_jax.methods.adaptation.shift.calibration import accuracy_offset, apparent_accuracy
 from hgnn_jax.methods.adaptation.shift.neighbours import Graph, agreement, neighbour_graph, sure_gain
 from hgnn_jax.methods.adaptation.shift.projection import Projection
@@ -27,13 +28,13 @@ _LEAST_CLUSTERED = 0.1  # below this, classes hardly follow neighbours, and agre
 _TRIAL_ROWS = 2000  # of the source, for the trial
 _FEWEST_HELD_OUT = 10  # with fewer rows to score on, there is no trial
 _VOTERS = 5
-_LEAD_ROWS = 100  # a lead without labels counts as so many anchors
+_LEAD_ROWS = 100  # a lead without labels counts as so many labelled target rows
 
 
 class Trust(NamedTuple):
     weight: float = 1.0  # of a gain in agreement
     loss: float = 0.0  # in points of accuracy
-    accuracy_offset: float = 0.0  # as in `calibration.modesty`
+    accuracy_offset: float = 0.0  # as in `calibration.accuracy_offset`
 
 
 class Choice(NamedTuple):
@@ -47,15 +48,6 @@ def _logistic(x: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = No
         return LogisticRegression().fit(x, labels, weights)
 
 
-def _by_neighbours(x: np.ndarray, labels: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """The vote of each query's nearest rows, the nearer the weightier."""
-    found = nearest(queries, x, _VOTERS)
-    weights = 1 / (np.linalg.norm(x[found] - queries[:, None], axis=2) + 1e-9)
-    votes = np.zeros((len(queries), labels.max() + 1))
-    np.add.at(votes, (np.arange(len(queries))[:, None], labels[found]), weights)
-    return votes.argmax(1)
-
-
 def pseudo_label_trust(projection: Projection) -> Trust:
     """How far the source's classes are clusters, and what pseudo-labelling loses on half of its rows."""
     source, labels = projection.source, projection.source_labels
@@ -64,7 +56,9 @@ def pseudo_label_trust(projection: Projection) -> Trust:
     if len(held) < _FEWEST_HELD_OUT or len(set(labels[labelled])) < 2:
         return Trust()
     x, y = source[labelled], labels[labelled]
-    plain = _logistic(x, y).predict(source[held]), _by_neighbours(x, y, source[held])
+    voters = KNeighborsClassifier(_VOTERS, weights="distance")
+    with warnings.catch_warnings(action="ignore"):  # of few rows per class
+        plain = [model.predict(source[held]) for model in (_logistic(x, y), voters.fit(x, y))]
     target = TargetRows(source[held])
     guess = pseudo_labels(x, y, target)
     right = guess.classes == labels[held]
@@ -76,7 +70,7 @@ def pseudo_label_trust(projection: Projection) -> Trust:
 
 
 def held_out_right(projection: Projection) -> dict[str, np.ndarray]:
-    """By candidate, which anchors it gets right without their labels.
+    """Which labelled target rows each candidate gets right without their labels.
 
     Training every network in every fold would cost too much, so the pseudo-labels stand in for
     `rada_pseudo`, and logistic regression for the others.
@@ -117,10 +111,10 @@ def choose(
 ) -> Choice:
     """Picks from each candidate's `predicted` classes for the graph's rows. The first is the fallback.
 
-    `right` is from `held_out_right`. The more anchors it has, the more their verdict counts.
+    `right` is from `held_out_right`. The more rows it has, the more it counts.
     """
     fallback, scores = next(iter(predicted)), {}
-    labelled_target_rows = len(right[fallback]) if right else 0
+    label_count = len(right[fallback]) if right else 0
     for name, classes in predicted.items():
         trust = trusts.get(name, Trust())
         lead = trust.weight * sure_gain(graph, predicted[fallback], classes) - trust.loss - _MARGIN
@@ -129,18 +123,16 @@ def choose(
             "weight of its gain": trust.weight,
             "loss on held-out source": trust.loss,
         }
-        if right and labelled_target_rows:
+        if right and label_count:
             scores[name][_ACCURACY] = 100 * float(right[name].mean())
             gain = scores[name][_ACCURACY] - scores[fallback][_ACCURACY]
-            lead += (gain - lead) * labelled_target_rows / (labelled_target_rows + _LEAD_ROWS)
+            lead += (gain - lead) * label_count / (label_count + _LEAD_ROWS)
         scores[name]["lead"] = 0.0 if name == fallback else lead
     best = max(scores, key=lambda name: scores[name]["lead"])
-    return Choice(best, _reason(best, fallback, scores, labelled_target_rows), scores)
+    return Choice(best, _reason(best, fallback, scores, label_count), scores)
 
 
-def _reason(
-    best: str, fallback: str, scores: Mapping[str, Mapping[str, float]], labelled_target_rows: int
-) -> str:
+def _reason(best: str, fallback: str, scores: Mapping[str, Mapping[str, float]], label_count: int) -> str:
     own, other = scores[best], scores[fallback]
     reason = "no adapted model made neighbouring target rows agree by enough to trust it"
     if best != fallback:
@@ -148,12 +140,8 @@ def _reason(
             f"neighbouring target rows agree on their class by {own[_AGREEMENT]:.0f} (0 is chance, 100 "
             f"always), against {other[_AGREEMENT]:.0f} with {fallback}"
         )
-        reason += (
-            "" if labelled_target_rows else ", which outweighs its doubt and any loss on held-out source rows"
-        )
-    if labelled_target_rows:
+        reason += "" if label_count else ", which outweighs its doubt and any loss on held-out source rows"
+    if label_count:
         accuracies = ", ".join(f"{name} {each[_ACCURACY]:.0f}%" for name, each in scores.items())
-        reason += (
-            f"; and on {labelled_target_rows:,} target labels, quick stand-ins cross-validate at {accuracies}"
-        )
+        reason += f"; and on {label_count:,} target labels, quick stand-ins cross-validate at {accuracies}"
     return f"Chose {best}: {reason}."

@@ -1,4 +1,4 @@
-"""What each member of a mixture has earned. The first is the model without adaptation.
+"""Each member's share of a mixture. The first is the model without adaptation.
 
 The constants were chosen on the development tables of docs/adaptation.md.
 """
@@ -18,12 +18,12 @@ LEAST = 0.03  # below it, a member is not worth its size and its time
 _MOST_FOR_PSEUDO_LABELS = 0.6
 _PSEUDO_LOSSES = (1, 5)  # points lost on held-out source rows, between which that share falls to none
 _LEADS, _MOST_YIELDED = (5, 12), 0.85  # in points of agreement; of the first member's share
-_DEVIATION = 0.2  # of a share, before the anchors correct it
-_UNSEEN_ERROR = 0.25  # squared; or a member that gets a few anchors right would count as flawless
+_DEVIATION = 0.2  # of a share, before the target labels correct it
+_UNSEEN_ERROR = 0.25  # squared; or a member that gets a few target labels right would count as flawless
 
 
 def with_member(shares: Shares, name: str, share: float) -> Shares:
-    """The others make room in proportion."""
+    """The shares with one more member at this `share`, and the others scaled down in proportion."""
     return {other: own * (1 - share) for other, own in shares.items()} | {name: share}
 
 
@@ -32,7 +32,7 @@ def of_pseudo_labels(trust: Trust) -> float:
 
 
 def by_neighbours(shares: Shares, predicted: Mapping[str, np.ndarray], graph: Graph, trust: Trust) -> Shares:
-    """Where classes are clusters, the first member yields to one that follows the target's far better."""
+    """The shares, with some of the first member's moved to one that fits the target's clusters better."""
     first, *others = shares
     leads = {name: trust.weight**2 * sure_gain(graph, predicted[first], predicted[name]) for name in others}
     best = max(leads, key=leads.__getitem__)
@@ -41,7 +41,7 @@ def by_neighbours(shares: Shares, predicted: Mapping[str, np.ndarray], graph: Gr
 
 
 def by_target_labels(shares: Shares, held_out: np.ndarray, truth: np.ndarray) -> Shares:
-    """Those that suit the anchors' `held_out` answers `[members, rows, width]`, drawn towards `shares`."""
+    """The shares that suit the out-of-fold answers `[members, rows, width]`, drawn towards `shares`."""
     errors, prior = (held_out - truth).reshape(len(shares), -1).T, np.array(list(shares.values()))
     noise = np.sqrt(((errors**2).sum(0).min() + _UNSEEN_ERROR) / len(truth))
     to_prior = (np.eye(len(prior)) - prior[:, None]) / _DEVIATION

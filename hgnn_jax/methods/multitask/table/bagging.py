@@ -95,7 +95,7 @@ class Networks(Model, saved_as="table_networks"):
 
 @functools.partial(jax.jit, static_argnums=0)
 def _bounds(network: TableNetwork, table: Params) -> Params:
-    """Of the uniform draw that each parameter starts from."""
+    """The bound of the uniform draw that each parameter starts from."""
     x, group, keys = (
         jnp.zeros((1, len(table["centre"]))),
         jnp.zeros(1, jnp.int32),

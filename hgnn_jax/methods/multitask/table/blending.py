@@ -40,7 +40,7 @@ class LabelBlend(Model, saved_as="label_blend"):
 
 
 def fit_weights(outputs: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For one label, the members' weights, none negative, and a bias, that have the least held-out loss.
+    """The members' weights for one label, none negative, and a bias, that have the least held-out loss.
 
     `outputs` is `[members, rows, width]`. The weights need not sum to 1: their sum is an inverse temperature.
     """
@@ -67,7 +67,7 @@ def fit_weights(outputs: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> t
 
 
 def weigh(data: FoldedData, members: Sequence[Member]) -> tuple[np.ndarray, np.ndarray]:
-    """Weights `[members, labels]` and a bias `[labels, width]`."""
+    """The members' weights `[members, labels]`, and a bias `[labels, width]`."""
     outputs = np.stack([member.held_out for member in members]).astype(float)
     truth, weight = data.truth[data.validation_rows], data.weight[data.validation_rows]
     found = [fit_weights(outputs[:, :, i], truth[:, i], weight[:, i]) for i in range(data.labels)]

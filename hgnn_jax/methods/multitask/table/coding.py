@@ -9,20 +9,20 @@ from hgnn_jax.methods.folds import stratified_folds
 from hgnn_jax.methods.multitask.table.data import FOLDS, FoldedData
 from hgnn_jax.methods.problem import Problem
 
-_FEWEST_ROWS = 10  # of the typical task, for its own mean and deviation to be believed
+_FEWEST_ROWS = 10  # of the typical task, for its own mean and deviation to be reliable
 _MOST_BETWEEN_TASKS = 0.8  # of the variance. With more, what happens within a task would be drowned
 _MOST_UNLIKE_SPREADS = 8  # the ninth decile of the tasks' deviations over the first: then the units differ
 
 
 class Recoding(NamedTuple):
-    """`[tasks + 1, labels]`: `Values` codes a label as `shift + scale *` the members' standard score."""
+    """The map from the members' standard scores to those of `Values`, by `[tasks + 1, labels]`."""
 
     shift: np.ndarray
     scale: np.ndarray
 
 
 def _common_units(target: Values, coded: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The shift and scale of one label. One mean and deviation serve all tasks, unless those are far apart.
+    """The shift and scale of one label: one mean and deviation for all tasks, unless those are far apart.
 
     A small task's own mean is mostly noise, and a large one's is partly explained by the columns.
     """

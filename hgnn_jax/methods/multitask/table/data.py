@@ -77,18 +77,18 @@ class FoldedData:
         return np.sort(np.random.default_rng(self.seed).permutation(rows)[:most])
 
     def mean_truth(self) -> np.ndarray:
-        """`[labels, width]`: each class's share, or the mean value."""
+        """Each class's share, or the mean value, as `[labels, width]`."""
         return (
             np.einsum("nl,nlk->lk", self.weight, self.truth, dtype=float)
             / self.weight.sum(0, dtype=float)[:, None]
         )
 
     def base_outputs(self) -> np.ndarray:
-        """`[labels, width]`: the outputs of a model that knows only `mean_truth`."""
+        """The outputs `[labels, width]` of a model that knows only `mean_truth`."""
         mean = self.mean_truth()
         return (mean if self.width == 1 else np.log(mean + _ABSENT)).astype(np.float32)
 
 
 class Member(NamedTuple):
     model: Model  # takes the unknown task too; its outputs are `[rows, labels * width]`
-    held_out: np.ndarray  # [judged rows, labels, width]: outputs, by models that had not seen the row
+    held_out: np.ndarray  # [validation rows, labels, width]: outputs, by models that had not seen the row

@@ -40,7 +40,7 @@ def other_members(data: FoldedData) -> dict[str, Member]:
 
 
 def blended(data: FoldedData, members: Mapping[str, Member], recoding: Recoding) -> Fitted:
-    """The first member always stays, since the model's features are its."""
+    """The blend of the members. The first always stays, since the model's features are its."""
     weights, bias = weigh(data, list(members.values()))
     held_out = np.einsum("ml,mnlk->nlk", weights, np.stack([m.held_out for m in members.values()])) + bias
     group = data.group[data.validation_rows]

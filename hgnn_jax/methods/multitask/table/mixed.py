@@ -28,7 +28,7 @@ _MOST_SLOPES = 1_000_000
 
 
 class MixedModel(Model, saved_as="mixed_model"):
-    """The last task is the unknown one, whose own effects are zero."""
+    """A linear model with effects for each task. The last task is the unknown one, which has none."""
 
     low: np.ndarray  # [columns]: each is first kept within these
     high: np.ndarray
@@ -101,7 +101,7 @@ class Design:
         self.curvature = 1.0 if data.width == 1 else float((shares * (1 - shares)).mean())
 
     def outputs(self, effects: Effects) -> np.ndarray:
-        """`[rows, rounds, labels, width]`."""
+        """The outputs, `[rows, rounds, labels, width]`."""
         flat = self.x @ effects.kernel + np.repeat(effects.bias + effects.intercepts, self.counts, axis=0)
         for span, slopes in zip(self.spans, effects.slopes, strict=False):
             flat[span] += self.x[span] @ slopes
@@ -123,7 +123,7 @@ class Design:
         return float(loss), gradient
 
     def step_sizes(self, penalties: Penalties, like: Effects) -> np.ndarray:
-        """For each effect, flat, about one over the root of the loss's curvature along it."""
+        """Each effect's preconditioner, flat: about one over the root of the loss's curvature along it."""
         counts, squares = self.curvature * self.counts[:, None], self.squares[:, None]
         slopes = counts[: len(like.slopes), None] * squares / len(self.x) + penalties.slopes
         curvatures = (

@@ -35,7 +35,7 @@ class Packing(NamedTuple):
     shapes: tuple[tuple[int, ...], ...]
 
     def unpack(self, packed: AnyArray) -> Params:
-        """Any leading axes stay."""
+        """The parameters as a tree. Any leading axes stay."""
         ends = np.cumsum([math.prod(shape) for shape in self.shapes])[:-1]
         pieces = zip(packed.__array_namespace__().split(packed, ends, axis=-1), self.shapes, strict=True)
         return jax.tree.unflatten(
@@ -45,7 +45,7 @@ class Packing(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class BaggedObjective:
-    """A batch's groups are the folds, and each member learns from all but its own.
+    """The loss of one network for each fold. A batch's groups are the folds, and each omits its own.
 
     The parameters are packed, `[members, size]`. The state has their running average as `params`, and each
     member's `table`, whose `sparsity` weighs the gains' absolute values: idle columns are switched off.

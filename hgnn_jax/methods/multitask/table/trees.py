@@ -51,7 +51,7 @@ _MOST_LEAF_VALUES = 20_000  # about as many in a randomised tree of each label, 
 
 
 class TreeData(NamedTuple):
-    """Those that have one label."""
+    """The rows that have one label, with their tasks' codes as further columns."""
 
     x: np.ndarray
     truth: np.ndarray  # [rows, width]
@@ -124,7 +124,7 @@ def _from_nodes(nodes: np.ndarray) -> Tree:
 
 
 def _randomised(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Grown:
-    """Classes are indicators, whose squared error is Gini's impurity."""
+    """Extremely randomised trees. Classes are indicators, whose squared error is Gini's impurity."""
     model = ExtraTreesRegressor(
         _RANDOMISED_TREES,
         max_features=min(math.ceil(train.x.shape[1] / 2), _MOST_SPLIT_COLUMNS),
@@ -164,7 +164,7 @@ def _rows(data: FoldedData, rows: np.ndarray, label: int, codes: np.ndarray) -> 
 
 
 def _base_rate(data: FoldedData, label: int, in_one_sum: bool) -> Grown:
-    """For a fold with too few of the label's rows to grow anything."""
+    """Trees of one leaf, for a fold with too few of the label's rows to grow any."""
     base = data.base_outputs()[label]
     sums = [[leaf(data.mean_truth()[label])]] if in_one_sum else [[leaf(value[None])] for value in base]
     return Grown(sums, lambda x: np.tile(base, (len(x), 1)))
