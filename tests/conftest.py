@@ -5,6 +5,7 @@ import jax
 import pytest
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.report.sections import shift
 from hgnn_jax.training import compilations, placement
 from tests.needs import unavailable
 
@@ -77,7 +78,7 @@ def brief_table_model(monkeypatch):
     monkeypatch.setattr("hgnn_jax.methods.multitask.table.bagging._STEPS", 100)
     monkeypatch.setattr("hgnn_jax.methods.multitask.table.trees._BOOSTED_TREES", 30)
     monkeypatch.setattr("hgnn_jax.evaluation.baselines._BOOSTED_TREES", 60)
-    monkeypatch.setattr("hgnn_jax.report.sections.shift._POINTS", 30)  # of a report's t-SNE
+    monkeypatch.setattr(shift, "_POINTS", 30)  # of a report's t-SNE
 
 
 @pytest.fixture

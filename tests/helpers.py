@@ -113,3 +113,11 @@ def finish(process, status=0):
 
 def python(*arguments, status=0, **options):
     return finish(start(*arguments, **options), status)
+
+
+def small_adapter(method):
+    """Settings for a quick fit, with only those that the method uses."""
+    if method in ("unadapted", "standardised", "weighted"):
+        return {"steps": 200}
+    has_discriminator = method not in ("source_only", "centred")
+    return {"steps": 200, "bottleneck": 16, "discriminator_width": 16 if has_discriminator else None}

@@ -4,7 +4,7 @@ The thresholds by which `auto` decides were set on the development sets of docs/
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import jax
@@ -60,6 +60,7 @@ class Scaling(Part, saved_as="scaling"):
     # Before even that, with `auto`, each column is kept within these.
     low: np.ndarray | None = None
     high: np.ndarray | None = None
+    order: Sequence[int] = static(default=())  # last of all, the columns are put in this order, if any
 
     def bounded_columns(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The columns in which `x` has values out of bounds: those that vary, and those that are ignored."""
@@ -79,6 +80,7 @@ class Scaling(Part, saved_as="scaling"):
     def apply(self, x: AnyArray) -> AnyArray:
         """Scales NumPy or JAX rows."""
         x = (self.uncentred(x) - self.mean[None]) / self.scale[None]
+        x = x[:, np.array(self.order)] if self.order else x
         return ROW_LENGTH * _unit(x) if self.by_row else x
 
     def transform(self, x: np.ndarray) -> np.ndarray:
@@ -90,6 +92,7 @@ class Scaling(Part, saved_as="scaling"):
         usable = np.abs(scaled) < _LARGEST
         if not usable.all():
             row, column = np.argwhere(~usable)[0]
+            column = self.order[column] if self.order else column
             raise InputError(f"the value in row {row + 1}, feature {column + 1} is too large to compute with")
         return scaled
 

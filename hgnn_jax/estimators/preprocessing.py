@@ -183,6 +183,8 @@ def _scaled(
     classes = None if mixed_units and is_table else classes
     name = encoder.scaling_for(settings.scaling)
     scaling = _shared_scaling(unscaled, name, classes, labelled_rows)
+    if isinstance(encoder, TableEncoder) and encoder.schema.columns and encoder.sorts_columns:
+        scaling = dataclasses.replace(scaling, order=encoder.sorted_order())
     was_bounded = note_bounds(encoder, scaling, unscaled.x)
     tuning = None
     if isinstance(encoder, Tunable) and (settings.finetune or not encoder.is_pretrained):

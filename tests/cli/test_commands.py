@@ -349,12 +349,12 @@ def test_inspect_shows_columns_tasks_and_labels(cli):
     rich_table().to_csv("t.csv", index=False, encoding="shift_jis")
     shown = cli("inspect", "t.csv", *ROLES, "--ignore", "a", "--encoding", "shift_jis", "--date-order", "mdy")
     for line in (
-        r"a +ignored +left out",
-        r"c +feature +number +12 \(10%\) +\S+ +numbers",
-        r"colour +feature +category +0 +red +2 categories",
-        r"site +task +category +0 +<b>north</b> +2 tasks or domains",
-        r"id +feature +identifier +0 +0 +left out: .*",
-        r"seen +feature +date +0 +2024-01-01 00:00:00 +dates or times, month first: a trend and cycles",
+        r"a +ignored +left out +you named it",
+        r"c +feature +number +12 \(10%\) +\S+ +numbers +its cells are numbers",
+        r"colour +feature +category +0 +red +2 categories +its values repeat",
+        r"site +task +category +0 +<b>north</b> +each row's task or domain +you named it",
+        r"id +feature +id +0 +0 +left out +it seems only to number the rows",
+        r"seen +feature +date +0 +2024-01-01 00:00:00 +dates or times, month first +its cells are .*",
         r"south +60 +33.3% +33.3% +33.3%",
         r"猫 +40 +33.3%",
     ):

@@ -12,7 +12,7 @@ from hgnn_jax import multitask as mt
 from hgnn_jax.encoders.scaling import fit_scaling
 from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.schema import labels
-from tests.helpers import SMALL, assert_trees_close, blobs, slow, table
+from tests.helpers import SMALL, assert_trees_close, blobs, slow, small_adapter, table
 
 X, Y, TASK = blobs()
 NEW = blobs(seed=1)[0]
@@ -165,12 +165,12 @@ def test_bad_input(settings, arguments, message):
         MultiTaskClassifier(**settings).fit(*arguments)
 
 
-ADAPTER = {"steps": 200, "bottleneck": 16, "discriminator_width": 16}
+ADAPTER = small_adapter("rada")
 
 
 @pytest.mark.parametrize("method", ["source_only", "dann", "mada", "multiclass", "rada"])
 def test_adapters_learn_the_classes_and_refit_identically(method):
-    model = DomainAdapter(method, **ADAPTER)
+    model = DomainAdapter(method, **small_adapter(method))
     first = model.fit(X, Y, X_target=NEW + 0.5).params_
     assert model.score(NEW + 0.5, Y) > 0.95 and model.transform(NEW).shape == (120, 16)
     assert_trees_close(model.fit(X, Y, X_target=NEW + 0.5).params_, first, 0)
@@ -186,7 +186,8 @@ def drifted(seed):
 
 
 def drift_accuracies(method, **settings):
-    model = DomainAdapter(method, steps=1000, bottleneck=16, discriminator_width=32, **settings)
+    width = None if method == "source_only" else 32
+    model = DomainAdapter(method, steps=1000, bottleneck=16, discriminator_width=width, **settings)
     problems = {seed: drifted(seed) for seed in range(3)}
     return np.array(
         [model.set_params(seed=seed).fit(x, y, new).score(new, y) for seed, (x, y, new) in problems.items()]

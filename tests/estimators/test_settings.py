@@ -10,7 +10,7 @@ from hgnn_jax import DomainAdapter, InputError, MultiTaskClassifier, MultiTaskRe
 from hgnn_jax.cli.main import build_parser
 from hgnn_jax.core.settings import checked, declared
 from hgnn_jax.training import Optimiser
-from tests.helpers import assert_trees_close, blobs
+from tests.helpers import assert_trees_close, blobs, small_adapter
 
 X, Y, TASK = blobs()
 ESTIMATORS = (DomainAdapter, MultiTaskClassifier, MultiTaskRegressor)
@@ -40,7 +40,7 @@ def test_none_is_a_numbers_default_and_never_a_type_error(estimator, about):
 
 
 def test_an_adapter_without_a_batch_size_takes_the_default():
-    small = {"steps": 200, "bottleneck": 16, "discriminator_width": 16}
+    small = small_adapter("rada")
     usual, none = (
         DomainAdapter("rada", **small, **more).fit(X, Y, X + 1) for more in ({}, {"batch_size": None})
     )

@@ -44,7 +44,7 @@ def test_sampler_draws_distinct_rows_of_the_right_group_and_reaches_them_all(see
 
 def test_paper_recipe_draws_per_class_and_decays_by_epoch():
     rows = tpu.random_problem(800, 4, 5, 2)
-    method = MultiTaskAuto(MultiTaskSettings(recipe="paper")).choose(rows.target)
+    method = MultiTaskAuto(MultiTaskSettings(recipe="paper"))._method(rows)
     recipe, job = method.recipe(rows), method.job(rows)
     assert (recipe.sharing, method.embeddings, recipe.steps, recipe.l2) == ("dmtl", "hgnn", 200 * 3, 0.1)
     assert [np.bincount(rows.y[task]).tolist() for task in job.sampler.rows(0)] == [[32] * 5] * 2
@@ -112,7 +112,10 @@ SMALL = {"steps": 20, "batch_size": 13, "hidden": 8, "dropout": 0.2}
 @pytest.mark.parametrize("augment", ["hgnn", "auto"])
 @pytest.mark.slow
 def test_multitask_parameters_agree_across_devices_under_sgd(augment):
-    model = MultiTaskClassifier(augment=augment, optimizer="sgd", learning_rate=0.02, graph_layers=2, **SMALL)
+    layers = 2 if augment == "hgnn" else None
+    model = MultiTaskClassifier(
+        augment=augment, optimizer="sgd", learning_rate=0.02, graph_layers=layers, **SMALL
+    )
     one, *others = across_devices(
         lambda: model.fit(X, Y, TASK).params_, (1, 4, 8) if augment == "hgnn" else (1, 4)
     )

@@ -49,10 +49,10 @@ def _medians(x: np.ndarray) -> tuple[list[float], list[int]]:
     return fill.tolist(), flagged.tolist()
 
 
-def _by_name(column: Column) -> tuple[list[str | int], str]:
+def _by_name(name: str) -> tuple[list[str | int], str]:
     """A key under which `x2` sorts before `x10`."""
-    parts = re.split(r"([0-9]{1,18})", column.name)
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], column.name
+    parts = re.split(r"([0-9]{1,18})", name)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
 
 
 def _category_counts(column: Column, values: pd.Series) -> pd.Series:
@@ -64,10 +64,7 @@ def _category_counts(column: Column, values: pd.Series) -> pd.Series:
 
 
 class TableEncoder(Encoder, saved_as="table_encoder"):
-    """Turns a matrix or a table into numbers, gap flags, indicators and derived features, in that order.
-
-    Within each of those the columns are sorted by name, so their order in the table changes nothing.
-    """
+    """Turns a matrix or a table into numbers, gap flags, indicators and derived features, in that order."""
 
     schema: Schema = static(default=Schema())  # if it has no columns, the inputs are a matrix
     column_types: Mapping[str, str] | None = static(default=None)
@@ -120,7 +117,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
         """A copy that knows what each column becomes, by its type. Its column encoders are not yet fitted."""
         numeric, categories, rare, derived = [], {}, {}, list[ColumnEncoder]()
         is_alone = sum(column.is_used for column in schema.columns) == 1
-        for column in sorted(schema.features, key=_by_name) if self.sorts_columns else schema.features:
+        for column in schema.features:
             name = column.name
             if column.type in ("number", "empty"):
                 numeric.append(name)
@@ -140,7 +137,14 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
                 elif column.type == "category":
                     rare[name] = float((counts == 1).sum() / max(counts.sum(), 1))
         schema = Schema(tuple(schema.features))
-        return type(self)(schema, numeric=numeric, categories=categories, rare=rare, derived=derived)
+        return type(self)(
+            schema,
+            sorts_columns=self.sorts_columns,
+            numeric=numeric,
+            categories=categories,
+            rare=rare,
+            derived=derived,
+        )
 
     def transform(self, X: object, what: str = "X") -> np.ndarray:
         used = [column.name for column in self.schema.columns if column.is_used]
@@ -213,6 +217,21 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
             for i in range(len(each.features()))
         ]
         return [*numeric, *(numeric[i] for i in self.flagged), *with_indicators, *coded]
+
+    def sorted_order(self) -> tuple[int, ...]:
+        """The features' indices, sorted by their columns' names within each of the four kinds.
+
+        A model sees them in this order, so the order of a table's columns changes nothing.
+        """
+        numeric = self._numeric_names
+        kinds = (
+            numeric,
+            [numeric[i] for i in self.flagged],
+            [name for name, words in self.categories.items() for _ in words],
+            [each.name for each in self.derived for _ in each.features()],
+        )
+        keys = [(kind, _by_name(name)) for kind, names in enumerate(kinds) for name in names]
+        return tuple(sorted(range(len(keys)), key=keys.__getitem__))
 
     def describe(self) -> list[Mapping[str, object]]:
         """An entry for each feature."""

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from hgnn_jax import DomainAdapter, DomainRegressor, InputError, load
-from tests.helpers import blobs
+from tests.helpers import blobs, small_adapter
 
-SMALL = {"steps": 200, "bottleneck": 16, "discriminator_width": 16}
+SMALL, UNALIGNED = small_adapter("auto"), small_adapter("source_only")
 
 
 def measurements(seed, rows=240):
@@ -43,7 +43,7 @@ def test_the_regressor_undoes_another_instruments_offset_and_leaves_a_like_targe
 @pytest.mark.slow
 def test_every_method_for_numbers_learns_them_in_their_own_units(method):
     (x, y), (new, truth) = measurements(0), measurements(1)
-    assert DomainRegressor(method, **SMALL).fit(x, y, new).score(new, truth) > 0.9
+    assert DomainRegressor(method, **small_adapter(method)).fit(x, y, new).score(new, truth) > 0.9
 
 
 @pytest.mark.slow
@@ -85,7 +85,7 @@ def test_labels_are_refused_with_the_cause():
 @pytest.mark.parametrize("classes", [3, 5])
 def test_unknown_rows_are_found_and_none_are_invented(columns, classes):
     (x, y), (new, truth) = clusters(columns, 3, 0), clusters(columns, classes, 1)
-    model = DomainAdapter("source_only", unknown="other", **SMALL).fit(x, y, new)
+    model = DomainAdapter("source_only", unknown="other", **UNALIGNED).fit(x, y, new)
     assert list(model.classes_) == [0, 1, 2, "other"] and model.score(new, truth) > 0.95
     assert model.novel_share(new) == pytest.approx(1 - 3 / classes, abs=0.05)
     probabilities = model.predict_proba(new)
@@ -97,12 +97,12 @@ def test_unknown_rows_are_found_and_none_are_invented(columns, classes):
 def test_a_target_of_one_known_class_or_of_none_is_told_apart(wanted):
     (x, y), (new, truth) = clusters(128, 3, 0), clusters(128, 7, 1)
     new, truth = new[np.isin(truth, wanted)], truth[np.isin(truth, wanted)]
-    assert DomainAdapter("source_only", unknown=-1, **SMALL).fit(x, y, new).score(new, truth) > 0.95
+    assert DomainAdapter("source_only", unknown=-1, **UNALIGNED).fit(x, y, new).score(new, truth) > 0.95
 
 
 def test_novelty_needs_no_option_and_depends_on_the_row_alone():
     (x, y), (new, truth) = clusters(8, 3, 0), clusters(8, 4, 1)
-    model = DomainAdapter("source_only", **SMALL).fit(x, y, new)
+    model = DomainAdapter("source_only", **UNALIGNED).fit(x, y, new)
     novelty = model.novelty(new)
     assert np.quantile(novelty[truth == 3], 0.05) > np.quantile(novelty[truth < 3], 0.95)
     np.testing.assert_array_equal(model.novelty(new[3:4]), novelty[3:4])
@@ -111,10 +111,10 @@ def test_novelty_needs_no_option_and_depends_on_the_row_alone():
 def test_unknown_rows_stay_out_of_the_alignment():
     (x, y), (new, truth) = clusters(8, 3, 0), clusters(8, 5, 1)
     open_set, closed = (
-        DomainAdapter("centred", unknown=label, **SMALL).fit(x, y, new).transform(new[truth < 3])
+        DomainAdapter("centred", unknown=label, **UNALIGNED).fit(x, y, new).transform(new[truth < 3])
         for label in (-1, None)
     )
-    plain = DomainAdapter("source_only", **SMALL).fit(x, y, new).transform(new[truth < 3])
+    plain = DomainAdapter("source_only", **UNALIGNED).fit(x, y, new).transform(new[truth < 3])
     assert np.abs(open_set - plain).mean() < np.abs(closed - plain).mean() / 3
 
 
@@ -139,5 +139,5 @@ def test_tiny_targets_work_with_every_option(rows):
         model = DomainAdapter(unknown=-1, scaling=scaling, **SMALL).fit(x, y, x[:rows], domain, y[:rows])
         assert model.predict_proba(x).shape == (60, 4) and model.score(x, y, domain) > 0.8
     assert np.isfinite(
-        DomainRegressor(**SMALL).fit(x, x[:, 0], x[:rows], domain, x[:rows, 0]).predict(x)
+        DomainRegressor(steps=200).fit(x, x[:, 0], x[:rows], domain, x[:rows, 0]).predict(x)
     ).all()

@@ -17,6 +17,7 @@ from hgnn_jax.methods.adaptation.shift.importance import importance_weights
 from hgnn_jax.methods.adaptation.shift.moments import Moments, distance_ratio
 from hgnn_jax.methods.adaptation.shift.novelty import two_levels
 from hgnn_jax.methods.base import Estimates
+from hgnn_jax.methods.folds import stratified_folds
 from hgnn_jax.methods.models import Mixture, Model
 from tests.helpers import blobs
 
@@ -123,9 +124,9 @@ def test_importance_weights_favour_the_targets_region_and_keep_half_the_rows():
     assert np.average(source[:, 0], weights=weights) > 0.4
 
 
-def test_an_anchor_never_answers_for_itself():
+def test_a_labelled_target_row_never_answers_for_itself():
     labels = np.repeat([2, 0, 1], 3)
-    assert all(sorted(target_labels.deal(labels)[labels == k]) == [0, 1, 2] for k in range(3))
+    assert all(sorted(stratified_folds(3, labels)[labels == k]) == [0, 1, 2] for k in range(3))
     assert not target_labels.cross_validated(labels, lambda kept: kept).any()
 
 

@@ -17,10 +17,10 @@ from hgnn_jax.methods.adaptation.shift.selection import Trust, choose
 from hgnn_jax.methods.exchange import exchange
 from hgnn_jax.methods.multitask import prototypes, ridge
 from hgnn_jax.multitask.objective import margin_losses
-from tests.helpers import blobs
+from tests.helpers import blobs, small_adapter
 
 RNG = np.random.default_rng(0)
-SMALL = {"steps": 200, "bottleneck": 16, "discriminator_width": 16}
+SMALL = small_adapter("auto")
 
 
 def cosine(a, b):

@@ -21,20 +21,20 @@ NOISE = np.random.default_rng(0).standard_normal((120, 128))
 @pytest.mark.parametrize(
     ("x", "settings", "scaling", "method"),
     [
-        (X, {}, "auto", "TableBlend"),
-        (NOISE[:, :50], {}, "auto", "TableBlend"),
-        (NOISE * np.geomspace(1e-3, 1e3, 128), {}, "auto", "TableBlend"),
-        (NOISE > 0, {}, "auto", "TableBlend"),
-        (NOISE[:, :50].clip(0, 4).round(), {}, "auto", "TableBlend"),  # a questionnaire
-        ((8 * NOISE[:, :50]).clip(0, 16).round(), {}, "auto", "WithPrototypes"),  # pixels
-        (NOISE, {}, "auto", "WithPrototypes"),
-        (NOISE, {}, "columns", "WithPrototypes"),
-        (np.where(NOISE.max() == NOISE, -9999, NOISE), {}, "auto", "WithPrototypes"),
-        (X, {}, "rows", "WithPrototypes"),
-        (X[:12], {}, "auto", "WithPrototypes"),
-        (X, {"sharing": "offset"}, "auto", "WithPrototypes"),
-        (X, {"l2": 0.1}, "auto", "WithPrototypes"),
-        (X, {"sharing": "dmtl"}, "auto", "SharedNetwork"),
+        (X, {}, "auto", "table"),
+        (NOISE[:, :50], {}, "auto", "table"),
+        (NOISE * np.geomspace(1e-3, 1e3, 128), {}, "auto", "table"),
+        (NOISE > 0, {}, "auto", "table"),
+        (NOISE[:, :50].clip(0, 4).round(), {}, "auto", "table"),  # a questionnaire
+        ((8 * NOISE[:, :50]).clip(0, 16).round(), {}, "auto", "prototype"),  # pixels
+        (NOISE, {}, "auto", "prototype"),
+        (NOISE, {}, "columns", "prototype"),
+        (np.where(NOISE.max() == NOISE, -9999, NOISE), {}, "auto", "prototype"),
+        (X, {}, "rows", "prototype"),
+        (X[:12], {}, "auto", "prototype"),
+        (X, {"sharing": "offset"}, "auto", "prototype"),
+        (X, {"l2": 0.1}, "auto", "prototype"),
+        (X, {"sharing": "dmtl"}, "auto", "hgnn"),
     ],
 )
 def test_auto_tells_tables_from_features(x, settings, scaling, method):
@@ -42,14 +42,14 @@ def test_auto_tells_tables_from_features(x, settings, scaling, method):
     preprocessed = preprocess_multitask(
         EncoderSettings(scaling=scaling), Classes, x, labelled, auto.abilities.mixed_units
     )
-    assert type(auto.choose(preprocessed.problem)).__name__ == method
-    assert not (method == "TableBlend" and preprocessed.scaling.by_row)
+    assert auto.choose(preprocessed.problem) == method
+    assert not (method == "table" and preprocessed.scaling.by_row)
 
 
 def test_what_the_table_model_cannot_do_is_refused():
     with pytest.raises(InputError, match="at least 20 rows"):
         MultiTaskClassifier(augment="table").fit(X[:12], Y[:12])
-    with pytest.raises(InputError, match="leave out sharing"):
+    with pytest.raises(InputError, match="sharing would have no effect"):
         MultiTaskClassifier("dmtl", "table").fit(X, Y)
 
 
@@ -102,3 +102,14 @@ def test_export_holds_bounds_several_labels_and_the_unknown_task(augment):
     np.testing.assert_allclose(found, np.stack([three, np.pad(two, [(0, 0), (0, 1)])], 1), atol=1e-4)
     told = describe(model)
     assert (list(told["labels"]), told["unknown_task"], len(told["decision_factors"])) == (list(y), 2, 2)
+
+
+def test_an_export_takes_the_columns_in_the_order_of_the_training_table():
+    frame = pd.DataFrame(X[:, :3], columns=["x10", "b", "x2"])
+    model = MultiTaskClassifier("dmtl", "none", **SMALL).fit(frame, Y, TASK)
+    assert [each["column"] for each in describe(model)["x"]] == list(frame)
+    exported = export(model).call(
+        frame.to_numpy(np.float32), np.unique(TASK, return_inverse=True)[1].astype(np.int32)
+    )
+    np.testing.assert_allclose(exported, model.predict_proba(frame, TASK), atol=1e-5)
+    assert model.learnt_.scaling.order == (1, 2, 0)
