@@ -4,6 +4,7 @@ import importlib
 import inspect
 import re
 
+from hgnn_jax.encoders import Classes, Target, Values
 from tests.helpers import ROOT
 
 PAGE = ROOT / "docs" / "api.md"
@@ -40,11 +41,26 @@ def signature(item):
 
 
 def markdown(doc):
-    """Sections become lists, and examples code."""
-    doc = re.sub(r"(?m)^>>> (.+\n?)+", lambda found: f"```text\n{found[0].strip()}\n```\n", doc)
-    doc = re.sub(r"(?m)^(Args|Attributes|Returns|Raises):$", r"\1:\n", doc)
+    """The docstring with its sections as lists. Examples stay in `help()`."""
+    doc = re.sub(r"(?m)^>>> (.+\n?)+", "", doc)
+    doc = re.sub(r"(?m)^(Args|Attributes):\n", "", doc)
+    doc = re.sub(r"(?m)^(Returns|Raises):$", r"\1:\n", doc)
     doc = re.sub(r"(?m)^    (\w+(?:, \w+)*): ", r"- `\1`: ", doc)
-    return re.sub(r"(?m)^ {4}(?=\S)", "", re.sub(r"(?m)^ {8}", "  ", doc)).strip()
+    return re.sub(r"(?m)^ {4}(?=\S)", "", re.sub(r"\n {8}", " ", doc)).strip()
+
+
+def without_repeats(text, name, seen):
+    """The text, with one line for the items that an earlier entry explains in the same words."""
+    kept, repeated = [], {}
+    for line in text.splitlines():
+        item = re.match(r"- `(\w+)", line)
+        if item and (first := seen.setdefault(line, name)) != name:
+            repeated.setdefault(first, []).append(f"`{item[1]}`")
+        else:
+            kept.append(line)
+    return "\n".join(
+        [*kept, *(f"- {', '.join(items)}: as in `{first}`." for first, items in repeated.items())]
+    )
 
 
 def members(cls):
@@ -57,34 +73,39 @@ def members(cls):
                 found[name] = member
     for name, member in found.items():
         is_ours = isinstance(member, property) or inspect.unwrap(member).__module__.startswith("hgnn_jax")
-        if is_ours and name not in INTERNAL:
+        is_listed_for_target = cls in (Classes, Values) and hasattr(Target, name)
+        if is_ours and name not in INTERNAL and not is_listed_for_target:
             called = "" if isinstance(member, property) else signature(member)
-            doc = markdown(own_doc(member)).replace("\n", "\n  ")
-            yield re.sub(r" +\n", "\n", f"- `{name}{called}`" + f": {doc}" * bool(doc))
+            doc = " ".join(markdown(own_doc(member)).split())
+            yield f"- `{name}{called}`" + f": {doc}" * bool(doc)
 
 
 def entry(name, item, seen):
+    heading = f"### `{name}`"
     is_callable = (
         inspect.isclass(item) or inspect.isfunction(inspect.unwrap(item))
     ) and item.__module__.startswith("hgnn_jax")
     if not is_callable:
-        return f"### `{name}`" + (
-            f"\n\n{markdown(own_doc(type(item)))}" if type(item).__module__.startswith("hgnn_jax") else ""
-        )
+        is_ours = type(item).__module__.startswith("hgnn_jax")
+        return heading + f"\n\n{markdown(own_doc(type(item)))}" * is_ours
     doc = markdown(own_doc(item))
-    parts = [f"### `{name}`"]
     if doc and seen.setdefault(doc, name) != name:
-        return f"{parts[0]}\n\nAs `{seen[doc]}`, for numbers, and without what concerns classes."
-    if inspect.isclass(item) and (issubclass(item, BaseException) or getattr(item, "_is_protocol", False)):
-        parts.append(doc)
-    else:
-        parts += [f"`{name}{signature(item)}`", doc]
-    return "\n\n".join(filter(None, [*parts, "\n".join(members(item)) if inspect.isclass(item) else ""]))
+        like = ", for numbers, and without what concerns classes" * name.endswith("Regressor")
+        return f"{heading}\n\nAs `{seen[doc]}`{like}."
+    is_class = inspect.isclass(item)
+    is_bare = is_class and (issubclass(item, BaseException) or getattr(item, "_is_protocol", False))
+    parts = [
+        heading,
+        "" if is_bare else f"`{name}{signature(item)}`",
+        doc,
+        "\n".join(members(item) if is_class else ()),
+    ]
+    return "\n\n".join(without_repeats(part, name, seen) for part in parts if part)
 
 
 def page():
     parts, seen = (
-        ["# Reference\n\nMade from the docstrings by `python -m tests.reference`; edit those instead."],
+        ["# Reference\n\nMade from the docstrings by `python -m tests.reference`. `help()` adds examples."],
         {},
     )
     for package in (importlib.import_module(f"hgnn_jax{suffix}") for suffix in PACKAGES):

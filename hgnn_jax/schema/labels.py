@@ -63,9 +63,14 @@ class _Numbered(str):
 
 
 def sorting_as_numbers(vector: np.ndarray) -> np.ndarray:
-    """The same text, which if it is all whole numbers sorts as they do in a data frame: 2 before 10."""
+    """The same text, which if it is all whole numbers sorts as they do in a data frame: 2 before 10.
+
+    Codes with leading zeros are text in a data frame too.
+    """
     codes, values = pd.factorize(vector)
-    if not all(isinstance(value, str) and re.fullmatch(r"[-+]?[0-9]{1,30}", value) for value in values):
+    if not all(
+        isinstance(value, str) and re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,29})", value) for value in values
+    ):
         return vector
     return np.array([*map(_Numbered, values), None], object)[codes]
 

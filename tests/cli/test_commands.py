@@ -73,7 +73,7 @@ def test_multitask_predict_and_export(cli, brief_table_model):
     cli("predict", "run", "new.csv", "--out", "model.jax", fails="already exists")
     cli("predict", "run", "new.csv", "--task", "east", fails="unknown task 'east'")
     new.drop(columns="a").to_csv("narrow.csv", index=False)
-    cli("predict", "run", "narrow.csv", fails="narrow.csv: X lacks the columns 'a'")
+    cli("predict", "run", "narrow.csv", fails="narrow.csv lacks the columns 'a'")
     new.assign(site="east").to_csv("east.csv", index=False)
     cli("predict", "run", "east.csv", fails="unknown task 'east' in east.csv, row 1")
     cli(

@@ -75,7 +75,7 @@ class Target(Part):
 
 
 class Classes(Target, saved_as="classes"):
-    """A target of classes. Labels are coded as indices into `names`, and a model's outputs are logits."""
+    """A `Target` of classes. Labels are coded as indices into `names`, and a model's outputs are logits."""
 
     names: np.ndarray = static()
     leaning: np.ndarray | None = None  # [classes]: the decision rule's factors on the probabilities
@@ -132,7 +132,7 @@ class Classes(Target, saved_as="classes"):
 
 
 class Values(Target, saved_as="values"):
-    """A target of numbers, coded as standard scores within their group, so that groups' units may differ."""
+    """A `Target` of numbers, coded as standard scores within their group, as groups' units may differ."""
 
     centre: np.ndarray  # [groups], in float64: the labels may sit far from zero
     spread: np.ndarray
