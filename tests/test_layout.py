@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from tests.helpers import ROOT, python
+from tests.helpers import ROOT, python, table
 
 # From the top. The two papers' packages are side by side, and neither uses the other.
 LAYERS = ["cli", "commands", "report", "runs", "evaluation", "estimators", "methods", "encoders"]
@@ -58,20 +58,25 @@ def test_the_papers_equations_load_nothing_but_the_core():
 
 
 @pytest.mark.slow
-def test_importing_and_saving_change_no_warning_filter_and_no_logger(tmp_path):
+def test_importing_fitting_and_saving_change_nothing_global(tmp_path):
     ours = sorted(set(SOURCES) - {"hgnn_jax.__main__", "hgnn_jax.data.tfds_builders"})
     theirs = sorted({name for module in ours for name in imports(module)} - set(SOURCES))
     theirs = [name for name in theirs if not name.startswith(("tensorflow_datasets", "array_record"))]
-    script = f"""import importlib, logging, warnings
+    table().to_csv(tmp_path / "t.csv", index=False)
+    script = f"""import csv, importlib, logging, os, warnings, jax
 from orbax.checkpoint import v1
 def state():
     loggers = {{k: v for k, v in logging.root.manager.loggerDict.items() if hasattr(v, "level")}}
     named = {{k: (v.level, v.filters[:]) for k, v in loggers.items()}}
-    return warnings.filters[:], {{k: v for k, v in named.items() if v != (0, [])}}
+    named = {{k: v for k, v in named.items() if v != (0, [])}}
+    return warnings.filters[:], named, csv.field_size_limit(), dict(os.environ), dict(jax.config.values)
 list(map(importlib.import_module, {theirs}))
 before = state()
 list(map(importlib.import_module, {ours}))
-importlib.import_module("hgnn_jax").load("tests/fixtures/v1/rada").save({str(tmp_path)!r})
+from hgnn_jax import MultiTaskClassifier, data, load
+read = data.reading.read({str(tmp_path / "t.csv")!r}, data.options.Options(label="outcome", task="site"))
+MultiTaskClassifier(steps=20).fit(read.x, read.y, read.domain).save({str(tmp_path / "model")!r})
+load({str(tmp_path / "model")!r}).predict(read.x, read.domain)
 print(state() == before)"""
     assert python("-c", script).split()[-1] == "True"
 

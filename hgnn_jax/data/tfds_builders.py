@@ -4,20 +4,25 @@ Importing this module registers them. Each domain is a split.
 """
 
 import contextlib
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.types import PathLike
 from hgnn_jax.data import benchmarks
 from hgnn_jax.data.dataset import Dataset
 
-_SHARD_ROWS = 100
-
 Examples = Iterator[tuple[int, dict[str, object]]]  # a key and its features
+
+
+class _ListWriter(tfds.core.ExampleWriter):
+    """Hands each shard over as a list, because TFDS 4.9.10's Parquet writer skips rows of an iterator."""
+
+    def write(self, path: PathLike, examples: Iterable[object]) -> object:
+        return super().write(path, list(examples))
 
 
 class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -32,8 +37,10 @@ class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # ty
         self, *, download_config: tfds.download.DownloadConfig | None = None, **kwargs: object
     ) -> None:
         config = (download_config or tfds.download.DownloadConfig()).replace(try_download_gcs=False)
-        self._config = config
         super().download_and_prepare(download_config=config, **kwargs)
+
+    def _example_writer(self) -> tfds.core.ExampleWriter:
+        return _ListWriter(self.info.file_format)
 
     def _info(self) -> tfds.core.DatasetInfo:
         features = {
@@ -65,8 +72,6 @@ class _Benchmark(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # ty
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         data = self._load(dl_manager)
-        # TFDS 4.9.10's Parquet writer loses the rows of a shard past its first batch.
-        self._config.num_shards = -(-max(Counter(data.domain).values()) // _SHARD_ROWS)
         if data.is_images:
             names = sorted(set(data.labels()), key=lambda name: (len(name) if name.isdigit() else 0, name))
             self.info.features["label"].names = names
