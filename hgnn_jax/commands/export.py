@@ -6,7 +6,7 @@ from hgnn_jax.estimators import export as exporting
 
 
 def export_model(saved: SavedModel, out: OutputFile) -> str:
-    """Returns what to print."""
+    """Writes the artefact and its description, and returns a line that says so."""
     description = out._replace(path=f"{out.path}.json")
     out.check()
     description.check()

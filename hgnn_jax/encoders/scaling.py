@@ -148,7 +148,7 @@ def _left_out_errors(x: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _suits_rows(x: np.ndarray, rows: Scaling, columns: Scaling, labels: np.ndarray) -> bool:
-    """Unless the labelled rows show that it clearly loses information: a row's length may be the signal."""
+    """Whether scaling by rows is not clearly worse than by columns. A row's length may be the signal."""
     trial = np.random.default_rng(0).permutation(len(labels))[:_TRIAL_ROWS]
     wrong_by_rows = _left_out_errors(rows.transform(x[trial]), labels[trial])
     wrong_by_columns = _left_out_errors(columns.transform(x[trial]), labels[trial])

@@ -135,7 +135,7 @@ class Tuning(NamedTuple):
         return end_to_end(job, self.encoder.trainable(), self.scaling, self.batch_statistics)
 
     def after(self, params: Params, state: PyTree) -> "Tuning":
-        """What the job from `around` has made of them."""
+        """A copy with the encoder and scaling that the job from `around` trained."""
         variables = {"params": params["backbone"], "batch_stats": state["batch_stats"]}
         encoder = self.encoder.with_variables({name: tree for name, tree in variables.items() if tree})
         return self._replace(encoder=encoder, scaling=state["scaling"])

@@ -77,7 +77,7 @@ def _balanced_accuracy(outcomes: Outcomes, truth: Truth) -> float:
 
 
 def _counted_classes(truth: Truth) -> np.ndarray:
-    """The rarer of two, or all of more."""
+    """The classes that a metric averages over: the rarer of two, or else all."""
     assert truth.classes is not None
     return f1_classes(np.bincount(truth.coded[truth.coded >= 0].astype(int), minlength=len(truth.classes)))
 
@@ -172,7 +172,7 @@ def verdict_metric(truths: Sequence[Truth], metric: object = None, class_weight:
 
 
 def measured(answers: Answers, truth: Truth, rows: np.ndarray, weight: np.ndarray | None) -> dict[str, float]:
-    """Every criterion that can be measured on these `rows` of one label."""
+    """Every metric that can be measured on these `rows` of one label."""
     outcomes = Outcomes.of(answers, truth, rows, weight)
     if not len(outcomes.row):
         return {}

@@ -33,7 +33,7 @@ class JobResult:
         return self._encoded(self.original)
 
     def reencoded(self, problem: Problem) -> Problem:
-        """The same for any problem."""
+        """`problem`, with the features of the encoder as this job left it."""
         return self.problem if problem is self.original else self._encoded(problem)
 
     def _encoded(self, problem: Problem) -> Problem:

@@ -118,7 +118,7 @@ def write_adaptation_report(
 ) -> tuple[Verdict, pd.DataFrame]:
     """Adds every section to `report`, and returns the verdict and the scores.
 
-    `models` are from `Sides.both`, and `held_out` from `labelled_answers`.
+    `models` are from `AdaptationRun.both`, and `held_out` from `labelled_answers`.
     """
     source, target, _, labelled_target_rows = run
     method, model = list(models.items())[-1]

@@ -48,7 +48,7 @@ def fit_adapter(
 
 
 def target_answers(model: Adapter, target: Dataset) -> np.ndarray:
-    """Probabilities, or values."""
+    """The model's probabilities or values for the target's rows."""
     return getattr(model, "predict_proba", model.predict)(target.x)
 
 

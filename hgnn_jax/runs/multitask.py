@@ -78,7 +78,7 @@ class _Split(NamedTuple):
     def overall(
         self, name: str, answers: Sequence[Answers], rows: np.ndarray, prefix: str = ""
     ) -> list[Score]:
-        """Each label's criteria over these rows."""
+        """Each label's metrics over these rows."""
         return [
             Score(
                 method=name,

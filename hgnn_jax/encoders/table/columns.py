@@ -30,7 +30,7 @@ class ColumnEncoder(Part):
         raise NotImplementedError
 
     def features(self) -> list[str]:
-        """What each one is."""
+        """A description of each feature."""
         raise NotImplementedError
 
     def plain_features(self) -> int:

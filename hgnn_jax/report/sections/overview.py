@@ -66,7 +66,7 @@ def _task_table(data: Dataset) -> pd.DataFrame:
 
 
 def describe(report: Report, data: Dataset, printed: bool = False) -> None:
-    """The columns, the tasks and the labels."""
+    """Adds tables of the columns, the tasks and the labels."""
 
     def section(title: str, table: pd.DataFrame, most: int | None = _MOST_PRINTED) -> None:
         report.heading(title, printed)

@@ -27,7 +27,7 @@ _MODELS = {
 
 
 def explain(report: Report, shown: Collection[str], ours: Mapping[str, str]) -> None:
-    """The models and criteria among those `shown`."""
+    """Adds an explanation of each model and metric that is `shown`."""
     meanings = _MODELS | dict(ours) | {own.title: own.meaning for own in metrics.METRICS.values()}
     report.terms({name: meanings[name] for name in shown if name in meanings})
 

@@ -125,10 +125,8 @@ def test_auto_adapts_under_drift_and_holds_back_without():
     drifted = new + x[y == 1].mean(0) / 2 - x[y == 0].mean(0) / 2
     model = DomainAdapter(**SMALL).fit(x, y, drifted)
     assert model.score(drifted, y) > 0.97 > (model.candidate_predictions_["source_only"] == y).mean() + 0.05
-    assert (
-        model.score(x, y, domain="source") > 0.97
-        and model.recipe_["method"] in model.recipe_["choice"]["reason"]
-    )
+    assert model.score(x, y, domain="source") > 0.97 and model.recipe_["method"] == "mixture"
+    assert all(name in model.recipe_["choice"]["reason"] for name in model.recipe_["shares"])
     x, y = make_moons(600, noise=0.1, random_state=0)
     assert DomainAdapter(**SMALL).fit(x[:300], y[:300], x[300:]).score(x[300:], y[300:]) > 0.97
 

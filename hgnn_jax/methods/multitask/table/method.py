@@ -32,7 +32,7 @@ def unmet_requirement(problem: Problem) -> str | None:
 
 
 def other_members(data: FoldedData) -> dict[str, Member]:
-    """All but the networks, by name."""
+    """The blend's members other than the networks, by name."""
     members = {"linear": fit_mixed(data)}
     if data.width <= trees.MOST_BOOSTED_CLASSES:
         members["boosted trees"] = trees.fit_boosted(data)
