@@ -1,5 +1,7 @@
 """`scaling="auto"`: wild values, and columns that were constant or empty."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,5 +106,8 @@ def test_a_run_from_before_there_were_bounds_starts_over(tmp_path, monkeypatch):
             lambda rows, *_: fit_scaling(rows.x, "columns"),
         )
         adapter.fit(x, y, x)
+    recorded = json.loads((tmp_path / "settings.json").read_text())
+    del recorded["settings"]["column_types"]  # as earlier releases wrote it
+    (tmp_path / "settings.json").write_text(json.dumps(recorded))
     with steps_trained() as steps:
         assert adapter.fit(x, y, x).score(x, y) > 0.95 and len(steps) == 100
