@@ -76,7 +76,9 @@ def random_weights(tmp_path_factory):
 def brief_table_model(monkeypatch):
     """On rows with little noise its networks and boosting never stop early, and are most of a test."""
     monkeypatch.setattr("hgnn_jax.methods.multitask.table.bagging._STEPS", 100)
-    monkeypatch.setattr("hgnn_jax.methods.multitask.table.trees._BOOSTED_TREES", 30)
+    monkeypatch.setattr("hgnn_jax.methods.multitask.table.bagging._WIDTH", 32)
+    monkeypatch.setattr("hgnn_jax.methods.multitask.table.trees._BOOSTED_TREES", 15)
+    monkeypatch.setattr("hgnn_jax.methods.multitask.table.trees._RANDOMISED_TREES", 4)
     monkeypatch.setattr("hgnn_jax.evaluation.baselines._BOOSTED_TREES", 60)
     monkeypatch.setattr(shift, "_POINTS", 30)  # of a report's t-SNE
 

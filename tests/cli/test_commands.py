@@ -92,7 +92,7 @@ def test_multitask_predict_and_export(cli, brief_table_model):
 
 
 @pytest.mark.slow
-def test_regression_is_inferred_and_exported(cli):
+def test_regression_is_inferred_and_exported(cli, brief_table_model):
     frame = table().drop(columns="colour")
     frame.assign(outcome=2 * frame.a + 0.37).to_csv("data.csv", index=False)
     assert "as regression" in cli("multitask", "data.csv", *ROLES, *QUICK, "--out", "run")

@@ -40,7 +40,7 @@ X, Y = FRAME.drop(columns="outcome"), FRAME.outcome
         DomainAdapter("source_only", steps=100, bottleneck=16),
         DomainRegressor("source_only", steps=100, bottleneck=16),
         *(
-            each(steps=100)
+            each(steps=10)
             for each in (MultiTaskClassifier, MultiTaskRegressor, DomainAdapter, DomainRegressor)
         ),
     ],

@@ -233,7 +233,7 @@ def grouped(tmp_path, brief_table_model):
     return tmp_path / "tables"
 
 
-def test_tables_against_catboost(experiment, grouped):
+def test_tables_against_catboost(experiment, grouped, brief_table_model):
     require_module("catboost", "CatBoost, from the bench extra, is not installed")
     results, report = experiment("tables", "--data", grouped, "--sizes", 60, "--new-task", steps=())
     errors = results[results.metric == "error"].pivot(index="task", columns="method", values="value")
@@ -247,7 +247,7 @@ def test_the_table_ablation(experiment, grouped):
     assert results.method.nunique() == 6 and results.value.max() < 0.5 and "without linear" in report
 
 
-def test_table_adaptation_scores_only_rows_that_no_model_was_given(experiment, grouped):
+def test_table_adaptation_scores_only_rows_that_no_model_was_given(experiment, grouped, brief_table_model):
     require_module("catboost", "CatBoost, from the bench extra, is not installed")
     from experiments import table_adaptation, table_cases
 

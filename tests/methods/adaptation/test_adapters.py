@@ -58,7 +58,9 @@ def test_target_labels_mend_what_the_inputs_cannot_show():
 
 @pytest.mark.parametrize(("method", "columns"), [("auto", 8), ("auto", 128), ("rada", 128)])
 @pytest.mark.slow
-def test_a_class_that_only_the_targets_labels_have_is_learnt_with_a_note(method, columns, caplog):
+def test_a_class_that_only_the_targets_labels_have_is_learnt_with_a_note(
+    method, columns, caplog, brief_table_model
+):
     (x, y), (new, truth) = clusters(columns, 3, 0), clusters(columns, 4, 1)
     model = DomainAdapter(method, **SMALL).fit(x, y, new, y_target=first(24, truth))
     assert model.score(new[24:], truth[24:]) > 0.9 and "no class 3" in caplog.text.replace("'", "")
@@ -133,7 +135,7 @@ def test_confidence_and_estimates_follow_the_accuracy_where_classes_overlap(colu
 
 @pytest.mark.parametrize("rows", [1, 4])
 @pytest.mark.slow
-def test_tiny_targets_work_with_every_option(rows):
+def test_tiny_targets_work_with_every_option(rows, brief_table_model):
     x, y, domain = blobs(60)
     for scaling in ("auto", "rows"):
         model = DomainAdapter(unknown=-1, scaling=scaling, **SMALL).fit(x, y, x[:rows], domain, y[:rows])
