@@ -75,7 +75,8 @@ def _are_dates(data: ColumnData) -> bool:
 
 
 def _guess_for_numbers(data: ColumnData, values: np.ndarray) -> Guess:
-    name, are_whole = _name_words(data.name), len(values) >= _FEWEST_ROWS and (values % 1 == 0).all()
+    name = _name_words(data.name)
+    are_whole = len(values) >= _FEWEST_ROWS and np.array_equal(values, np.floor(values))
     if are_whole and values.min() > 1900_00_00 and values.max() < 2100_00_00 and _are_dates(data):
         return "date", "its numbers are dates, as in 20240131"
     if are_whole and _numbers_rows(name, values):
@@ -129,7 +130,7 @@ def guess(data: ColumnData) -> Guess:
     if pa.types.is_dictionary(data.cells.type):
         return "category", "the format declares it"
     if data.floats is not None and len(values := data.floats[~np.isnan(data.floats)]):
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore"):  # infinities are refused in reading
             return _guess_for_numbers(data, values)
     if not len(data.filled.cells):
         return ("category", "its values repeat") if _gap_words(data) else ("empty", "it has only gaps")

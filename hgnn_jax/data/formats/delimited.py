@@ -70,7 +70,8 @@ def _unpadded(text: bytes, delimiter: str) -> bytes:
     if delimiter == " ":
         text = re.sub(rb"(?m)^ +| +$", b"", text.replace(b"\t", b" "))
         return re.sub(rb"(%b|[^ \n]+)( ?) *" % _QUOTED, rb"\1\2", text)
-    if b'"' in text and re.search(rb' "(?<![^%b\n ] ")|" +[%b\n]' % (mark, mark), b"\n" + text):
+    has_spaced_quotes = b'"' in text and (b' "' in text or b'" ' in text)  # far quicker than the pattern
+    if has_spaced_quotes and re.search(rb' "(?<![^%b\n ] ")|" +[%b\n]' % (mark, mark), b"\n" + text):
         return re.sub(rb"(?<![^%b\n]) *(%b) *(?=[%b\n])" % (mark, _QUOTED, mark), rb"\1", text)
     return text
 
