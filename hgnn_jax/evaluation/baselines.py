@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from threadpoolctl import threadpool_limits
 
 from hgnn_jax.core.choices import MetricName
+from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.encoders.settings import EncoderSettings
@@ -182,7 +182,7 @@ class Baseline(NamedTuple):
         """A task that has no training rows gets the pooled model."""
         outputs = np.zeros((len(x), problem.target.outputs))
         models = group if self.tasks == "apart" else np.full_like(group, problem.groups)
-        with threadpool_limits(1 if len(problem.x) <= _MANY_ROWS else None):  # threads would cost more
+        with limited_threads(1 if len(problem.x) <= _MANY_ROWS else None):  # threads would cost more
             for task in np.unique(models):
                 own = problem if task == problem.groups else problem.take(problem.group == task)
                 outputs[models == task] = self._fit_outputs(own, x[models == task])

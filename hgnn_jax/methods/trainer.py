@@ -4,9 +4,8 @@ import contextlib
 import dataclasses
 import functools
 
-from threadpoolctl import threadpool_limits
-
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.core.types import PyTree
 from hgnn_jax.encoders.tuning import Tuning, continued
 from hgnn_jax.methods.problem import Problem
@@ -89,7 +88,7 @@ class Trainer:
             settings = {"data": problem.fingerprint(), **dataclasses.asdict(job.optimiser)}
             saving = self.checkpoints.of_job(name, settings)
         # On a CPU a step's SVD is LAPACK's, whose idle threads would spin on the cores that XLA needs.
-        with saving as checkpoints, tensorboard.writing(name) as callback, threadpool_limits(1, "blas"):
+        with saving as checkpoints, tensorboard.writing(name) as callback, limited_threads(1, "blas"):
             return train(
                 job.objective,
                 source,

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import jax
-from threadpoolctl import threadpool_limits
 
 from hgnn_jax.core.termination import Terminated, termination
+from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.training import placement
 
 Item = TypeVar("Item")
@@ -39,7 +39,7 @@ def over_devices(
             idle.put(device)
 
     # The limit and the warning filters are the whole process's, and calls that overlap restore them wrongly.
-    with threadpool_limits(1, "blas"), warnings.catch_warnings(), ThreadPoolExecutor(len(devices)) as pool:
+    with limited_threads(1, "blas"), warnings.catch_warnings(), ThreadPoolExecutor(len(devices)) as pool:
         try:
             yield from pool.map(call, items)
         except BaseException:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.methods.adaptation.open_set import Gate
 from hgnn_jax.methods.adaptation.shift.novelty import Novelty, fit_novelty
@@ -39,7 +39,7 @@ def adapt(
     With `unknown_class_rows`, a mask of the rows labelled as of no known class, the model gets a last class.
     """
     # The factorisations here are small, and on a busy machine their threads wait on each other for minutes.
-    with threadpool_limits(1, "blas"):
+    with limited_threads(1, "blas"):
         if unknown_class_rows is not None:
             return _fit_open(method, problem, trainer, unknown_class_rows)
         fitted = _fit(method, problem, trainer)

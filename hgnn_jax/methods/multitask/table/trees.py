@@ -11,9 +11,9 @@ from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
-from threadpoolctl import threadpool_limits
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.methods.multitask.table.data import FoldedData, Member
 from hgnn_jax.methods.multitask.table.forest import LEAST_SHARE, Tree, build_forest, leaf
 
@@ -92,7 +92,7 @@ def _boosted(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Gr
         random_state=seed,
         **_BOOSTING,
     )
-    with threadpool_limits(None if is_large else 1, "openmp"):
+    with limited_threads(None if is_large else 1, "openmp"):
         model.fit(train.x, train.y, train.weight, X_val=held.x, y_val=held.y, sample_weight_val=held.weight)
     try:  # scikit-learn has no public way to these trees, so `_check_conversion` tests what we read
         rounds, baseline = model._predictors, model._baseline_prediction[0]
@@ -108,7 +108,7 @@ def _boosted(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Gr
 
     def outputs(x: np.ndarray) -> np.ndarray:
         found = np.tile(start, (len(x), 1))
-        with threadpool_limits(None if is_large else 1, "openmp"):
+        with limited_threads(None if is_large else 1, "openmp"):
             found[:, slots] += (model.decision_function if classifies else model.predict)(x).reshape(
                 len(x), -1
             )
