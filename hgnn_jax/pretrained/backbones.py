@@ -9,8 +9,6 @@ from pathlib import Path
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
-from flax import traverse_util
 from PIL import Image
 
 from hgnn_jax.core.choices import BackboneName, Preprocessing, check_literal
@@ -23,6 +21,7 @@ from hgnn_jax.data.images import STANDARD, Framing
 from hgnn_jax.pretrained.dinov2 import DINOv2
 from hgnn_jax.pretrained.hub import hub_file, redownloading
 from hgnn_jax.pretrained.resnet import ResNet
+from hgnn_jax.pretrained.torch_weights import read_torch_weights
 from hgnn_jax.pretrained.vgg import VGG19
 
 BACKBONES: dict[BackboneName, tuple[nn.Module, str]] = {
@@ -43,7 +42,6 @@ _PUBLISHED: dict[BackboneName, Framing] = {
     "dinov2-small": Framing(rounds_down=True),
     "dinov2-base": Framing(rounds_down=True),
 }
-_TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 
 
 def framing_of(name: BackboneName, preprocessing: Preprocessing) -> Framing:
@@ -97,22 +95,12 @@ def variable_shapes(module: nn.Module) -> Params:
 
 @functools.lru_cache(maxsize=1)
 def _read(name: BackboneName, file: Path, modified: int) -> Params:
-    from safetensors import SafetensorError, safe_open
+    from safetensors import SafetensorError
 
-    variables = {}
     try:
-        with safe_open(file, "np") as stored:
-            for path, wanted in traverse_util.flatten_dict(variable_shapes(BACKBONES[name][0])).items():
-                key = ".".join([*path[1:-1], _TORCH_NAMES.get(path[-1], path[-1])])
-                value = stored.get_tensor(key)
-                if path[-1] == "kernel":
-                    value = value.transpose((2, 3, 1, 0) if value.ndim == 4 else None)
-                if value.shape != wanted.shape:
-                    raise SafetensorError(f"{key} has the wrong shape")
-                variables[path] = np.ascontiguousarray(value, np.float32)
+        return read_torch_weights(file, variable_shapes(BACKBONES[name][0]))
     except SafetensorError as error:
         raise InputError(f"{file} does not hold the weights of {name}: {error}") from error
-    return traverse_util.unflatten_dict(variables)
 
 
 def load_backbone(

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
-from flax import traverse_util
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.io.files import digest
@@ -21,6 +20,7 @@ from hgnn_jax.core.types import JsonObject, Params
 from hgnn_jax.pretrained.bert import Bert
 from hgnn_jax.pretrained.feature_cache import cached
 from hgnn_jax.pretrained.hub import hub_file, redownloading
+from hgnn_jax.pretrained.torch_weights import read_torch_weights
 from hgnn_jax.training.blocks import shardings
 from hgnn_jax.training.placement import local_devices
 
@@ -38,12 +38,6 @@ _SIZES = {
     "inner_width": "intermediate_size",
 }
 _SHAPE = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute"}
-_TORCH_NAMES = {
-    "kernel": ["weight"],
-    "embedding": ["weight"],
-    "scale": ["weight", "gamma"],
-    "bias": ["bias", "beta"],
-}
 _SHORTEST = 16  # texts are padded to a power of two, so that few shapes are compiled
 _BATCH_TOKENS = 1024  # on a CPU; an accelerator takes 16 times as many
 _SHARD_ROWS = 2048
@@ -93,20 +87,9 @@ def _module(name: str) -> Bert:
 
 
 def _params(name: str, module: Bert) -> Params:
-    from safetensors import safe_open
-
-    tokens, params = np.ones((1, 1), np.int32), {}
+    tokens = np.ones((1, 1), np.int32)
     shapes = jax.eval_shape(module.init, jax.random.key(0), tokens, tokens > 0)
-    with safe_open(_needed(name, "model.safetensors"), "np") as stored:
-        present = set(stored.keys())
-        for path, wanted in traverse_util.flatten_dict(shapes).items():
-            spellings = itertools.product(("", "bert."), _TORCH_NAMES[path[-1]])
-            keys = [prefix + ".".join([*path[1:-1], leaf]) for prefix, leaf in spellings]
-            value = stored.get_tensor(next(filter(present.__contains__, keys), keys[0]))
-            params[path] = np.ascontiguousarray(value.T if path[-1] == "kernel" else value, np.float32)
-            if params[path].shape != wanted.shape:
-                raise ValueError(f"{keys[0]} has the wrong shape")
-    return traverse_util.unflatten_dict(params)
+    return read_torch_weights(_needed(name, "model.safetensors"), shapes, prefixes=("", "bert."))
 
 
 def _tokenizer(name: str, longest: int) -> "Tokenizer":
