@@ -12,7 +12,7 @@ from hgnn_jax.core.choices import DateOrder
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
 from hgnn_jax.schema.cells import Cells, Distinct, Place, matches
-from hgnn_jax.schema.column import Column
+from hgnn_jax.schema.column import MOST, Column
 
 Readings: TypeAlias = dict[DateOrder, np.ndarray]  # each cell's seconds under each order, or NaN
 
@@ -41,6 +41,7 @@ _TIDYING = (
 )
 _CERTAIN = ("%Y-%m-%d", "%Y-%m", "%m-%Y", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%b %Y")
 _BY_ORDER = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
+_DAY_COUNT = r"[1-6]\d{4}([.,]\d+)?"  # a date that has lost its format
 _EARLIEST, _LATEST = -290 * YEAR, 290 * YEAR  # as pandas has it. Past them are stand-ins such as 9999-12-31
 _SAMPLE = 200
 
@@ -150,6 +151,11 @@ def find_order(
 
 def as_seconds(column: Distinct, readings: Readings, decided: Column, place: Place, where: str) -> np.ndarray:
     """Each row's moment. A cell that is no date is a gap, with a note; `where` names the column."""
+    if column.share(is_count := matches(column.cells, _DAY_COUNT)) > 1 - MOST:
+        raise InputError(
+            f"{column.first(is_count, place)} looks like a count of days, which Excel, R and SAS start on "
+            "different dates; format the cells as dates, best as 2024-01-31"
+        )
     orders = _possible(column, readings, place)
     if decided.order in orders:
         order = decided.order

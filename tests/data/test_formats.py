@@ -50,6 +50,7 @@ ARFF = "% a survey\n@RELATION survey\n" + "".join(
     )
 )
 ARFF += "@data\n" + FRAME.to_csv(index=False, header=False, na_rep="?")
+JSON_LINES = FRAME.to_json(orient="records", lines=True)
 FILES = {
     "t.xlsx": workbook(data=FRAME),
     "t.csv.gz": gzip.compress(CSV.encode()),
@@ -57,7 +58,8 @@ FILES = {
     "t.csv.xz": lzma.compress(CSV.encode()),
     "t.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True),
     "t.zip": zipped(table=CSV),
-    "t.jsonl": FRAME.to_json(orient="records", lines=True),
+    "t.jsonl": JSON_LINES,
+    "commented.jsonl": "# a\n" + JSON_LINES.replace("\n", "\n// b\n", 1),
     "t.json": FRAME.to_json(orient="records", indent=2),
     "wrapped.json": FRAME.to_json(orient="table", index=False),
     "t.arff": ARFF,

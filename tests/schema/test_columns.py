@@ -118,6 +118,17 @@ def test_a_time_alone_has_only_the_days_cycle_and_a_gap_is_flagged():
     assert list(feature(encoder, x, "is missing")) == [0, 0, 0, 1]
 
 
+def test_dates_that_have_lost_their_format_are_refused_unless_they_are_few(tmp_path):
+    encoder, _ = fitted_on(csv(tmp_path, when=MOMENTS, a=1))
+    for cells in (["2024-05-10", 45422], ["2024-05-10", 45422.5], [None, 19853]):
+        with pytest.raises(InputError, match="line 3, column 'when': .* count of days"):
+            encoded(encoder, csv(tmp_path, when=cells, a=1))
+    with pytest.raises(InputError, match="row 1, column 'when': '45422' looks like a count of days"):
+        encoder.transform(pd.DataFrame({"when": [45422], "a": 1}))
+    x = encoded(encoder, csv(tmp_path, when=[None, 99999, 0, 45422, *["2024-05-10"] * 5], a=1))
+    assert (x[:4] == x[0]).all() and (x[4] != x[0]).any()
+
+
 def test_day_and_month_are_never_swapped_silently(tmp_path, caplog):
     def days(encoder, cells, **options):
         x = encoded(encoder, csv(tmp_path, when=cells, a=1), **options)

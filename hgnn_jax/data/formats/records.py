@@ -9,19 +9,23 @@ from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.formats.file import File
 from hgnn_jax.schema.table import Table
 
+_COMMENT = rb"[ \t]*(?:#|//).*"
+
 
 def is_json(file: File) -> bool:
-    return re.match(rb'\s*(\[\s*)?\{\s*"', file.text) is not None or file.text[:9].strip() == b"[]"
+    start = re.match(rb'(?:%b\n|\s)*+(\[\s*)?\{\s*"' % _COMMENT, file.text)
+    return start is not None or file.text[:9].strip() == b"[]"
 
 
 def _values(file: File) -> list:
-    """The file's one JSON value, or those on its lines."""
+    """The file's one JSON value, or those on its lines. Lines of comment are passed over."""
+    text = re.sub(rb"(?m)^%b" % _COMMENT, b"", file.text)
     try:
-        return [json.loads(file.text)]
+        return [json.loads(text)]
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise
-    return json.loads(b"[%b]" % re.sub(rb"}(?=\s*\n\s*{)", b"},", file.text))
+    return json.loads(b"[%b]" % re.sub(rb"}(?=\s*\n\s*{)", b"},", text))
 
 
 def read_json(file: File) -> Table:
