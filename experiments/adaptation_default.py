@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from experiments import common
+from experiments.office31 import PARTIAL_CLASSES
 from experiments.studies import adaptation, tables
 from hgnn_jax.cli import options
-from hgnn_jax.data.benchmarks import PARTIAL_CLASSES
 from hgnn_jax.methods.settings import AdaptationSettings
 from hgnn_jax.runs.inputs import Given
 from hgnn_jax.runs.study import scores

@@ -5,8 +5,12 @@ import numpy as np
 from experiments import common
 from experiments.studies.adaptation import RowFilter
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.data.benchmarks import PARTIAL_CLASSES
 
+# The ten classes that Office-31 shares with Caltech-256: the target's in partial adaptation.
+PARTIAL_CLASSES = (
+    *("back_pack", "bike", "calculator", "headphones", "keyboard"),
+    *("laptop_computer", "monitor", "mouse", "mug", "projector"),
+)
 _SOURCE_ONLY_CLASSES = 10  # in universal adaptation: the first of the others, alphabetically
 
 

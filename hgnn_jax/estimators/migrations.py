@@ -2,6 +2,9 @@
 
 Format 1 has a `predictor` of nested arrays, whose keys say what kind of model it is. Up to format 5 there
 was no schema: the encoder had each column's `kind`, and a `file_layout` had the roles.
+
+A fit that began before the schema must see its rows as it saw them, to resume. Where `predates_schema` finds
+one, `Options.resumes_older_run` and `TableEncoder.sorts_columns` see to that.
 """
 
 import dataclasses

@@ -5,11 +5,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import scipy.sparse
 from numpy.typing import ArrayLike
 
 from hgnn_jax.core.errors import InputError, listing
-from hgnn_jax.schema.arrow import is_frame, to_pandas
+from hgnn_jax.schema.arrow import from_frame, is_frame
 from hgnn_jax.schema.roles import with_role
 from hgnn_jax.schema.schema import Schema
 
@@ -22,8 +24,10 @@ def _matrix(X: object) -> np.ndarray:
 
 def _names(X: Any) -> list[str]:
     """The columns' names, or without any their positions."""
+    if isinstance(X, pd.DataFrame):
+        return [str(name) for name in X.columns]
     if is_frame(X):
-        return [str(name) for name in to_pandas(X).columns]
+        return from_frame(X).column_names
     shape = _matrix(X).shape
     return [str(i) for i in range(shape[1])] if len(shape) == 2 else []
 
@@ -45,18 +49,22 @@ def schema_of(X: object, column: object) -> Schema:
     return Schema.of_features(names).updated([with_role(str(column), "task")])
 
 
+def _split_frame(frame: pd.DataFrame | pa.Table, schema: Schema) -> tuple[object, np.ndarray | None]:
+    is_task = np.array(schema.spelled(_names(frame))) == schema.task
+    if not is_task.any():
+        return frame, None
+    place = int(is_task.argmax())
+    if isinstance(frame, pd.DataFrame):
+        return frame.loc[:, ~is_task], frame.iloc[:, place].to_numpy()
+    return frame.remove_column(place), frame.column(place).to_pandas().to_numpy()
+
+
 def split_off(X: object, schema: Schema) -> tuple[object, np.ndarray | None]:
-    """`X` without the tasks' column, and that column. If `X` has none, it stays as it is."""
+    """`X` without the tasks' column, and that column. The column is None if `X` has none."""
     if schema.task is None:
         return X, None
     if is_frame(X):
-        frame = to_pandas(X)
-        is_task = np.array(schema.spelled(_names(frame))) == schema.task
-        return (
-            (frame.loc[:, ~is_task], frame.iloc[:, is_task.argmax()].to_numpy())
-            if is_task.any()
-            else (X, None)
-        )
+        return _split_frame(X if isinstance(X, pd.DataFrame) else from_frame(X), schema)
     x = _matrix(X)
     if x.shape[1:] != (len(schema.columns),):
         return X, None

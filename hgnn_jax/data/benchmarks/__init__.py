@@ -17,11 +17,6 @@ from hgnn_jax.data.digits import load_digits
 from hgnn_jax.data.options import Options
 from hgnn_jax.data.paths import read_path
 
-# The ten classes that Office-31 shares with Caltech-256: the target's in partial adaptation.
-PARTIAL_CLASSES = (
-    *("back_pack", "bike", "calculator", "headphones", "keyboard"),
-    *("laptop_computer", "monitor", "mouse", "mug", "projector"),
-)
 _SARCOS_FILES = {
     "sarcos_inv.mat": "b8a249733253ba6097372fedee7696833fcf30de42037d5b4a7227f21a6d1d97",
     "sarcos_inv_test.mat": "161a59b5c3b4f4b404584323f181607b2acbe620eb134dc720760dc3f38f5cec",
