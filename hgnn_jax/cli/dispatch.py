@@ -1,4 +1,4 @@
-"""Each command's parsed arguments into one call of its workflow."""
+"""Turns a command's parsed arguments into one call of its function in `commands`."""
 
 import argparse
 

@@ -73,9 +73,9 @@ def _inputs(
         raise InputError(f"with an encoder of your own, a report needs {what} to have rows and columns")
     table = numbers_or_sparse(X, what) if stays_sparse(X) else as_table(X, what)
     if estimator.encoder is not None:
-        return to_pandas(X) if is_frame(X) else table.cells.to_pandas() if isinstance(
-            table, Table
-        ) else table, Schema()
+        if is_frame(X):
+            return to_pandas(X), Schema()
+        return table.cells.to_pandas() if isinstance(table, Table) else table, Schema()
     if estimator.column_types and isinstance(table, np.ndarray):
         table = Table.of(pd.DataFrame(table), what)
     if not isinstance(table, Table):

@@ -60,7 +60,7 @@ def _bulk(x: np.ndarray, members: list[np.ndarray]) -> Range:
 
 
 def _grown(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
-    """One column's bulk, with all the values that it can reach step by step."""
+    """One column's range: its bulk, extended over the values that follow it without a wide gap."""
     if low == high:  # mostly one value, such as zero: the others say what is usual
         others = np.unique(values[values != low])
         typical = others[np.argsort(np.abs(others - low))[(len(others) - 1) // 2]]

@@ -127,8 +127,8 @@ def preprocess_adaptation(
 
     Also a mask of the rows that are labelled as of no known class.
     """
-    teacher = functools.partial(_training_labels, target_type, FitLabels(given.y))
-    encoder, source = choose_encoder(settings, X, seed).fit_with_labels(X, teacher, "the source")
+    source_labels = functools.partial(_training_labels, target_type, FitLabels(given.y))
+    encoder, source = choose_encoder(settings, X, seed).fit_with_labels(X, source_labels, "the source")
     sources, group = labels.encode_groups(
         "source" if given.domain is None else given.domain, len(source), "domain"
     )

@@ -141,13 +141,13 @@ class Encoded(NamedTuple):
         return Encoded(problem, axes.transform(self.x), self.group)
 
 
-def encoded(train: Dataset, test: Dataset, terms: BaselineSettings) -> list[Encoded]:
+def encoded(train: Dataset, test: Dataset, settings: BaselineSettings) -> list[Encoded]:
     """The encoded rows for each label, coded as the estimators do, to pool tasks in other units."""
     if train.labels().ndim == 2:
         labelled_rows = (train.one_label(i)[1] for i in range(train.labels().shape[1]))
-        return [encoded(rows, test, terms)[0] for rows in labelled_rows]
-    labelled = FitLabels(train.labels(), train.domain, train.weight, terms.class_weight)
-    preprocessed = preprocess_multitask(terms.encoding, target_type_of(train), train.x, labelled)
+        return [encoded(rows, test, settings)[0] for rows in labelled_rows]
+    labelled = FitLabels(train.labels(), train.domain, train.weight, settings.class_weight)
+    preprocessed = preprocess_multitask(settings.encoding, target_type_of(train), train.x, labelled)
     group = labels.positions(test.domain, preprocessed.groups)
     x = preprocessed.scaling.transform(preprocessed.encoder.transform(test.x))
     return [Encoded(preprocessed.problem, x, np.where(group < 0, preprocessed.problem.groups, group))]

@@ -64,7 +64,7 @@ class Method(Protocol):
 
 
 class Abilities(NamedTuple):
-    """What a method can do beyond the least, which it says in an attribute `abilities`."""
+    """The optional inputs that a method handles itself, which it declares in an attribute `abilities`."""
 
     weights: bool = False  # it heeds `Problem.weight`; one that does not is never given any
     several_labels: bool = False  # it takes a `MultiLabel` target; others get each label as tasks of its own

@@ -22,7 +22,7 @@ class MethodSettings:
 
 @dataclass(eq=False)
 class MultiTaskSettings(MethodSettings):
-    """Where a number defaults to None, the recipe gives its value."""
+    """The multi-task settings. Where a number defaults to None, the recipe gives its value."""
 
     sharing: Literal["auto", Sharing] = setting("auto", "how the tasks' heads share; offset is ours")
     augment: str = setting(

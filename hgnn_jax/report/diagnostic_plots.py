@@ -104,7 +104,7 @@ def ranking(values: pd.Series, label: str) -> bytes:
 
 
 def gains(found: Mapping[str, Gain], label: str) -> bytes:
-    """A dot and its interval for each. Clear gains are blue, and clear losses red."""
+    """A plot of each gain as a dot with its interval. Clear gains are blue, and clear losses red."""
     png = io.BytesIO()
     with figure_of(png, 1, (_WIDTH, 0.9 + 0.24 * len(found))) as (ax,):
         for i, gain in enumerate(found.values()):

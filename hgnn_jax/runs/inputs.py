@@ -1,4 +1,4 @@
-"""Getting a data set ready for the estimators. Here alone do the workflows ask whether it holds images."""
+"""Getting a data set ready for the estimators. Only here do the commands ask whether it holds images."""
 
 import dataclasses
 from collections.abc import Callable, Mapping

@@ -103,14 +103,14 @@ class _Split(NamedTuple):
         return result
 
     def fit_baselines(
-        self, plain: inputs.Prepared, terms: baselines.BaselineSettings, checkpoints: epath.Path
+        self, plain: inputs.Prepared, settings: baselines.BaselineSettings, checkpoints: epath.Path
     ) -> _Found:
         """The baselines' results. They are not told the tasks if whole tasks are held out."""
         knows_tasks = self.holdout.way != "tasks"
         data = plain.data if knows_tasks else _as_one_task(plain.data)
-        rows = baselines.encoded(data.take(self.train), data.take(~self.train), terms)
+        rows = baselines.encoded(data.take(self.train), data.take(~self.train), settings)
         simple = baselines.simple_baselines(data) if knows_tasks else {}
-        return self.found(baselines.all_answers(rows, terms.metric, simple))
+        return self.found(baselines.all_answers(rows, settings.metric, simple))
 
     def fit_ours(self, prepared: inputs.Prepared, checkpoints: epath.Path) -> _Found:
         data = prepared.data
@@ -148,10 +148,10 @@ def overall_task(truth: Truth, among: Sequence[Truth]) -> str:
 
 def evaluate_on_holdout(study: Study, data: Dataset, given: Given, holdout: Holdout) -> HoldoutResults:
     prepared, plain = inputs.for_many_fits(data, given), inputs.for_baselines(data, given)
-    terms, known, fits = baseline_settings(plain), truths(data), []
+    settings, known, fits = baseline_settings(plain), truths(data), []
     for seed in range(len(holdout.training)):
         split = _Split(data, known, holdout, seed)
-        ways = {"baselines": functools.partial(split.fit_baselines, plain, terms)}
+        ways = {"baselines": functools.partial(split.fit_baselines, plain, settings)}
         if len(data.names) > 1:
             ways[WITHOUT_TASKS] = functools.partial(split.fit_without_tasks, prepared)
         elif 1 < len(known) <= _MOST_LABELS_APART and not isinstance(given.get("class_weight"), list):

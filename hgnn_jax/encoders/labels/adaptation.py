@@ -13,7 +13,7 @@ from hgnn_jax.schema import labels
 
 
 class AdaptationLabels(NamedTuple):
-    """What `fit` is told, beside the inputs."""
+    """The labels and the domains that an adapter's `fit` was given."""
 
     y: ArrayLike
     domain: ArrayLike | None = None

@@ -54,7 +54,7 @@ class SharedNetwork:
         return self.fixed_recipe or resolve(self.settings, problem, with_hgnn=self.embeddings != "none")
 
     def with_recipe_of(self, problem: Problem) -> "SharedNetwork":
-        """Keeps to this problem's recipe, also when it is fitted on a part of the rows."""
+        """A copy that keeps this problem's recipe, also when it is fitted on a part of the rows."""
         return dataclasses.replace(self, fixed_recipe=self.recipe(problem))
 
     def network(self, problem: Problem) -> MultiTaskNetwork:

@@ -50,7 +50,7 @@ def with_target_labels(guess: float, held_out_right: np.ndarray) -> float:
 
 
 def temperature_for(logits: np.ndarray, confidence: float) -> float:
-    """The one that gives these rows that mean confidence, or comes closest."""
+    """The temperature at which the mean confidence of the `logits` is closest to `confidence`."""
 
     def gap(log_temperature: float) -> float:
         return abs(softmax(logits / np.exp(log_temperature), axis=1).max(1).mean() - confidence)

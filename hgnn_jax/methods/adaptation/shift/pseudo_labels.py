@@ -132,14 +132,12 @@ def _discriminant_opinion(labelled: LabelledRows, target: TargetRows, view: View
 def _kernel_scores(labelled: LabelledRows, target: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """Kernel ridge's scores for the `queries`. Labelled rows of `target` take up to half of its rows."""
     rng = np.random.default_rng(0)
-    labelled_target_rows = rng.permutation(len(labelled.labelled_target_rows))[: _KERNEL_ROWS // 2]
-    source = rng.permutation(len(labelled.source))[: _KERNEL_ROWS - len(labelled_target_rows)]
+    from_target = rng.permutation(len(labelled.labelled_target_rows))[: _KERNEL_ROWS // 2]
+    from_source = rng.permutation(len(labelled.source))[: _KERNEL_ROWS - len(from_target)]
     return kernel_ridge(
-        np.concatenate(
-            [labelled.source[source], target[labelled.labelled_target_rows[labelled_target_rows]]]
-        ),
-        np.concatenate([labelled.source_classes[source], labelled.target_classes[labelled_target_rows]]),
-        np.repeat([_KERNEL_PENALTY, _LABEL_PENALTY], [len(source), len(labelled_target_rows)]),
+        np.concatenate([labelled.source[from_source], target[labelled.labelled_target_rows[from_target]]]),
+        np.concatenate([labelled.source_classes[from_source], labelled.target_classes[from_target]]),
+        np.repeat([_KERNEL_PENALTY, _LABEL_PENALTY], [len(from_source), len(from_target)]),
         queries,
     )
 

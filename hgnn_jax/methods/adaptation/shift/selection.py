@@ -82,24 +82,20 @@ def held_out_right(projection: Projection) -> dict[str, np.ndarray]:
     firsts = np.unique(projection.source_labels, return_index=True)[1]
     rows = np.union1d(firsts, sample(np.arange(len(projection.source)), _TRIAL_ROWS))
 
-    def predict(labelled_target_rows: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    def predict(labelled: np.ndarray, kept: np.ndarray) -> np.ndarray:
         weights = np.repeat(
             [1, target_label_weight(len(rows), kept.sum(), len(firsts))], [len(rows), kept.sum()]
         )
-        x = np.concatenate([projection.source[rows], labelled_target_rows[kept]])
-        return _logistic(x, np.concatenate([projection.source_labels[rows], labels[kept]]), weights).predict(
-            labelled_target_rows
-        )
+        x = np.concatenate([projection.source[rows], labelled[kept]])
+        y = np.concatenate([projection.source_labels[rows], labels[kept]])
+        return _logistic(x, y, weights).predict(labelled)
 
-    labelled_target_rows, offset = (
-        target[projection.labelled_target_rows],
-        projection.source.mean(0) - target.mean(0),
-    )
+    labelled = target[projection.labelled_target_rows]
+    offset = projection.source.mean(0) - target.mean(0)
     return {
-        "source_only": cross_validated(labels, functools.partial(predict, labelled_target_rows)) == labels,
+        "source_only": cross_validated(labels, functools.partial(predict, labelled)) == labels,
         "rada_pseudo": projection.held_out_guesses == labels,
-        "centred": cross_validated(labels, functools.partial(predict, labelled_target_rows + offset))
-        == labels,
+        "centred": cross_validated(labels, functools.partial(predict, labelled + offset)) == labels,
     }
 
 

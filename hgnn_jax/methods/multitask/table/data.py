@@ -48,7 +48,7 @@ class FoldedData:
 
     @functools.cached_property
     def tasks(self) -> int:
-        """How many there are, and so the index that stands for an unknown one."""
+        """The number of tasks, which is also the index that stands for an unknown one."""
         return int(self.group.max()) + 1
 
     @property
