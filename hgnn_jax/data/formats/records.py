@@ -13,7 +13,7 @@ _COMMENT = rb"[ \t]*(?:#|//).*"
 
 
 def is_json(file: File) -> bool:
-    start = re.match(rb'(?:%b\n|\s)*+(\[\s*)?\{\s*"' % _COMMENT, file.text)
+    start = re.match(rb'(?:\s+|%b\n)*+(\[\s*)?\{\s*"' % _COMMENT, file.text)
     return start is not None or file.text[:9].strip() == b"[]"
 
 
