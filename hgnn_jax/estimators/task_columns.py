@@ -43,14 +43,15 @@ def schema_of(X: object, column: object) -> Schema:
         raise InputError("the setting task is a column's name or position; give each row's task to fit")
     if isinstance(column, Integral) and -len(names) <= int(column) < len(names):
         column = names[int(column)]
-    elif not is_column(column, X):
+    elif not is_frame(X) or column not in names:
         found = listing(names) if is_frame(X) else "no names; in a Pipeline, see set_output"
         raise InputError(f"X has no column {column!r} for the tasks; its columns have {found}")
     return Schema.of_features(names).updated([with_role(str(column), "task")])
 
 
 def _split_frame(frame: pd.DataFrame | pa.Table, schema: Schema) -> tuple[object, np.ndarray | None]:
-    is_task = np.array(schema.spelled(_names(frame))) == schema.task
+    names = _names(frame) if isinstance(frame, pd.DataFrame) else frame.column_names
+    is_task = np.array(schema.spelled(names)) == schema.task
     if not is_task.any():
         return frame, None
     place = int(is_task.argmax())
