@@ -41,7 +41,7 @@ _TIDYING = (
 )
 _CERTAIN = ("%Y-%m-%d", "%Y-%m", "%m-%Y", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%b %Y")
 _BY_ORDER = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
-_DAY_COUNT = r"[1-6]\d{4}([.,]\d+)?"  # a date that has lost its format
+_DAY_COUNT = r"[1-6]\d{4}([.,]\d+)?"
 _EARLIEST, _LATEST = -290 * YEAR, 290 * YEAR  # as pandas has it. Past them are stand-ins such as 9999-12-31
 _SAMPLE = 200
 
@@ -134,6 +134,11 @@ def are_dates(readings: Readings) -> np.ndarray:
     return ~np.isnan(np.fmax.reduce(list(readings.values())))
 
 
+def are_day_counts(cells: Cells) -> np.ndarray:
+    """A mask of the cells that may be dates that have lost their format, such as Excel's `45422`."""
+    return matches(cells, _DAY_COUNT)
+
+
 def find_order(
     column: Distinct, readings: Readings, place: Place, given: DateOrder | None
 ) -> tuple[DateOrder | None, bool]:
@@ -151,7 +156,7 @@ def find_order(
 
 def as_seconds(column: Distinct, readings: Readings, decided: Column, place: Place, where: str) -> np.ndarray:
     """Each row's moment. A cell that is no date is a gap, with a note; `where` names the column."""
-    if column.share(is_count := matches(column.cells, _DAY_COUNT)) > 1 - MOST:
+    if column.share(is_count := are_day_counts(column.cells)) > 1 - MOST:
         raise InputError(
             f"{column.first(is_count, place)} looks like a count of days, which Excel, R and SAS start on "
             "different dates; format the cells as dates, best as 2024-01-31"

@@ -71,6 +71,8 @@ def _are_dates(data: ColumnData) -> bool:
     if not dates.has_dates(data.filled.cells):
         return False
     is_date = dates.are_dates(data.dates)
+    if is_date.sum() > _MOST_SLIPS:  # beside real dates, counts of days are dates that lost their format
+        is_date = is_date | dates.are_day_counts(data.filled.cells)
     return bool(is_date.mean() >= MOST or data.filled.share(is_date) >= MOST)
 
 

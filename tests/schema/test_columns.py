@@ -129,6 +129,19 @@ def test_dates_that_have_lost_their_format_are_refused_unless_they_are_few(tmp_p
     assert (x[:4] == x[0]).all() and (x[4] != x[0]).any()
 
 
+@pytest.mark.parametrize("counts", [30, 50, 90])
+def test_a_training_column_of_dates_and_counts_of_days_is_refused(tmp_path, counts):
+    when = [*pd.date_range("2024-01-01", periods=100 - counts).strftime("%F"), *range(45400, 45400 + counts)]
+    with pytest.raises(InputError, match=f"line {102 - counts}, column 'when': '45400' looks like a count"):
+        fitted_on(csv(tmp_path, when=when, a=1))
+
+
+def test_codes_of_five_digits_with_a_few_that_look_like_dates_are_no_dates():
+    codes = [*map(str, range(45400, 45497)), "2020-11", "2021-10", "2022-12"]
+    encoder = TableEncoder().fit(pd.DataFrame({"part": codes}))
+    assert [column.type for column in encoder.schema.features] == ["mixed"]
+
+
 def test_day_and_month_are_never_swapped_silently(tmp_path, caplog):
     def days(encoder, cells, **options):
         x = encoded(encoder, csv(tmp_path, when=cells, a=1), **options)
