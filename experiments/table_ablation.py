@@ -11,14 +11,15 @@ from experiments.table_cases import Case
 from hgnn_jax.cli import running
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.encoders import Classes, Values
+from hgnn_jax.encoders.labels.known import FitLabels
 from hgnn_jax.encoders.settings import EncoderSettings
-from hgnn_jax.estimators.preprocessing import FitLabels, preprocess_multitask
+from hgnn_jax.estimators.preprocessing import preprocess_multitask
 from hgnn_jax.methods import MultiTaskSettings, Trainer
 from hgnn_jax.methods.models import outputs_of
 from hgnn_jax.methods.multitask.table.bagging import Bagging, resolve
 from hgnn_jax.methods.multitask.table.blending import weigh
 from hgnn_jax.methods.multitask.table.coding import folded
-from hgnn_jax.methods.multitask.table.method import other_members
+from hgnn_jax.methods.multitask.table.method import TableBlend, other_members
 from hgnn_jax.runs.study import Fit, Result, scores
 from hgnn_jax.schema.labels import positions
 
@@ -31,7 +32,7 @@ def _result(case: Case, seed: int, checkpoints: epath.Path) -> Result:
         FitLabels(case.train.label, case.train.group),
     )
     preprocessed = preprocess_multitask(
-        EncoderSettings(), target_type, case.inputs(case.train), labelled, mixed_units=True
+        EncoderSettings(), target_type, case.inputs(case.train), labelled, TableBlend.abilities
     )
     problem, (data, recoding) = preprocessed.problem, folded(preprocessed.problem, seed)
     recipe = resolve(MultiTaskSettings(), data)

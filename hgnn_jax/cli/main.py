@@ -41,7 +41,7 @@ def _add_multitask(commands: Commands) -> None:
     parser = _command(commands, "multitask", summary, "wards.csv --label outcome --task ward --out run")
     parser.add_argument("data", metavar="DATA")
     parser.add_argument("--out", metavar="DIR", required=True, help=_OUT)
-    options.add_kind(parser)
+    options.add_labels(parser)
     parser.add_argument(
         "--seeds", type=options.count, default=3, help="held-out splits to compare on (default: 3)"
     )
@@ -83,7 +83,7 @@ def _add_adapt(commands: Commands) -> None:
         "target", metavar="TARGET", help="any labels it has only score, unless you hand them over"
     )
     parser.add_argument("--out", metavar="DIR", required=True, help=_OUT)
-    options.add_kind(parser)
+    options.add_labels(parser)
     parser.add_argument(
         "--use-target-labels",
         action="store_true",

@@ -40,6 +40,10 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
+def marks(text: str) -> list[str]:
+    return names(text) or [""]
+
+
 def delimiter(text: str) -> str:
     character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
     if len(character) != 1 or not character.isascii() or character in '"\r\n':
@@ -93,6 +97,13 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
             help=declared(EncoderSettings)["column_types"].help + "; repeat it for each column",
         )
     group.add_argument(
+        "--missing",
+        metavar="A,B",
+        type=marks,
+        action="extend",
+        help=declared(EncoderSettings)["missing"].help,
+    )
+    group.add_argument(
         "--header", choices=("yes", "no"), help="whether the first row is a header (default: detect)"
     )
     group.add_argument("--decimal", choices=("point", "comma"), help="the decimal mark (default: detect)")
@@ -142,6 +153,11 @@ def add_settings(group: Group, record: type, *names: str, **defaults: object) ->
 
 def add_kind(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kind", choices=get_args(Kind), help="default: inferred from the labels")
+
+
+def add_labels(parser: argparse.ArgumentParser) -> None:
+    add_kind(parser)
+    add_settings(parser, EncoderSettings, "sentinels", "label_scale")
 
 
 def add_text(parser: argparse.ArgumentParser) -> None:
@@ -222,5 +238,7 @@ def reading_options(args: argparse.Namespace) -> "Options":
         delimiter=given.get("delimiter"),
         sheet=given.get("sheet"),
         column_types=given.get("column_types"),
+        missing=tuple(given.get("missing") or ()),
+        kind=given.get("kind"),
         date_order=given.get("date_order"),
     )

@@ -8,7 +8,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from hgnn_jax.commands.arguments import Request
-from hgnn_jax.commands.fitting import check_labels, options_for, saved
+from hgnn_jax.commands.fitting import options_for, saved, with_known_labels, with_target_labels
 from hgnn_jax.commands.predict import prediction_table
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError, listing
@@ -25,14 +25,18 @@ from hgnn_jax.runs import inputs
 from hgnn_jax.runs.adaptation import AdaptationRun, labelled_answers
 from hgnn_jax.runs.csv_output import to_csv
 from hgnn_jax.runs.study import Study, open_study
-from hgnn_jax.schema import labels
+from hgnn_jax.schema.cells import letters_in
 from hgnn_jax.schema.schema import MissingColumns
 
 
 def _read_target(name: str, source: Dataset, reading: Options) -> Dataset:
     width = None if source.x.ndim == 1 else source.x.shape[1]
     options = dataclasses.replace(
-        reading.following(source.schema, labelled=False), width=width, column_types=None
+        reading.following(source.schema, labelled=False),
+        width=width,
+        column_types=None,
+        kind=source.kind,
+        letters=source.schema.letters + letters_in([*source.names, *pd.unique(source.labels())]),
     )
     try:
         return read(name, options)
@@ -46,7 +50,7 @@ def _read_target(name: str, source: Dataset, reading: Options) -> Dataset:
 
 
 def _read_source_and_target(
-    sources: Sequence[str], target_name: str, reading: Options, kind: Kind | None
+    sources: Sequence[str], target_name: str, reading: Options, kind: Kind | None, given: inputs.Given
 ) -> tuple[Dataset, Dataset]:
     source = read_together(sources, reading)
     if target_name in sources and len(source.names) > 1:
@@ -54,15 +58,15 @@ def _read_source_and_target(
             f"{target_name} is both source and target; pick from its domains ({listing(source.names)}) "
             f"as in {target_name}/{source.names[0]}"
         )
+    if source.weight is not None:
+        raise InputError(f"{source.origin} gives its rows weights, which adapt does not take; remove them")
+    source = inputs.with_kind(source, kind)
     target = _read_target(target_name, source, reading)
     if extra := sorted(set(target.schema.with_role("feature")) - set(source.schema.names)):
         log.warning("%s: columns %s have no match by name in the source", target.origin, listing(extra))
     inputs.check_alike(source, target)
-    source = inputs.with_kind(source, kind)
-    check_labels(source)
-    if source.kind == "regression" and target.y is not None:
-        labels.as_values(target.y, len(target), f"{target.origin}: the label", gaps=True)
-    return source, target
+    source = with_known_labels(source, given)
+    return source, with_target_labels(target, source, given)
 
 
 def evaluate_adapter(
@@ -82,7 +86,9 @@ def train_adapter(
 ) -> None:
     """Saves the adapted model and a source-only one, and sets them side by side on the target."""
     with collected() as notes:
-        source, target = _read_source_and_target(sources, target_name, options_for(request), kind)
+        source, target = _read_source_and_target(
+            sources, target_name, options_for(request), kind, request.given
+        )
         prepared = inputs.as_read(source, request.given)
     if use_target_labels and target.y is None:
         raise InputError(f"--use-target-labels needs some labels in {target.origin}, which has none")
@@ -97,4 +103,5 @@ def train_adapter(
         study.write("predictions.csv", to_csv(prediction_table(model, target)))
         _, scores = evaluate_adapter(study, report, run, models)
         overview.list_notes(report, notes)
+        study.write("examples.html", report.examples.html({}))
         study.finish(scores, report.html, settings_used(model))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from hgnn_jax.core.errors import InputError
@@ -10,6 +11,7 @@ from hgnn_jax.core.types import PathLike
 from hgnn_jax.data.options import Options
 from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.estimators.loading import SavedEstimator, load
+from hgnn_jax.estimators.storage import check_not_of_a_model
 from hgnn_jax.runs.inputs import Given
 
 
@@ -23,16 +25,26 @@ class Request(NamedTuple):
     say: Callable[[str], None]
 
 
+def _holds(given: PathLike, file: PathLike) -> bool:
+    """Whether `file` is the file `given`, by any name."""
+    given = os.path.expanduser(given)
+    return os.path.isfile(given) and os.path.isfile(file) and os.path.samefile(given, file)
+
+
 class OutputFile(NamedTuple):
     """A file that the user named. What is there already is replaced only if they said so."""
 
     path: str
     overwrite: bool
+    inputs: tuple[PathLike, ...] = ()  # the files that the command reads, which are never replaced
 
     def check(self) -> None:
         path = output_path(self.path)
         if path.is_dir():
             raise InputError(f"{self.path} is a folder; --out needs a file's name")
+        check_not_of_a_model(path)
+        if path.exists() and (same := next((each for each in self.inputs if _holds(each, path)), None)):
+            raise InputError(f"{self.path} is an input of this command ({same}); name another file")
         if (path.exists() or os.path.islink(path)) and not self.overwrite:
             raise InputError(f"{self.path} already exists; name a new file, or add --overwrite")
 
@@ -47,6 +59,11 @@ class SavedModel(NamedTuple):
     folder: str
     weights: str | None
     unknown_task: str | None
+
+    def weights_files(self, model: SavedEstimator) -> list[Path]:
+        """The files of any pretrained weights that the user keeps."""
+        named = (self.weights, model.weights, model.text_encoder)
+        return [file for each in named if each for file in (Path(each), *Path(each).expanduser().rglob("*"))]
 
     def load(self) -> SavedEstimator:
         model = load(self.folder, weights=self.weights)

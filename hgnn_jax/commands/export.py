@@ -11,6 +11,10 @@ def export_model(saved: SavedModel, out: OutputFile) -> str:
     out.check()
     description.check()
     model = saved.load()
+    out, description = (
+        each._replace(inputs=tuple(saved.weights_files(model))) for each in (out, description)
+    )
+    description.check()
     out.write(bytes(exporting.export(model).serialize()))
     description.write(to_json(exporting.describe(model)))
     return f"The artefact is {out.path}; {description.path} describes its inputs and outputs"

@@ -7,9 +7,8 @@ from pathlib import PurePath
 import pandas as pd
 
 from hgnn_jax.commands.arguments import Request
-from hgnn_jax.commands.fitting import check_labels, options_for, saved
+from hgnn_jax.commands.fitting import options_for, saved, with_known_labels
 from hgnn_jax.core.choices import Kind
-from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import collected, log
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.data.reading import read
@@ -21,26 +20,14 @@ from hgnn_jax.report.sections.scorecards import settings_used
 from hgnn_jax.runs import inputs
 from hgnn_jax.runs.multitask import evaluate_on_holdout, fit_multitask
 from hgnn_jax.runs.study import open_study
-from hgnn_jax.schema import labels
 from hgnn_jax.schema.roles import with_role
 
 
-def _counted(data: Dataset) -> Dataset:
-    """`data` without the rows that have no label, or a weight of 0."""
-    y = data.named_labels()
-    try:
-        counts = labels.counted_rows(labels.as_columns(y, len(data)), data.weight, len(data))
-    except InputError as error:
-        raise InputError(f"{data.origin}: {error}") from error
-    return data if counts.all() else data.take(counts)
-
-
-def checked_for_multitask(data: Dataset) -> Dataset:
+def checked_for_multitask(data: Dataset, given: inputs.Given) -> Dataset:
     """`data` with its labels checked, and without the rows that do not count."""
     if len(data.names) == 1 and len(data.schema.labels) < 2:
         log.warning("%s holds a single task; if a column names the tasks, give it with --task", data.origin)
-    check_labels(data)
-    return _counted(data)
+    return with_known_labels(data, given)
 
 
 def _without(data: Dataset, column: str) -> Dataset:
@@ -58,7 +45,7 @@ def train_multitask(
         options_for(request), ignore=tuple(each for each in ignored if each != timing)
     )
     with collected() as notes:
-        data = checked_for_multitask(inputs.with_kind(read(name, reading), kind))
+        data = checked_for_multitask(inputs.with_kind(read(name, reading), kind), request.given)
         splits = holdouts.holdout_of(data, holdout, fraction, seeds)
         data = _without(data, timing) if timing and timing in ignored else data
         prepared = inputs.as_read(data, request.given)
@@ -69,4 +56,5 @@ def train_multitask(
         results = evaluate_on_holdout(study, data, prepared.given, splits)
         write_multitask_report(report, model, prepared, results)
         overview.list_notes(report, notes)
+        study.write("examples.html", report.examples.html({}))
         study.finish(results.scores, report.html, settings_used(model))

@@ -13,10 +13,12 @@ from hgnn_jax.data.reading import read
 from hgnn_jax.encoders.labels.multi_label import MultiLabel
 from hgnn_jax.encoders.labels.targets import Classes, Target
 from hgnn_jax.estimators.adapter import Adapter
+from hgnn_jax.estimators.base import raw_answers
 from hgnn_jax.estimators.loading import SavedEstimator
 from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.runs.csv_output import to_csv
 from hgnn_jax.schema import labels
+from hgnn_jax.schema.cells import letters_in
 from hgnn_jax.schema.roles import UnknownColumn
 
 _ADVICE = ". With --unknown-task shared, the part that they share answers for a new one"
@@ -26,7 +28,10 @@ def _options(state: EstimatorState, given: Options) -> Options:
     """How to read a file like the one that the model was trained on."""
     layout = state.encoder.layout()
     return dataclasses.replace(
-        given.following(state.schema, labelled=False), width=layout.width if layout else None
+        given.following(state.schema, labelled=False),
+        width=layout.width if layout else None,
+        letters=state.schema.letters + letters_in(state.groups),
+        keeps_blank_rows=True,
     )
 
 
@@ -81,22 +86,26 @@ def _answer_columns(
 
 
 def prediction_table(model: SavedEstimator, data: Dataset, probabilities: bool = False) -> pd.DataFrame:
-    """A table's rows in their order, and images by path."""
+    """A line for each of a table's rows, empty where that holds no data; or for each image, by path."""
     data, target = data.by_path(), model.learnt_.target
     columns = {} if data.path is None else {"path": data.path}
     tasks = (data.domain,) if hasattr(model, "tasks_") else ()
     if tasks:
         columns["task"] = data.domain
     try:
-        answers = getattr(model, "predict_proba", model.predict)(data.x, *tasks)
+        answers = raw_answers(model, data.x, *tasks)
     except InputError as error:
         raise InputError(f"{data.origin}: {error}") from error
-    if not isinstance(target, MultiLabel):
-        return pd.DataFrame(columns | _answer_columns(target, answers, None, probabilities))
-    by_label = answers if isinstance(answers, list) else target.split(answers)
-    for label, part, own in zip(target.names, target.parts, by_label, strict=True):
-        columns |= _answer_columns(part, own, label, probabilities)
-    return pd.DataFrame(columns)
+    if isinstance(target, MultiLabel):
+        for label, part, own in zip(target.names, target.parts, target.split(answers), strict=True):
+            columns |= _answer_columns(part, own, label, probabilities)
+    else:
+        columns |= _answer_columns(target, answers, None, probabilities)
+    table, lines = pd.DataFrame(columns), np.arange(len(data) + len(data.skipped))
+    if not data.skipped:
+        return table
+    whole = dict.fromkeys(table.select_dtypes("integer"), "Int64")  # or a gap would make floats
+    return table.astype(whole).set_axis(np.delete(lines, data.skipped)).reindex(lines)
 
 
 def predict_file(
@@ -104,11 +113,12 @@ def predict_file(
 ) -> str:
     """Returns what to print: the predictions themselves, unless they went to `out`."""
     if out is not None:
+        out = out._replace(inputs=(name,))
         out.check()
     model = saved.load()
     data = read_for(model, name, reading)
     text = to_csv(prediction_table(model, data, probabilities))
     if out is None:
         return text.removesuffix("\n")
-    out.write(text)
+    out._replace(inputs=(*data.files(), *saved.weights_files(model))).write(text)
     return f"{len(data):,} predictions are in {out.path}"

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from hgnn_jax.commands.adapt import evaluate_adapter
+from hgnn_jax.commands.fitting import with_known_labels, with_target_labels
 from hgnn_jax.commands.multitask import checked_for_multitask
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.io.files import output_path, write_atomically
@@ -23,6 +24,7 @@ from hgnn_jax.encoders.table.inputs import as_table, fit_schema, is_list_of_text
 from hgnn_jax.estimators import task_columns
 from hgnn_jax.estimators.adapter import Adapter
 from hgnn_jax.estimators.multitask import MultiTaskEstimator
+from hgnn_jax.estimators.storage import check_not_of_a_model
 from hgnn_jax.evaluation import holdouts
 from hgnn_jax.report.multitask import write_multitask_report
 from hgnn_jax.report.page import Report, Verdict
@@ -35,7 +37,7 @@ from hgnn_jax.runs.study import open_study, versions
 from hgnn_jax.schema import labels
 from hgnn_jax.schema.arrow import is_frame, to_pandas
 from hgnn_jax.schema.roles import with_role
-from hgnn_jax.schema.schema import Schema
+from hgnn_jax.schema.schema import Schema, marks_of
 from hgnn_jax.schema.table import Table
 
 Ours = Adapter | MultiTaskEstimator
@@ -49,9 +51,11 @@ class Findings:
     scores: pd.DataFrame  # as in results.csv
     html: str
     model: Ours  # a copy of the estimator, fitted on all the rows
+    examples: str  # a second page, which unlike the first quotes the rows
 
     def save(self, path: PathLike) -> None:
-        """Writes the page."""
+        """Writes the page, which holds no cell of any row."""
+        check_not_of_a_model(path)
         write_atomically(output_path(path), self.html)
 
     def __repr__(self) -> str:
@@ -76,11 +80,15 @@ def _inputs(
         if is_frame(X):
             return to_pandas(X), Schema()
         return table.cells.to_pandas() if isinstance(table, Table) else table, Schema()
-    if estimator.column_types and isinstance(table, np.ndarray):
+    if (estimator.column_types or estimator.missing) and isinstance(table, np.ndarray):
         table = Table.of(pd.DataFrame(table), what)
     if not isinstance(table, Table):
         return table, Schema()
-    schema = schema if schema and schema.is_typed else fit_schema(X, table, estimator.column_types)
+    schema = (
+        schema
+        if schema and schema.is_typed
+        else fit_schema(X, table, estimator.column_types, marks_of(estimator.missing))
+    )
     return schema.apply(table), Schema(tuple(schema.features))
 
 
@@ -101,6 +109,8 @@ def _dataset(
         known = labels.in_one_spelling(
             labels.as_vector(y, rows, "the label", gaps=what == "the target"), "labels"
         )
+    if known is not None and known.dtype.kind in "mM":  # as objects, they can stand beside None
+        known = labels.with_gaps(known, pd.isna(known))
     names = [f"{name} (label)" if str(name) in features.names else str(name) for name in names]
     schema = Schema(
         (*features.columns, *(with_role(name, "label", label_index=i) for i, name in enumerate(names)))
@@ -123,7 +133,7 @@ def _tasks(
     data = _dataset(estimator, X, y, task, "X")
     schema = Schema((*data.schema.columns, *(roles[name] for name in roles.with_role("task"))))
     weight = None if weight is None else labels.as_weights(weight, len(data))
-    return checked_for_multitask(dataclasses.replace(data, weight=weight, schema=schema))
+    return checked_for_multitask(dataclasses.replace(data, weight=weight, schema=schema), _given(estimator))
 
 
 def _given(estimator: Ours) -> inputs.Given:
@@ -178,8 +188,9 @@ def report(
         if isinstance(estimator, Adapter):
             if X_target is None or (use_target_labels and y_target is None):
                 raise InputError("an adapter's report needs X_target, and use_target_labels needs y_target")
-            source = _dataset(estimator, X, y, domain, "the source")
+            source = with_known_labels(_dataset(estimator, X, y, domain, "the source"), _given(estimator))
             target = _dataset(estimator, X_target, y_target, None, "the target", source.schema)
+            target = with_target_labels(target, source, _given(estimator))
             labelled_target_rows = pd.notna(target.y) if use_target_labels else None
             run = AdaptationRun(
                 source, target, inputs.as_read(source, _given(estimator)).given, labelled_target_rows
@@ -195,4 +206,6 @@ def report(
             results = evaluate_on_holdout(study, data, prepared.given, splits)
             verdict, scores = write_multitask_report(page, fitted, prepared, results), results.scores
     overview.list_notes(page, notes)
-    return Findings(verdict, scores, page.html(settings_used(model) | versions()), model)
+    return Findings(
+        verdict, scores, page.html(settings_used(model) | versions()), model, page.examples.html({})
+    )

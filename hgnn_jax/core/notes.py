@@ -7,13 +7,18 @@ from collections.abc import Iterator
 log = logging.getLogger("hgnn_jax")
 
 
+class Cell(str):
+    """An argument of a note that quotes the user's rows. The terminal shows it, and a report does not."""
+
+
 @contextlib.contextmanager
 def collected() -> Iterator[list[str]]:
-    """A list of the notes that are made inside. They are shown as usual too."""
+    """A list of the notes that are made inside, less any `Cell`. They are shown as usual too."""
     notes: list[str] = []
 
     def keep(record: logging.LogRecord) -> bool:
-        notes.append(record.getMessage())
+        shown = tuple("..." if isinstance(each, Cell) else each for each in record.args or ())
+        notes.append(record.msg % shown if shown else record.msg)
         return True
 
     log.addFilter(keep)

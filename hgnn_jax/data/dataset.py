@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,8 @@ class Dataset:
     sparse: bool = False  # absent trailing columns mean zero
     weight: np.ndarray | None = None
     table: Table | None = None  # only during reading: the features, until the schema turns them into `x`
+    skipped: tuple[int, ...] = ()  # the places, among the input's rows, of those that hold no data
+    inputs: tuple[Path, ...] = ()  # the files that were read, other than images
 
     def __len__(self) -> int:
         return len(self.domain)
@@ -53,6 +55,7 @@ class Dataset:
             path=None if self.path is None else self.path[rows],
             weight=None if self.weight is None else self.weight[rows],
             table=self.table and self.table.take(rows),
+            skipped=(),
         )
 
     def one_label(self, index: int) -> tuple[np.ndarray, "Dataset"]:
@@ -87,6 +90,10 @@ class Dataset:
         if name not in self.names:
             raise InputError(f"{self.origin} has no domain {name!r}; it has {listing(self.names)}")
         return dataclasses.replace(self.take(self.domain == name), origin=f"{self.origin}/{name}")
+
+    def files(self) -> list[Path]:
+        """Every file that was read."""
+        return [*self.inputs, *(map(Path, self.x) if self.is_images else ())]
 
     def labels(self) -> np.ndarray:
         if self.y is None:
@@ -149,14 +156,19 @@ def combine(parts: Sequence[Dataset], origin: str) -> Dataset:
     x, paths = _stacked(parts, origin), [part.path for part in parts if part.path is not None]
     ys = [np.full(len(part), None) if part.y is None else part.y for part in parts]
     tables = [part.table for part in parts if part.table]
-    weights = [part.weight for part in parts if part.weight is not None]
+    weights = [np.ones(len(part)) if part.weight is None else part.weight for part in parts]
+    starts = np.cumsum([0, *(len(part) + len(part.skipped) for part in parts)]).tolist()
     return dataclasses.replace(
         parts[0],
         x=x,
         y=None if all(part.y is None for part in parts) else np.concatenate(ys),
         domain=np.concatenate([part.domain for part in parts]),
         path=np.concatenate(paths) if len(paths) == len(parts) else None,
-        weight=np.concatenate(weights) if len(weights) == len(parts) else None,
+        weight=np.concatenate(weights) if any(part.weight is not None for part in parts) else None,
+        skipped=tuple(
+            start + row for start, part in zip(starts, parts, strict=False) for row in part.skipped
+        ),
+        inputs=tuple(path for part in parts for path in part.inputs),
         origin=origin,
         table=concatenated(tables, origin) if tables else None,
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.core.notes import log
+from hgnn_jax.core.notes import Cell, log
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.data.formats.file import File
 from hgnn_jax.data.formats.text import lines
@@ -93,7 +93,7 @@ def read_image_folder(root: Path, images: Sequence[Path], labelled: bool = True)
                 f"but found {(odd or images)[0]}"
             )
         for image in odd:
-            log.warning("%s: skipping %s, which is in no class folder", root, image)
+            log.warning("%s: skipping %s, which is in no class folder", root, Cell(image))
         images = [image for image, folders in zip(images, levels, strict=True) if len(folders) == depth]
         levels = [folders for folders in levels if len(folders) == depth]
     name = root.resolve().parent.name if root.resolve().name.lower() == "images" else root.resolve().name

@@ -1,11 +1,12 @@
 """Single images: their digests, and decoding them into the backbones' input."""
 
+import contextlib
 import functools
 import hashlib
 import importlib.util
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from PIL import Image, ImageOps
 from hgnn_jax.core.defaults import IMAGE_SIZE
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.limits import MAX_PIXELS
+from hgnn_jax.data import grey_levels
+from hgnn_jax.data.grey_levels import Levels
 
 HEIC_SUFFIXES = (".heic", ".heif", ".hif")
 HEIC_ADVICE = "HEIC photos need the extra `heic`, which is: pip install pillow-heif"
@@ -25,7 +28,16 @@ SUFFIXES = (
     *(HEIC_SUFFIXES if _HAS_HEIC else ()),
 )
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
-_DEPTHS = (8, 10, 12, 14, 16)  # in bits
+_EIGHT_BITS = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".bmp",
+    ".gif",
+    ".webp",
+    ".avif",
+    *HEIC_SUFFIXES,
+)  # as Pillow opens them
 _MAX_ASPECT = 100
 
 
@@ -63,29 +75,15 @@ def _opened(path: str | os.PathLike[str]) -> Image.Image:
     return HeifImageFile(path)
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":  # Pillow's own conversion would clip at 255
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        if image.mode == "F":
-            top = 1 if values.max() <= 1 else max(255, values.max())
-        else:  # sensors fill 10 to 14 of the bits, and scanners write numbers below zero
-            values = values - min(values.min(), 0)
-            top = next((2**bits - 1 for bits in _DEPTHS if values.max() < 2**bits), values.max())
-        image = Image.fromarray(np.clip(np.round(values * (255 / top)), 0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
-
-
-def open_image(path: str | os.PathLike[str]) -> Image.Image:
-    """The image in RGB, upright, with any transparency laid over white."""
+@contextlib.contextmanager
+def _checked(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+    """The open image. Any fault in reading it is an error that names the file."""
     too_large = f"{path} exceeds the limit of {MAX_PIXELS:,} pixels and {_MAX_ASPECT}:1 sides; scale it down"
     try:
         with _opened(path) as image:
             if image.width * image.height > MAX_PIXELS or max(image.size) > _MAX_ASPECT * min(image.size):
                 raise Image.DecompressionBombError
-            ImageOps.exif_transpose(image, in_place=True)
-            return _to_rgb(image)
+            yield image
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
@@ -94,9 +92,38 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
         ) from error
 
 
-def thumbnail(path: str | os.PathLike[str], side: int = 160) -> bytes:
+def open_image(path: str | os.PathLike[str], levels: Levels | None = None) -> Image.Image:
+    """The image in RGB of 8 bits, upright, with any transparency laid over white."""
+    with _checked(path) as opened:
+        ImageOps.exif_transpose(opened, in_place=True)
+        image = grey_levels.in_eight_bits(opened, levels)
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image.convert("RGB")
+
+
+@functools.lru_cache(maxsize=1 << 20)
+def _deep_range(path: str, content: str, known: tuple[str, ...]) -> tuple[str, tuple[float, float]] | None:
+    with _checked(path) as image:
+        kind = grey_levels.kind_of(image)
+        return (kind, grey_levels.usual_range(image)) if kind and kind not in known else None
+
+
+def levels_of(paths: Iterable[str], known: Levels | None = None) -> Levels:
+    """The one scale for those of these images that have 16 or 32 bits; for a `known` kind, that scale."""
+    candidates = [path for path in paths if not path.lower().endswith(_EIGHT_BITS)]
+    ranges = functools.partial(_deep_range, known=tuple(known or ()))
+    found = list(filter(None, workers().map(ranges, candidates, content_digests(candidates))))
+    kinds = sorted({kind for kind, _ in found})
+    own = {kind: grey_levels.levels_for(kind, (r for k, r in found if k == kind)) for kind in kinds}
+    return own | dict(known or {})
+
+
+def thumbnail(path: str | os.PathLike[str], levels: Levels, side: int = 160) -> bytes:
     """The whole picture within a white square, in JPEG."""
-    ImageOps.pad(open_image(path), (side, side), color="white").save(jpeg := io.BytesIO(), "JPEG", quality=80)
+    ImageOps.pad(open_image(path, levels), (side, side), color="white").save(
+        jpeg := io.BytesIO(), "JPEG", quality=80
+    )
     return jpeg.getvalue()
 
 
@@ -106,6 +133,7 @@ class Framing(NamedTuple):
     share: Fraction = Fraction(224, 256)  # of the shorter side, that the crop takes
     resampling: Image.Resampling = Image.Resampling.BICUBIC
     rounds_down: bool = False  # where the crop cannot be exactly central; or else to the even pixel
+    levels: Levels | None = None  # of images with more than 8 bits
 
     def shorter_side(self, size: int) -> int:
         return int(size / self.share)
@@ -124,7 +152,7 @@ def decode(
 
     The crop is central, unless `chance` gives three numbers in [0, 1) for its place and a flip.
     """
-    image, short = open_image(path), framing.shorter_side(size)
+    image, short = open_image(path, framing.levels), framing.shorter_side(size)
     width, height = (side * short // min(image.size) for side in image.size)
     image = image.resize((width, height), framing.resampling)
     left, top = ((int if framing.rounds_down else round)((side - size) / 2) for side in (width, height))

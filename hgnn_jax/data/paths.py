@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.core.notes import log
+from hgnn_jax.core.notes import Cell, log
 from hgnn_jax.data import image_folders
 from hgnn_jax.data.dataset import Dataset, combine
+from hgnn_jax.data.formats import parquet
 from hgnn_jax.data.formats.file import File
 from hgnn_jax.data.formats.registry import DOUBTFUL_SUFFIXES, PLAIN_SUFFIXES, read_file
 from hgnn_jax.data.formats.text import plain_name
 from hgnn_jax.data.images import HEIC_ADVICE, HEIC_SUFFIXES
+from hgnn_jax.data.layout.shards import find_shards, read_shards
 from hgnn_jax.data.options import Options
 from hgnn_jax.data.tables import from_table, with_types
 from hgnn_jax.schema.table import Table
@@ -37,7 +39,10 @@ def read_untyped(path: Path, options: Options) -> Dataset:
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from error
     data = from_table(found, options) if isinstance(found, Table) else found
-    if options.labelled and not options.labels and (missing := pd.isna(data.labels())).any():
+    if path.is_file() or isinstance(found, Table):
+        data = dataclasses.replace(data, inputs=tuple(_shards(path)) if path.is_dir() else (path,))
+    is_required = options.labelled and not options.labels and data.table is None
+    if is_required and (missing := pd.isna(data.labels())).any():
         raise InputError(f"{path}: row {np.argmax(missing)} (counting from 0) has no label")
     return data
 
@@ -48,10 +53,26 @@ def _suffix(file: Path) -> str | None:
     return plain.suffix.lower() if plain.suffix or plain == file else None
 
 
+def _is_shard(file: Path) -> bool:
+    is_parquet = not file.suffix and parquet.is_parquet(File(file, Options()))  # Hive gives no suffix
+    return is_parquet or _suffix(file) in (".parquet", ".pq", ".csv", ".tsv", ".json", ".jsonl")
+
+
+def _shards(folder: Path) -> list[Path]:
+    return find_shards(folder, _is_shard)
+
+
+def _read_shard(file: Path, options: Options) -> Table:
+    if not isinstance(table := read_file(File(file, options)), Table):
+        raise InputError(f"{file} is no table, unlike the other files of its folder")
+    return table
+
+
 def _data_files(folder: Path) -> list[Path]:
     files = [path for path in folder.iterdir() if path.is_file() and not image_folders.is_hidden(path.name)]
     files = [f for f in files if _suffix(f) in _DATA_SUFFIXES and not f.name.lower().startswith(_NOTES)]
     files = [f for f in files if (plain := plain_name(f)) == f or plain not in files]
+    files += [path for path in folder.iterdir() if path.is_dir() and _shards(path) and "=" not in path.name]
     return sorted(files, key=lambda file: file.name.lower())
 
 
@@ -74,11 +95,13 @@ def _without_strays(files: list[Path], options: Options) -> list[Path]:
             read_each(read_untyped, [min(plain.values()), file], options, "")
             strays.remove(file)
         except InputError as error:
-            log.warning("%s does not go with the other files: %s", file.name, error)
+            log.warning("%s does not go with the other files: %s", file.name, Cell(error))
     return [file for file in files if file not in strays]
 
 
-def _read_folder(root: Path, options: Options) -> Dataset:
+def _read_folder(root: Path, options: Options) -> Dataset | Table:
+    if shards := _shards(root):
+        return read_shards(root, shards, lambda file: _read_shard(file, options))
     (images, others), files = image_folders.find_images(root), _data_files(root)
     lists = _domain_lists(root)
     if lists and (lists[0].parent != root or all(len(image.parts) < 3 for image in images)):
@@ -92,7 +115,8 @@ def _read_folder(root: Path, options: Options) -> Dataset:
     if not lists:
         files = _without_strays(files, options)
         image_folders.note_passed_over(
-            root, [file for file in (*images, *others) if root / file not in files]
+            root,
+            [file for file in (*images, *others) if not {root / file, root / file.parts[0]} & set(files)],
         )
     return read_each(read_untyped, files, options, str(root))
 

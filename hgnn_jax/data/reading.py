@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.data import benchmarks
@@ -15,7 +16,11 @@ from hgnn_jax.data.formats.workbook import is_workbook
 from hgnn_jax.data.options import Options
 from hgnn_jax.data.paths import read_each, read_untyped
 from hgnn_jax.data.tables import with_types
-from hgnn_jax.schema.labels import in_one_spelling, sorting_as_numbers
+from hgnn_jax.schema.column import Column
+from hgnn_jax.schema.guessing import are_dates
+from hgnn_jax.schema.labels import MOST_WHOLE_CLASSES, in_one_spelling, sorting_as_numbers, with_gaps
+from hgnn_jax.schema.table import Table
+from hgnn_jax.schema.types import TYPES
 
 
 def read(name: str | Path, options: Options | None = None) -> Dataset:
@@ -27,6 +32,23 @@ def read(name: str | Path, options: Options | None = None) -> Dataset:
 def read_together(names: Sequence[str], options: Options) -> Dataset:
     """Several inputs with the same columns, each as `read` takes it, in one data set."""
     return _finished(read_each(_read, names, options, ", ".join(names)), options)
+
+
+def _as_times(y: np.ndarray, origin: str, options: Options) -> np.ndarray:
+    """Labels in text as dates or durations, if they are such and no classes. Any others as they are."""
+    is_wanted = options.kind == "regression" or (not options.kind and len(pd.unique(y)) > MOST_WHOLE_CLASSES)
+    if not (is_wanted and pd.api.types.infer_dtype(y) == "string"):
+        return y
+    table = Table(pa.table({"label": pa.array(y, pa.string())}), origin, date_order=options.date_order)
+    data = table.columns["label"]
+    if data.seconds is not None:  # a time of day is one since midnight
+        times = pd.Series(pd.to_timedelta(data.seconds, "s"))
+    elif data.floats is None and are_dates(data):
+        column = TYPES["date"].fit(data, Column("label"))
+        times = pd.Series(TYPES["date"].read(data, column))
+    else:
+        return y
+    return with_gaps(times.to_numpy(), times.isna().to_numpy())
 
 
 def _finished(data: Dataset, options: Options) -> Dataset:
@@ -42,9 +64,13 @@ def _finished(data: Dataset, options: Options) -> Dataset:
         names = in_one_spelling(names, what)
         return sorting_as_numbers(names) if data.table and not options.resumes_older_run else names
 
+    def label(names: np.ndarray) -> np.ndarray:
+        names = tidied(names, "labels")
+        return _as_times(names, data.origin, options) if data.table else names
+
     y = data.y
     if y is not None:
-        y = tidied(y, "labels") if y.ndim == 1 else np.stack([tidied(each, "labels") for each in y.T], 1)
+        y = label(y) if y.ndim == 1 else np.stack([label(each) for each in y.T], 1)
     return with_types(dataclasses.replace(data, y=y, domain=tidied(data.domain, "tasks")), options)
 
 

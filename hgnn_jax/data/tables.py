@@ -1,6 +1,7 @@
 """A file's `Table` into a `Dataset`: first its roles, and once all files are joined, its types."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,44 +12,67 @@ from hgnn_jax.core.limits import check_dense_size
 from hgnn_jax.core.notes import log
 from hgnn_jax.data.dataset import Dataset, repeated
 from hgnn_jax.data.formats.text import plain_name
+from hgnn_jax.data.layout import totals
 from hgnn_jax.data.options import Options
 from hgnn_jax.schema.roles import assign_roles, read_names, read_weights
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.schema.table import Table
 
 
+def _is_data(table: Table, keeps_blank_rows: bool) -> np.ndarray:
+    """A mask of the rows that are neither blank, nor a header, nor totals."""
+    is_blank = totals.blank_rows(table)
+    rows = np.flatnonzero(~is_blank & ~totals.repeated_headers(table))
+    is_total = totals.totals(table if len(rows) == len(is_blank) else table.take(rows))
+    if is_total.any():
+        first, more = (
+            table.place(rows[is_total][0]),
+            f", and {is_total.sum() - 1:,} more like it" * bool(is_total.sum() > 1),
+        )
+        log.warning("%s: passing over this row of totals%s", first, more)
+    is_data = is_blank & keeps_blank_rows
+    is_data[rows[~is_total]] = True
+    return is_data
+
+
+def _labels(table: Table, name: str, marks: Sequence[str], required: bool) -> np.ndarray:
+    """A column's labels, with None at a gap. One that the user's `marks` stand for is never an error."""
+    if not marks:
+        return read_names(table.columns[name], "label", required)
+    y, rows = np.full(table.cells.num_rows, None), ~table.columns[name].is_marked(marks)
+    y[rows] = read_names(table.select([name]).take(rows).columns[name], "label", required)
+    return y
+
+
 def from_table(table: Table, options: Options) -> Dataset:
     """The labels, tasks and weights. The features stay in `table` until `with_types`."""
-    rows, origin = table.cells.num_rows, table.origin
-    check_dense_size(rows, table.cells.num_columns, origin)
+    origin = table.origin
+    check_dense_size(table.cells.num_rows, table.cells.num_columns, origin)
     schema = assign_roles(table.names, options, origin)
-    if not (rows and schema.features):
-        raise InputError(f"{origin} has no {'feature columns' if rows else 'rows of data'}")
     said = {"decimal": table.decimal or options.decimal, "date_order": options.date_order}
-    table = dataclasses.replace(table.renamed(schema.names), **said)  # type: ignore[arg-type]
-    y = None
+    table = dataclasses.replace(table, **said)  # type: ignore[arg-type]
+    is_data = _is_data(table, options.keeps_blank_rows and schema.task is None)
+    if not ((rows := int(is_data.sum())) and schema.features):
+        raise InputError(f"{origin} has no {'feature columns' if rows else 'rows of data'}")
+    table = (table if is_data.all() else table.take(is_data)).renamed(schema.names)
+    y, marks = None, (*options.missing, *options.earlier.missing)
     if schema.labels and not options.labels:
-        y = read_names(table.columns[schema.labels[0]], "label", required=options.labelled)
+        y = _labels(table, schema.labels[0], marks, required=options.labelled)
     elif options.labels and options.labelled:
-        y = np.stack([read_names(table.columns[name], "label", required=False) for name in schema.labels], 1)
-    domain = repeated(plain_name(Path(origin)).stem, rows)
+        y = np.stack([_labels(table, name, marks, required=False) for name in schema.labels], 1)
+    domain = repeated(plain_name(Path(origin).absolute()).stem, rows)
     if schema.task is not None:
         domain = read_names(table.columns[schema.task], "task", required=True)
     weight = next((read_weights(table.columns[name]) for name in schema.with_role("weight")), None)
+    if table.weights is not None:
+        weight = table.weights * (1 if weight is None else weight)
     features = schema.with_role("feature")
     if options.earlier.is_typed:  # other columns may hold anything
         wanted = {column.name for column in options.earlier.features if column.type != "id"}
         features = [name for name in features if name in wanted] or features
     x = pd.DataFrame(index=range(rows))
-    return Dataset(x, y, domain, origin, schema=schema, weight=weight, table=table.select(features))
-
-
-def _ends_in_totals(x: pd.DataFrame) -> bool:
-    """Whether in half the columns of numbers, or more, the last cell is the sum of three or more others."""
-    numeric = (cells for _, cells in x.items() if cells.dtype.kind in "iuf")
-    columns = (cells.to_numpy(float, na_value=0) for cells in numeric)
-    are_sums = [np.isclose(v[-1], v[:-1].sum()) and (v[:-1] > 0).sum() >= 3 for v in columns]
-    return any(are_sums) and 2 * sum(are_sums) >= len(are_sums)
+    table, skipped = table.select(features), tuple(np.flatnonzero(~is_data).tolist())
+    return Dataset(x, y, domain, origin, schema=schema, weight=weight, table=table, skipped=skipped)
 
 
 def _as_before_the_schema(x: pd.DataFrame, table: Table, schema: Schema) -> pd.DataFrame:
@@ -67,16 +91,22 @@ def with_types(data: Dataset, options: Options) -> Dataset:
     if (table := data.table) is None:
         if options.column_types and not options.earlier.columns:
             raise InputError(f"{data.origin} is no table, so --column-type does not apply")
+        if (
+            options.missing
+            and options.earlier.columns
+            and isinstance(data.x, np.ndarray)
+            and data.x.ndim == 2
+        ):
+            numbers = pd.to_numeric(pd.Series(options.missing), errors="coerce").to_numpy(data.x.dtype)
+            return dataclasses.replace(data, x=np.where(np.isin(data.x, numbers), np.nan, data.x))
         return data
-    schema = data.schema
+    schema, marks = data.schema, dict.fromkeys(table.names, options.missing)
     if options.earlier.is_typed:
-        x = options.earlier.apply(table)
+        x = options.earlier.apply(table.with_gaps(marks))
     elif options.width and not options.earlier_names:  # it has to match a matrix
-        x = Schema.of_numbers(table.names).apply(table)
+        x = Schema.of_numbers(table.names).apply(table.with_gaps(marks))
     else:
-        schema = schema.fit(table, options.column_types)
+        schema = schema.fit(table, options.column_types, options.missing)
         x = schema.apply(table)
-    if _ends_in_totals(x):
-        log.warning("%s: the last row is read as data, but looks like totals; if so, remove it", data.origin)
     x = _as_before_the_schema(x, table, schema) if options.resumes_older_run else x
     return dataclasses.replace(data, x=x, schema=schema, table=None)

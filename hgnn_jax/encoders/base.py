@@ -1,6 +1,6 @@
 """What an encoder is. Only `transform` has to be written; the rest has defaults."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -50,6 +50,10 @@ class Encoder(Part):
     """
 
     auto_scaling: ClassVar[ScalingName] = "auto"  # what `scaling="auto"` means for these numbers
+
+    def for_inputs(self, inputs: Sequence[object]) -> Self:
+        """A copy that is to read all these inputs alike, though it will be fitted on the first alone."""
+        return self
 
     def fit(self, X: object, what: str = "X") -> Self:
         """A copy that has learnt from the training inputs whatever `transform` needs."""

@@ -15,6 +15,7 @@ from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.sparse import SparseEncoder
 from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.encoders.tuning import Tunable
+from hgnn_jax.schema.schema import marks_of
 
 
 def choose_encoder(settings: EncoderSettings, X: object = None, seed: int = 0) -> Encoder:
@@ -41,14 +42,19 @@ def choose_encoder(settings: EncoderSettings, X: object = None, seed: int = 0) -
         raise InputError(f"{' and '.join(sorted(unused))}: only for images, with a backbone")
     if "batch_norm" in given and not (settings.finetune or isinstance(encoder, Network)):
         raise InputError("batch_norm needs finetune")
-    if not (for_tables := given & {"column_types", "text_encoder"}):
+    if not (for_tables := given & {"column_types", "missing", "text_encoder"}):
         return encoder
     if not isinstance(encoder, TableEncoder):
         raise InputError(f"{' and '.join(sorted(for_tables))}: only for a table, or for sentences")
     if not isinstance(settings.text_encoder, str | os.PathLike | None):
         raise InputError(f"text_encoder must be a name or a folder, not {settings.text_encoder!r}")
     text_encoder = settings.text_encoder and os.fspath(settings.text_encoder)
-    return dataclasses.replace(encoder, column_types=settings.column_types, text_encoder=text_encoder)
+    return dataclasses.replace(
+        encoder,
+        column_types=settings.column_types,
+        missing=marks_of(settings.missing),
+        text_encoder=text_encoder,
+    )
 
 
 def is_automatic(encoder: object) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
 from typing import ClassVar, Self, cast
 
 import jax.numpy as jnp
@@ -12,7 +13,8 @@ from hgnn_jax.core.choices import BackboneName, Preprocessing, ScalingName
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.parts import static
 from hgnn_jax.core.types import Params, PathLike
-from hgnn_jax.data.images import content_digests
+from hgnn_jax.data.grey_levels import Levels
+from hgnn_jax.data.images import content_digests, levels_of
 from hgnn_jax.encoders.base import Traced
 from hgnn_jax.encoders.tuning import Examples, Trainable, Tunable
 from hgnn_jax.pretrained.backbones import Backbone, for_training, framing_of, load_backbone
@@ -37,21 +39,36 @@ class Images(Tunable, saved_as="images"):
     fingerprint: str = static(default="")  # of the pretrained weights, once fitted
     tuned: Params | None = None
     preprocessing: Preprocessing = static(default="standard")
+    levels: Levels | None = static(default=None)  # of images with 16 or 32 bits; None in older models
 
     auto_scaling: ClassVar[ScalingName] = "rows"
+
+    def for_inputs(self, inputs: Sequence[object]) -> Self:
+        whats = ("the source", "the target")
+        paths = [path for X, what in zip(inputs, whats, strict=False) for path in _paths(X, what)]
+        return dataclasses.replace(self, levels=levels_of(paths, self.levels))
 
     def fit(self, X: object, what: str = "X") -> Self:
         weights = None if self.weights is None else os.path.abspath(os.path.expanduser(self.weights))
         fingerprint = load_backbone(self.name, weights, self.size).fingerprint
-        return dataclasses.replace(self, weights=weights, fingerprint=fingerprint)
+        levels = levels_of(_paths(X, what), self.levels)
+        return dataclasses.replace(self, weights=weights, fingerprint=fingerprint, levels=levels)
 
     def transform(self, X: object, what: str = "X") -> np.ndarray:
-        return extract(self._backbone(), _paths(X, what), cache=self.tuned is None)
+        paths = _paths(X, what)
+        levels = None if self.levels is None else levels_of(paths, self.levels)  # training may have had none
+        return extract(dataclasses.replace(self._backbone(), levels=levels), paths, cache=self.tuned is None)
 
     def describe(self) -> str:
         framing = framing_of(self.name, self.preprocessing)
         side, method = framing.shorter_side(self.size), framing.resampling.name.lower()
-        return f"uint8 RGB: the central {self.size} pixels of a shorter side of {side} ({method})"
+        kinds = {"I": "whole numbers", "F": "floats"}
+        levels = (
+            f"; deeper {kinds[k]} from {low:g} to {high:g}" for k, (low, high) in (self.levels or {}).items()
+        )
+        return f"uint8 RGB: the central {self.size} pixels of a shorter side of {side} ({method})" + "".join(
+            levels
+        )
 
     def traced(self, features: int) -> Traced:
         backbone = self._backbone()
@@ -76,7 +93,8 @@ class Images(Tunable, saved_as="images"):
         return Trainable(for_training(backbone.module, local_devices()[0].platform), backbone.variables)
 
     def loader(self, items: np.ndarray, seed: int) -> RandomCrops:
-        return RandomCrops(list(items), self.size, seed, framing_of(self.name, self.preprocessing))
+        framing = framing_of(self.name, self.preprocessing)._replace(levels=self.levels)
+        return RandomCrops(list(items), self.size, seed, framing)
 
     def with_variables(self, variables: Params) -> Self:
         return dataclasses.replace(self, tuned=variables)

@@ -35,6 +35,8 @@ _FEWEST_FEATURES = 100
 _MOST_TABLE_COLUMNS = 2000
 _LEAST_ZERO_SHARE, _MOST_RATINGS = 0.25, 11  # fewer such columns will do, if they are intensities
 _SAMPLE_ROWS = 5000
+# A column is wide if its sizes differ by this ratio, without that share of them at each end.
+_WIDE_RATIO, _EDGE_SHARE, _FEWEST_SIZES = 1e4, 0.01, 6
 
 _BLOCK_CELLS = 200_000  # converted to float64 at a time
 _LARGEST = 1e15  # whose square still fits float32, with room for sums
@@ -61,16 +63,39 @@ class Scaling(Part, saved_as="scaling"):
     low: np.ndarray | None = None
     high: np.ndarray | None = None
     order: Sequence[int] = static(default=())  # last of all, the columns are put in this order, if any
+    # First of all, with `auto`, these columns' logarithms join the others; each is 0 up to `exp(log_floor)`.
+    logged: Sequence[int] = static(default=())
+    log_floor: np.ndarray | None = None
+
+    @property
+    def inputs(self) -> int:
+        return len(self.mean) - len(self.logged)
+
+    def with_logs(self, x: AnyArray) -> AnyArray:
+        if self.log_floor is None:
+            return x
+        xp, wide = x.__array_namespace__(), x[:, np.array(self.logged)]
+        with np.errstate(divide="ignore"):
+            logs = xp.maximum(xp.log(xp.abs(wide)) - self.log_floor[None], 0)
+        return xp.concat([x, (xp.sign(wide) * logs).astype(x.dtype)], axis=1)
+
+    def in_order(self, order: Sequence[int]) -> Self:
+        """A copy that puts the columns in this order, and any logarithms after them likewise."""
+        logs = (self.inputs + self.logged.index(column) for column in order if column in self.logged)
+        return dataclasses.replace(self, order=(*order, *logs))
 
     def bounded_columns(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The columns in which `x` has values out of bounds: those that vary, and those that are ignored."""
         if self.low is None or self.high is None:
             return np.zeros(0, int), np.zeros(0, int)
-        is_out, varies = bounds.Range(self.low, self.high).is_left_by(x), self.low < self.high
+        is_out = bounds.Range(self.low, self.high).is_left_by(self.with_logs(x))
+        is_out[list(self.logged)] = is_out[self.inputs :]  # a logarithm keeps what its column loses
+        is_out, varies = is_out[: self.inputs], (self.low < self.high)[: self.inputs]
         return np.flatnonzero(is_out & varies), np.flatnonzero(is_out & ~varies)
 
     def uncentred(self, x: AnyArray) -> AnyArray:
         """The rows after the steps that come before centring."""
+        x = self.with_logs(x)
         if self.low is not None and self.high is not None:
             x = x.clip(self.low[None], self.high[None])
         if self.root:
@@ -187,12 +212,24 @@ def _are_intensities(x: np.ndarray) -> bool:
     return bool(x.min() == 0 and (x == 0).mean() >= _LEAST_ZERO_SHARE and len(np.unique(x)) > _MOST_RATINGS)
 
 
+def _wide_columns(x: np.ndarray) -> dict[int, float]:
+    """The columns that span many powers of ten, each with the logarithm of a size just below its least."""
+    found = {}
+    for i, column in enumerate(bounds.sorted_columns(np.abs(x[:: 1 + len(x) // _SAMPLE_ROWS])).T):
+        logs = np.log(column[column > 0].astype(float))
+        edge = max(1, int(_EDGE_SHARE * len(logs)))
+        if len(np.unique(logs)) >= _FEWEST_SIZES and logs[-1 - edge] - logs[edge] > np.log(_WIDE_RATIO):
+            found[i] = logs[0] - 1
+    return found
+
+
 def fit_scaling(
     x: np.ndarray,
     name: ScalingName,
     labels: np.ndarray | None = None,
     members: list[np.ndarray] | None = None,
     labelled_rows: int | None = None,
+    adds_logs: bool = False,
 ) -> Scaling:
     """Learns a scaling from `x`. `auto` bounds each column, and scales by rows if many have like ranges.
 
@@ -200,6 +237,7 @@ def fit_scaling(
         labels: the classes of the first rows. Without them, `auto` scales by columns.
         members: each task's or domain's rows.
         labelled_rows: how many of the first rows have labels; by default all.
+        adds_logs: whether `auto` adds the logarithm of each column that spans many powers of ten.
     """
     if name == "none":
         return _identity(x.shape[1])
@@ -207,7 +245,19 @@ def fit_scaling(
         return _by_rows(x)
     if name == "columns":
         return _by_columns(x)
-    inliers, seen = bounds.inlier_range(x, members or []), bounds.extremes(x)
+    scaling = _automatic(x, labels, members or [], labelled_rows)
+    if scaling.by_row or not (adds_logs and (wide := _wide_columns(x))):
+        return scaling
+    logged, floor = tuple(wide), np.array(list(wide.values()))
+    widened = dataclasses.replace(scaling, logged=logged, log_floor=floor).with_logs(x)
+    scaling = _automatic(widened, None, members or [], labelled_rows)
+    return dataclasses.replace(scaling, logged=logged, log_floor=floor)
+
+
+def _automatic(
+    x: np.ndarray, labels: np.ndarray | None, members: list[np.ndarray], labelled_rows: int | None
+) -> Scaling:
+    inliers, seen = bounds.inlier_range(x, members), bounds.extremes(x)
     low, high = bounds.column_bounds(inliers, seen)
     is_idle = np.ptp(x[:labelled_rows], axis=0) == 0  # nothing can be learnt about such a column
     columns = _bounded(

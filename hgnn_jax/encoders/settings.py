@@ -1,6 +1,6 @@
 """The settings that say how inputs become numbers. Importing this loads no JAX."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -41,6 +41,15 @@ class EncoderSettings(ImageSettings):
     scaling: ScalingName = setting("auto", "rows suits deep features and counts, columns suits mixed units")
     column_types: Mapping[str, str] | None = setting(
         None, "by column, a type in place of the guess: number, category, date, text, id, or mixed"
+    )
+    missing: Sequence[str | float] | None = setting(
+        None, "your own marks for a gap, in the columns and the labels, such as -200 or n.d."
+    )
+    sentinels: Literal["auto", "none"] = setting(
+        "auto", "whether a label such as -999, far from the others, is taken to mark a missing one"
+    )
+    label_scale: Literal["auto", "linear", "sqrt", "log"] = setting(
+        "auto", "the scale on which numbers are learnt; auto is linear in the papers' methods"
     )
     text_encoder: str | None = setting(
         None,

@@ -18,15 +18,17 @@ from sklearn.utils.validation import check_is_fitted
 from hgnn_jax.core.choices import check_literal
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.settings import arguments_section, checked
+from hgnn_jax.core.types import JsonObject
 from hgnn_jax.encoders.labels.adaptation import AdaptationLabels
 from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.estimators.pipelines import warn_of_untransformed_target
 from hgnn_jax.estimators.preprocessing import preprocess_adaptation
+from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.methods.adaptation import adversarial
 from hgnn_jax.methods.adaptation.fitting import adapt
 from hgnn_jax.methods.adaptation.shift.novelty import Novelty
-from hgnn_jax.methods.base import Estimates, abilities_of
+from hgnn_jax.methods.base import Estimates, Fitted
 from hgnn_jax.methods.models import features_of, outputs_of
 from hgnn_jax.methods.registry import ADAPTATION_METHODS
 from hgnn_jax.methods.settings import AdaptationSettings
@@ -57,7 +59,7 @@ class Adapter(Estimator, AdaptationSettings):
 
         `domain` names each row's source, if there are several.
 
-        `y_target` hands over labels for some of the target's rows, with None or NaN in the others.
+        `y_target` hands over labels for some of the target's rows, with None, NaN or -1 in the others.
         """
         self._check_labels(y, self.target_type, "DomainRegressor")
         if getattr(y, "shape", ())[1:] == (1,):
@@ -74,9 +76,8 @@ class Adapter(Estimator, AdaptationSettings):
         if not (settings.unknown is None or isinstance(settings.unknown, str | Real)):
             raise InputError(f"unknown must be one label, such as 'other' or -1, not {settings.unknown!r}")
         given = AdaptationLabels(y, domain, y_target, settings.unknown)
-        mixed_units = abilities_of(method).mixed_units
         preprocessed, unknown_class_rows = preprocess_adaptation(
-            inputs, self.target_type, X, X_target, given, mixed_units, settings.seed
+            inputs, self.target_type, X, X_target, given, self._abilities(method), settings.seed
         )
         target, is_open = preprocessed.problem.target, settings.unknown is not None
         if is_open:
@@ -85,15 +86,16 @@ class Adapter(Estimator, AdaptationSettings):
         check_used(settings, unused_settings(method, settings, problem, trainer), "method")
         self._note_scaling(settings.method, preprocessed)
         fitted, novelty = adapt(method, problem, trainer, unknown_class_rows if is_open else None)
-        self.learnt_ = replace(
-            preprocessed.learnt(fitted, {"method": settings.method}), target=target, novelty=novelty
-        )
+
+        def learnt(fitted: Fitted, recipe: JsonObject) -> EstimatorState:
+            state = preprocessed.learnt(fitted, recipe)
+            return replace(state, target=target if is_open else state.target, novelty=novelty)
+
+        self.learnt_ = learnt(fitted, {"method": settings.method})
         # What the method made on the way, for comparisons. It is not saved.
         if fitted.source_only is not None:
             self.source_only_: Self = copy.copy(self).set_params(method=self.baseline())
-            self.source_only_.learnt_ = replace(
-                preprocessed.learnt(fitted.source_only, {}), target=target, novelty=novelty
-            )
+            self.source_only_.learnt_ = learnt(fitted.source_only, {})
         if fitted.candidates is not None:
             self.candidate_predictions_ = {name: target.decide(p) for name, p in fitted.candidates.items()}
         return self
@@ -110,8 +112,7 @@ class Adapter(Estimator, AdaptationSettings):
 
         With `unknown`, that is the right answer for every label that the source lacks.
         """
-        answers = self._answers_for(X, domain)
-        return self.learnt_.target.score(answers, y, sample_weight)
+        return self._score(self._answers_for(X, domain), y, sample_weight)
 
     def transform(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
         """The adapted features; `domain` is as in `predict`."""

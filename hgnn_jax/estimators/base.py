@@ -17,15 +17,17 @@ from hgnn_jax.core.settings import checked, setting
 from hgnn_jax.core.types import JsonObject, PathLike, PyTree
 from hgnn_jax.encoders.base import Layout
 from hgnn_jax.encoders.choice import is_automatic
+from hgnn_jax.encoders.labels.known import without_missing
 from hgnn_jax.encoders.labels.targets import Classes, Target
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.estimators import migrations, storage
-from hgnn_jax.estimators.preprocessing import Preprocessed
+from hgnn_jax.estimators.preprocessing import Preprocessed, missing_labels
 from hgnn_jax.estimators.state import EstimatorState
+from hgnn_jax.methods.base import Abilities, Method, abilities_of
 from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.trainer import Trainer
-from hgnn_jax.schema.labels import are_continuous
+from hgnn_jax.schema import labels
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.training.accelerators import check_devices
 from hgnn_jax.training.checkpoints import CheckpointRoot
@@ -114,10 +116,15 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
     def _resumes_older_fit(self) -> bool:
         return self.checkpoint_dir is not None and migrations.predates_schema(self.checkpoint_dir)
 
+    def _abilities(self, method: Method) -> Abilities:
+        """The method's abilities, less those that came after the checkpoint that this fit resumes."""
+        abilities = abilities_of(method)
+        return abilities._replace(label_scale=False) if self._resumes_older_fit() else abilities
+
     def _check_labels(self, y: ArrayLike | None, target_type: type[Target], regressor: str) -> None:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        if target_type is Classes and are_continuous(y):
+        if target_type is Classes and labels.are_continuous(y):
             raise InputError(
                 f"the labels look like continuous measurements: use {regressor}, or pass them as text if "
                 "they are classes"
@@ -158,5 +165,24 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
             )
         return self.learnt_.encode(X)
 
+    def _score(self, answers: np.ndarray, y: ArrayLike, weights: ArrayLike | None) -> float:
+        """The target's score, on the labels that do not stand for a missing one."""
+        target, rows, missing = self.learnt_.target, len(answers), missing_labels(self)
+        missing = missing._replace(marks=(*missing.marks, *self.recipe_.get("missing_labels", ())))
+        known, left_out = without_missing(y, type(target.columns()[0]), missing, rows)
+        if not left_out or known.ndim == 2:
+            return target.score(answers, known, weights)
+        kept = labels.counted_rows(pd.notna(known), None)
+        weights = None if weights is None else labels.as_weights(weights, rows)[kept]
+        return target.score(answers[kept], known[kept], weights)
+
+    def _answers_for(self, X: object, groups: ArrayLike | None, /) -> np.ndarray:
+        raise NotImplementedError
+
     def _answers(self, x: np.ndarray, group: np.ndarray, model: Model | None = None) -> np.ndarray:
         return self.learnt_.target.link(outputs_of(model or self.learnt_.model, x, group), group)
+
+
+def raw_answers(model: Estimator, X: object, groups: ArrayLike | None = None) -> np.ndarray:
+    """The model's probabilities or values, as its target's `link` gives them: dates are still seconds."""
+    return model._answers_for(X, groups)

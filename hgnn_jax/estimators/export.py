@@ -23,7 +23,7 @@ def export(estimator: SavedEstimator) -> jax.export.Exported:
     """
     check_is_fitted(estimator)
     learnt = estimator.learnt_
-    encoder = learnt.encoder.traced(len(learnt.scaling.mean))
+    encoder = learnt.encoder.traced(learnt.scaling.inputs)
     scaling, answering = jax.tree.map(np.float32, learnt.scaling), learnt.model
     if _shares(estimator):
         answering = for_any_task(learnt.model, len(learnt.groups))
@@ -52,8 +52,11 @@ def describe(estimator: SavedEstimator) -> dict[str, object]:
     """The meaning of the artefact's inputs and outputs."""
     factors = [getattr(part, "leaning", None) for part in estimator.learnt_.target.columns()]
     labels = getattr(estimator, "labels_", None)
+    times = (getattr(part, "time_unit", None) for part in estimator.learnt_.target.columns())
+    units = [unit and unit.name for unit in times]
     optional = {
         "labels": labels,
+        "unit": (units[0] if labels is None else units) if any(units) else None,
         "unknown_task": len(estimator.learnt_.groups) if _shares(estimator) else None,
         "decision_factors": factors[0] if labels is None or factors[0] is None else factors,
     }

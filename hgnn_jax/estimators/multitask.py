@@ -15,12 +15,12 @@ from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
 from hgnn_jax.core.settings import arguments_section, checked, declared, setting
 from hgnn_jax.encoders.base import Layout
+from hgnn_jax.encoders.labels.known import FitLabels
 from hgnn_jax.encoders.labels.multi_label import MultiLabel
 from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators import task_columns
 from hgnn_jax.estimators.base import Estimator
-from hgnn_jax.estimators.preprocessing import FitLabels, preprocess_multitask
-from hgnn_jax.methods.base import abilities_of
+from hgnn_jax.estimators.preprocessing import preprocess_multitask
 from hgnn_jax.methods.models import features_of
 from hgnn_jax.methods.multitask.decisions import held_out_of, with_decision_rule
 from hgnn_jax.methods.multitask.each_label import fit_labels
@@ -58,7 +58,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         """
         inputs, settings = self._start_fit(X), checked(MultiTaskSettings, self)
         method = MULTITASK_METHODS.build(settings.augment, settings, self.target_type.kind)
-        abilities, has_rule = abilities_of(method), settings.metric != MultiTaskSettings.metric
+        abilities, has_rule = self._abilities(method), settings.metric != MultiTaskSettings.metric
         if self.target_type is not Classes and (has_rule or settings.class_weight is not None):
             raise InputError("metric and class_weight are for classes, and these labels are numbers")
         self._check_labels(y, self.target_type, "MultiTaskRegressor")
@@ -66,9 +66,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         if roles.columns and inputs.column_types is not None:
             inputs.column_types = task_columns.types_by_feature(inputs.column_types, roles, X)
         labelled = FitLabels(y, task, sample_weight, settings.class_weight)
-        preprocessed = preprocess_multitask(
-            inputs, self.target_type, X, labelled, abilities.mixed_units, settings.seed
-        )
+        preprocessed = preprocess_multitask(inputs, self.target_type, X, labelled, abilities, settings.seed)
         problem, trainer = preprocessed.problem, self._trainer(preprocessed)
         if problem.weight is not None and not abilities.weights:
             raise InputError(f"augment={settings.augment!r} takes no weights")
@@ -98,8 +96,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
 
         With several labels, the share of rows with every known label right; or the labels' mean R².
         """
-        answers = self._answers_for(X, task)
-        return self.learnt_.target.score(answers, y, sample_weight)
+        return self._score(self._answers_for(X, task), y, sample_weight)
 
     def hidden_features(self, X: object) -> np.ndarray:
         """The shared layer's output (Eq. 1) for each row. For `table`, its first network's last layer."""

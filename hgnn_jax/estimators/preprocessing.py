@@ -5,28 +5,33 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hgnn_jax.core.choices import ScalingName
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.io.files import digest
 from hgnn_jax.core.types import JsonObject
 from hgnn_jax.encoders.base import Encoder, TrainingLabels
 from hgnn_jax.encoders.choice import choose_encoder
 from hgnn_jax.encoders.labels.adaptation import AdaptationLabels, encode_adaptation_labels
+from hgnn_jax.encoders.labels.known import FitLabels, KnownLabels
 from hgnn_jax.encoders.labels.multi_label import fit_target
-from hgnn_jax.encoders.labels.targets import Classes, Target
+from hgnn_jax.encoders.labels.scales import LabelScale, is_long_tailed
+from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.encoders.labels.weights import training_weights
 from hgnn_jax.encoders.scaling import Scaling, are_features, fit_scaling
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.encoders.tuning import Examples, Tunable, Tuning
 from hgnn_jax.estimators.state import EstimatorState, note_bounds
-from hgnn_jax.methods.base import Fitted
+from hgnn_jax.methods.base import Abilities, Fitted
+from hgnn_jax.methods.label_scale import calibrated, with_label_scales
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.schema import labels
-from hgnn_jax.schema.schema import Schema
+from hgnn_jax.schema.missing_labels import MissingLabels
+from hgnn_jax.schema.schema import Schema, marks_of
 
 _SCALINGS_KEPT = 32
+_NO_ABILITIES = Abilities()
 
 
 class Preprocessed(NamedTuple):
@@ -39,6 +44,7 @@ class Preprocessed(NamedTuple):
     tuning: Tuning | None  # if the settings ask for it
     was_bounded: bool  # whether the scaling has had to bound any training row
     is_table: bool  # whether the numbers are a table's columns, and no features such as a backbone's
+    missing_labels: list[str]  # the labels that stood for a missing one
 
     def weights_digest(self) -> str | None:
         return self.encoder.weights_digest() if isinstance(self.encoder, Tunable) else None
@@ -47,42 +53,54 @@ class Preprocessed(NamedTuple):
         """The estimator's state after this fit. `recipe` holds what the method's own may leave out."""
         training = fitted.training
         inputs = training.tuning if training and training.tuning else self
+        target = calibrated(self.problem, fitted.held_out or (fitted.source_only or fitted).held_out)
+        scales = [part.scale.name for part in target.columns() if isinstance(part, Values) and part.scale]
+        of_labels = {"label_scale": ", ".join(scales), "missing_labels": self.missing_labels}
         return EstimatorState(
             inputs.encoder,
             inputs.scaling,
             self.groups,
             fitted.model,
-            self.problem.target,
+            target,
             fitted.diagnostics,
             params=training.params if training else {},
             history=training.history if training else {},
-            recipe=recipe | fitted.recipe,
+            recipe=recipe | fitted.recipe | {name: value for name, value in of_labels.items() if value},
             schema=self.encoder.schema if isinstance(self.encoder, TableEncoder) else Schema(),
         )
 
 
-class FitLabels(NamedTuple):
-    """What `fit` is told about each row, beside its inputs."""
-
-    y: ArrayLike
-    task: ArrayLike | None = None
-    sample_weight: ArrayLike | None = None
-    class_weight: object = None
+def missing_labels(settings: EncoderSettings) -> MissingLabels:
+    return MissingLabels(marks_of(settings.missing), settings.sentinels == "auto")
 
 
-def _training_labels(target_type: type[Target], given: FitLabels, rows: int) -> TrainingLabels:
-    group = labels.encode_groups(given.task, rows, "task")[1]
-    target, coded = fit_target(target_type, given.y, group)
+def _label_scale(settings: EncoderSettings, target_type: type[Target], abilities: Abilities) -> str | None:
+    """The name of the labels' scale, or None if they stay just as they are."""
+    if target_type is not Values and settings.label_scale != "auto":
+        raise InputError("label_scale is for numbers, and these labels are classes")
+    is_wanted = target_type is Values and (abilities.label_scale or settings.label_scale != "auto")
+    return settings.label_scale if is_wanted else None
+
+
+def _training_labels(target_type: type[Target], known: KnownLabels, scale: str | None) -> TrainingLabels:
+    y = known.y
+    if scale not in (None, "linear"):  # or a few large labels would decide the scores
+        y = known.values()
+        for own, is_known in zip(y.T, ~np.isnan(y.T), strict=True):
+            if is_known.any() and is_long_tailed(own[is_known]):
+                own[is_known] = LabelScale.of(own[is_known], "log").forward(own[is_known])
+    target, coded = fit_target(target_type, y, known.group)
     columns = []
-    for part, own in zip(target.columns(), coded.reshape(rows, -1).T, strict=True):
+    for part, own in zip(target.columns(), coded.reshape(len(coded), -1).T, strict=True):
         if isinstance(part, Classes):  # of two, one says it all
             indicators = own[:, None] == np.arange(int(part.outputs == 2), part.outputs)
             own = np.where(np.isnan(own)[:, None], np.float32(np.nan), indicators)
         columns.append(own)
-    y = np.column_stack(columns)
-    if given.sample_weight is not None:
-        y[labels.as_weights(given.sample_weight, rows) == 0] = np.nan
-    return TrainingLabels(y, group)
+    kept = np.column_stack(columns)
+    every = np.full((len(known.is_kept), kept.shape[1]), np.nan, kept.dtype)
+    task = np.zeros(len(every), known.group.dtype)
+    every[known.is_kept], task[known.is_kept] = kept, known.group
+    return TrainingLabels(every, task)
 
 
 def preprocess_multitask(
@@ -90,28 +108,29 @@ def preprocess_multitask(
     target_type: type[Target],
     X: object,
     given: FitLabels,
-    mixed_units: bool = False,
+    abilities: Abilities = _NO_ABILITIES,
     seed: int = 0,
 ) -> Preprocessed:
-    """The problem, with the encoder and scaling that made it. `mixed_units` is the method's ability."""
-    encoder, x = choose_encoder(settings, X, seed).fit_with_labels(
-        X, functools.partial(_training_labels, target_type, given)
+    """The problem for a method with these `abilities`, with the encoder and scaling that made it."""
+    scale = _label_scale(settings, target_type, abilities)
+    known_of = functools.cache(
+        functools.partial(KnownLabels.of, target_type, given, missing_labels(settings))
     )
-    tasks, group = labels.encode_groups(given.task, len(x), "task")
-    target, coded = fit_target(target_type, given.y, group)
-    weight = None if given.sample_weight is None else labels.as_weights(given.sample_weight, len(x))
-    columns, examples = labels.as_columns(given.y, len(x)), _examples(encoder, [X])
-    if not (counts := labels.counted_rows(columns, weight, len(x))).all():
-        # Only now, so that the messages above have named the right rows.
-        y = labels.as_vector(given.y, len(x), "the label") if columns is None else columns
-        kept_tasks, group = np.unique(group[counts], return_inverse=True)
-        x, tasks, group = x[counts], tasks[kept_tasks], group.astype(np.int32)
-        target, coded = fit_target(target_type, y[counts], group)
-        weight = None if weight is None else weight[counts]
-        examples = examples and examples.take(counts)
-    trained_weight = training_weights(target, coded, weight, given.class_weight)
-    problem = Problem(x, coded, group, target, examples=examples, weight=trained_weight, sample_weight=weight)
-    return _scaled(settings, encoder, tasks, problem, target.strata(coded), mixed_units, len(x))
+    encoder, x = choose_encoder(settings, X, seed).fit_with_labels(
+        X, lambda rows: _training_labels(target_type, known_of(rows), scale)
+    )
+    known, examples = known_of(len(x)), _examples(encoder, [X])
+    if not known.is_kept.all():
+        x, examples = x[known.is_kept], examples and examples.take(known.is_kept)
+    target, coded = fit_target(target_type, known.y, known.group)
+    weight = training_weights(target, coded, known.weight, given.class_weight)
+    problem = Problem(
+        x, coded, known.group, target, examples=examples, weight=weight, sample_weight=known.weight
+    )
+    scaled = _scaled(settings, encoder, known, problem, target.strata(coded), abilities.mixed_units)
+    if scale is None:
+        return scaled
+    return scaled._replace(problem=with_label_scales(scaled.problem, known.values(), scale))
 
 
 def preprocess_adaptation(
@@ -120,30 +139,44 @@ def preprocess_adaptation(
     X: object,
     X_target: object,
     given: AdaptationLabels,
-    mixed_units: bool = False,
+    abilities: Abilities = _NO_ABILITIES,
     seed: int = 0,
 ) -> tuple[Preprocessed, np.ndarray]:
     """The source's rows, then the target's as the last group. The scaling is learnt from both.
 
     Also a mask of the rows that are labelled as of no known class.
     """
-    source_labels = functools.partial(_training_labels, target_type, FitLabels(given.y))
-    encoder, source = choose_encoder(settings, X, seed).fit_with_labels(X, source_labels, "the source")
-    sources, group = labels.encode_groups(
-        "source" if given.domain is None else given.domain, len(source), "domain"
-    )
-    x = np.concatenate([source, encoder.checked_transform(X_target, "the target")])
-    group = np.concatenate([group, np.full(len(x) - len(source), len(sources), group.dtype)])
-    coded = encode_adaptation_labels(target_type, given, group)
+    scale, missing = _label_scale(settings, target_type, abilities), missing_labels(settings)
+    sources = FitLabels(given.y, "source" if given.domain is None else given.domain)
+
+    @functools.cache
+    def known_of(rows: int) -> KnownLabels:
+        labels.as_vector(given.y, rows, "the label")  # an adapter takes only one
+        return KnownLabels.of(target_type, sources, missing, rows, "domain")
+
+    def source_labels(rows: int) -> TrainingLabels:
+        known = known_of(rows)
+        return _training_labels(target_type, known._replace(group=np.zeros_like(known.group)), scale)
+
+    encoder = choose_encoder(settings, X, seed).for_inputs([X, X_target])
+    encoder, source = encoder.fit_with_labels(X, source_labels, "the source")
+    known, target = known_of(len(source)), encoder.checked_transform(X_target, "the target")
+    x = np.concatenate([source if known.is_kept.all() else source[known.is_kept], target])
+    group = np.concatenate([known.group, np.full(len(target), len(known.tasks), np.int32)])
+    coded = encode_adaptation_labels(target_type, given._replace(y=known.y), group, missing)
     anchored = coded.is_given & ~coded.is_unknown_class
     examples = _examples(encoder, [X, X_target])
+    examples = examples and examples.take(np.append(known.is_kept, np.ones(len(target), bool)))
     problem = Problem(
         x, coded.y, group, coded.target, examples=examples, anchored=anchored if anchored.any() else None
     )
-    classes = coded.target.strata(coded.y[: len(source)])
-    return _scaled(
-        settings, encoder, sources, problem, classes, mixed_units, len(source)
-    ), coded.is_unknown_class
+    classes = coded.target.strata(coded.y[: len(known.group)])
+    scaled = _scaled(settings, encoder, known, problem, classes, abilities.mixed_units)
+    if scale is not None and coded.values is not None:
+        scaled = scaled._replace(
+            problem=with_label_scales(scaled.problem, coded.values[:, None], scale, True)
+        )
+    return scaled, coded.is_unknown_class
 
 
 def _examples(encoder: Encoder, inputs: list[object]) -> Examples | None:
@@ -160,31 +193,31 @@ def _scalings_of(*key: object) -> list[Scaling]:
 
 
 def _shared_scaling(
-    rows: Problem, name: ScalingName, classes: np.ndarray | None, labelled_rows: int
+    rows: Problem, name: ScalingName, classes: np.ndarray | None, labelled_rows: int, adds_logs: bool
 ) -> Scaling:
     """The scaling of these rows, cached: studies refit them often, and `auto`'s trial can outlast a fit."""
     contents = digest(rows.x, rows.group, [] if classes is None else classes)
-    kept = _scalings_of(contents, rows.x.dtype, name, labelled_rows)
+    kept = _scalings_of(contents, rows.x.dtype, name, labelled_rows, adds_logs)
     if not kept:
-        kept.append(fit_scaling(rows.x, name, classes, rows.members(), labelled_rows))
+        kept.append(fit_scaling(rows.x, name, classes, rows.members(), labelled_rows, adds_logs))
     return kept[0]
 
 
 def _scaled(
     settings: EncoderSettings,
     encoder: Encoder,
-    groups: np.ndarray,
+    known: KnownLabels,
     unscaled: Problem,
     classes: np.ndarray | None,
     mixed_units: bool,
-    labelled_rows: int,
 ) -> Preprocessed:
     is_table = unscaled.examples is None and not are_features(unscaled.x)
     classes = None if mixed_units and is_table else classes
     name = encoder.scaling_for(settings.scaling)
-    scaling = _shared_scaling(unscaled, name, classes, labelled_rows)
-    if isinstance(encoder, TableEncoder) and encoder.schema.columns and encoder.sorts_columns:
-        scaling = dataclasses.replace(scaling, order=encoder.sorted_order())
+    is_older = isinstance(encoder, TableEncoder) and not encoder.sorts_columns
+    scaling = _shared_scaling(unscaled, name, classes, len(known.group), is_table and not is_older)
+    if isinstance(encoder, TableEncoder) and encoder.schema.columns and not is_older:
+        scaling = scaling.in_order(encoder.sorted_order())
     was_bounded = note_bounds(encoder, scaling, unscaled.x)
     tuning = None
     if isinstance(encoder, Tunable) and (settings.finetune or not encoder.is_pretrained):
@@ -196,4 +229,4 @@ def _scaled(
         scaled_by_row=scaling.by_row,
         are_features=scaling.by_row or not is_table,
     )
-    return Preprocessed(problem, encoder, scaling, groups, tuning, was_bounded, is_table)
+    return Preprocessed(problem, encoder, scaling, known.tasks, tuning, was_bounded, is_table, known.left_out)

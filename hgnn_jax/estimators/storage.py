@@ -1,5 +1,6 @@
 """A saved model: a folder with readable `model.json` and Orbax `arrays`, written whole or not at all."""
 
+import os
 import re
 import shutil
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from hgnn_jax.core.io.files import (
     to_json,
     write_atomically,
 )
-from hgnn_jax.core.io.folders import check_vacant, names_in, remove_named
+from hgnn_jax.core.io.folders import SETTINGS_FILE, check_vacant, names_in, remove_named
 from hgnn_jax.core.io.serialization import pack, unpack
 from hgnn_jax.core.types import JsonObject, PathLike
 from hgnn_jax.core.version import __version__
@@ -26,7 +27,7 @@ from hgnn_jax.methods.registry import ADAPTATION_METHODS, MULTITASK_METHODS
 from hgnn_jax.training.arrays import ORBAX_UNFINISHED, load_arrays, save_arrays
 from hgnn_jax.training.placement import is_first_host
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 _INDEX = "model.json"  # written last: a folder that has it is whole
 _ARRAYS_NAME = re.compile(rf"arrays({ORBAX_UNFINISHED})?")
 _SAVING_MARK = ".partial-00000000-arrays"  # says that the `arrays` beside it are an unfinished save of ours
@@ -40,6 +41,16 @@ class Saved(NamedTuple):
 
 def is_saved(folder: epath.Path) -> bool:
     return folder.is_dir() and (folder / _INDEX).exists()
+
+
+def check_not_of_a_model(path: PathLike) -> None:
+    """Refuses to write a file that belongs to a saved model, or to the run that made one."""
+    file = output_path(path if is_remote(path) else os.path.realpath(os.path.expanduser(path)))
+    for folder in map(epath.Path, file.parents):
+        first = file.relative_to(folder).parts[0].lower()
+        is_models = first in (_INDEX, "arrays") and is_saved(folder)
+        if is_models or (first in (SETTINGS_FILE, "work") and is_saved(folder / "model")):
+            raise InputError(f"{path} belongs to the saved model in {folder}; name another file")
 
 
 def write_model(path: PathLike, saved: Saved) -> None:

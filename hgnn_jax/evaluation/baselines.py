@@ -14,11 +14,13 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from hgnn_jax.core.choices import MetricName
 from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.encoders.labels.known import FitLabels
 from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.encoders.settings import EncoderSettings
-from hgnn_jax.estimators.preprocessing import FitLabels, preprocess_multitask
+from hgnn_jax.estimators.preprocessing import preprocess_multitask
 from hgnn_jax.evaluation.outcomes import Answers
 from hgnn_jax.methods.base import HeldOut
+from hgnn_jax.methods.label_scale import calibrated, with_label_scales
 from hgnn_jax.methods.multitask.decisions import held_out_fifth, with_decision_rule
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.schema import labels
@@ -32,6 +34,7 @@ _STRENGTHS = (0.01, 0.1, 1.0, 10.0)  # logistic regression's C
 _RATE, _USUAL_ROUNDS = 0.1, 100  # scikit-learn's, for boosting
 _MOST_RATE = 0.3  # many classes divide the trees among them, so their fewer rounds must learn faster
 _FEWEST_HELD_OUT = 10  # rows, for them to choose a setting
+_ROUNDING = 1e-5  # of the labels' deviation
 _TINY = 1e-30  # the probability of a class that a task never had
 # Bounds on the cost.
 _BOOSTED_TREES, _MOST_ROUNDS, _MOST_BOOSTED_CLASSES, _AXES = 1500, 500, 100, 64
@@ -119,17 +122,23 @@ class Encoded(NamedTuple):
     problem: Problem
     x: np.ndarray
     group: np.ndarray
+    label_scale: str = "linear"  # the setting, for the baselines that are tuned
 
     def with_task_columns(self) -> "Encoded":
-        """All rows as one task, with an indicator for each of the largest, and labels in their own units."""
+        """All rows as one task, with an indicator for each of the largest, and labels on one scale."""
         problem = self.problem
         most = min(_MOST_INDICATORS, _MOST_INDICATOR_CELLS // len(problem.x)) * (problem.groups > 1)
         largest = np.argsort(-np.bincount(problem.group), kind="stable")[:most]
         train, test = (np.hstack([own.x, own.group[:, None] == largest]) for own in (problem, self))
         group, target, y = np.zeros_like(problem.group), problem.target, problem.y
         if isinstance(target, Values):
-            target, y = Values.fit(target.uncode(y, problem.group), group)
+            values = target.uncode(y, problem.group)
+            target, y = Values.fit(values, group)
         problem = dataclasses.replace(problem, x=train, y=y, group=group, target=target)
+        if isinstance(target, Values) and self.label_scale != "linear":
+            # Single precision has left the zeros a little to either side.
+            values = np.where(np.abs(values) < _ROUNDING * target.spread, 0, values)
+            problem = with_label_scales(problem, values[:, None], self.label_scale)
         return Encoded(problem, test, np.zeros_like(self.group))
 
     def on_main_axes(self) -> "Encoded":
@@ -138,7 +147,7 @@ class Encoded(NamedTuple):
             return self
         axes = PCA(_AXES, random_state=0).fit(self.problem.x)
         problem = dataclasses.replace(self.problem, x=axes.transform(self.problem.x))
-        return Encoded(problem, axes.transform(self.x), self.group)
+        return self._replace(problem=problem, x=axes.transform(self.x))
 
 
 def encoded(train: Dataset, test: Dataset, settings: BaselineSettings) -> list[Encoded]:
@@ -147,10 +156,14 @@ def encoded(train: Dataset, test: Dataset, settings: BaselineSettings) -> list[E
         labelled_rows = (train.one_label(i)[1] for i in range(train.labels().shape[1]))
         return [encoded(rows, test, settings)[0] for rows in labelled_rows]
     labelled = FitLabels(train.labels(), train.domain, train.weight, settings.class_weight)
-    preprocessed = preprocess_multitask(settings.encoding, target_type_of(train), train.x, labelled)
+    encoding = dataclasses.replace(
+        settings.encoding, label_scale="auto"
+    )  # which leaves the labels as they are
+    preprocessed = preprocess_multitask(encoding, target_type_of(train), train.x, labelled)
     group = labels.positions(test.domain, preprocessed.groups)
     x = preprocessed.scaling.transform(preprocessed.encoder.transform(test.x))
-    return [Encoded(preprocessed.problem, x, np.where(group < 0, preprocessed.problem.groups, group))]
+    group = np.where(group < 0, preprocessed.problem.groups, group)
+    return [Encoded(preprocessed.problem, x, group, settings.encoding.label_scale)]
 
 
 def _constant(rows: Encoded) -> Answers:
@@ -170,12 +183,18 @@ class Baseline(NamedTuple):
 
     def answers(self, rows: Encoded, metric: MetricName) -> Answers:
         rows = rows.on_main_axes() if self.is_trees else rows
-        problem, x, group = rows.with_task_columns() if self.tasks == "column" else rows
+        problem, x, group, _ = rows.with_task_columns() if self.tasks == "column" else rows
         target = problem.target
-        if metric != "accuracy":
+        is_rescaled = isinstance(target, Values) and target.scale and target.scale.name != "linear"
+        if metric != "accuracy" or is_rescaled:
             is_held = held_out_fifth(problem, seed=0)
             outputs = self._outputs(problem.take(~is_held), problem.x[is_held], problem.group[is_held])
-            target = with_decision_rule(problem, HeldOut(np.flatnonzero(is_held), outputs), metric)
+            held_out = HeldOut(np.flatnonzero(is_held), outputs)
+            target = (
+                calibrated(problem, held_out)
+                if is_rescaled
+                else with_decision_rule(problem, held_out, metric)
+            )
         return Answers(target, target.link(self._outputs(problem, x, group), group))
 
     def _outputs(self, problem: Problem, x: np.ndarray, group: np.ndarray) -> np.ndarray:

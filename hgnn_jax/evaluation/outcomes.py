@@ -9,6 +9,7 @@ import pandas as pd
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.encoders.labels.multi_label import MultiLabel
 from hgnn_jax.encoders.labels.targets import Classes, Target
+from hgnn_jax.estimators.base import raw_answers
 from hgnn_jax.estimators.multitask import MultiTaskEstimator
 from hgnn_jax.schema import labels
 
@@ -32,10 +33,10 @@ class Answers(NamedTuple):
 
 def answers_of(model: MultiTaskEstimator, data: Dataset) -> list[Answers]:
     """The model's answers for each label."""
-    found, target = getattr(model, "predict_proba", model.predict)(data.x, data.domain), model.learnt_.target
+    found, target = raw_answers(model, data.x, data.domain), model.learnt_.target
     if not isinstance(target, MultiLabel):
         return [Answers(target, found)]
-    return list(map(Answers, target.parts, found if isinstance(found, list) else target.split(found)))
+    return list(map(Answers, target.parts, target.split(found)))
 
 
 class Truth(NamedTuple):

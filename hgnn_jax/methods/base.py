@@ -70,6 +70,7 @@ class Abilities(NamedTuple):
     several_labels: bool = False  # it takes a `MultiLabel` target; others get each label as tasks of its own
     mixed_units: bool = False  # `auto` should scale by columns for it, unless the inputs are features
     anchors: bool = False  # it heeds `Problem.anchored`; for others, those rows are copied into the source
+    label_scale: bool = False  # `auto` may put long-tailed labels on another scale for it
 
 
 def abilities_of(method: Method) -> Abilities:

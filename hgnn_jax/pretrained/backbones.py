@@ -17,6 +17,7 @@ from hgnn_jax.core.defaults import IMAGE_SIZE
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.io.files import digest
 from hgnn_jax.core.types import Params, PathLike
+from hgnn_jax.data.grey_levels import Levels
 from hgnn_jax.data.images import STANDARD, Framing
 from hgnn_jax.pretrained.dinov2 import DINOv2
 from hgnn_jax.pretrained.hub import hub_file, redownloading
@@ -54,6 +55,11 @@ class Backbone:
     variables: Params  # `params`, and `batch_stats` where there are any
     size: int = IMAGE_SIZE
     preprocessing: Preprocessing = "standard"
+    levels: Levels | None = None  # of images with more than 8 bits
+
+    @property
+    def framing(self) -> Framing:
+        return framing_of(self.name, self.preprocessing)._replace(levels=self.levels)
 
     @property
     def module(self) -> nn.Module:

@@ -10,10 +10,11 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from hgnn_jax.core.io.files import digest
 from hgnn_jax.core.io.progress import progress
 from hgnn_jax.core.types import PathLike
 from hgnn_jax.data.images import content_digests, decode, workers
-from hgnn_jax.pretrained.backbones import Backbone, framing_of, variable_shapes
+from hgnn_jax.pretrained.backbones import Backbone, variable_shapes
 from hgnn_jax.pretrained.feature_cache import cached
 from hgnn_jax.pretrained.resnet import ResNet
 from hgnn_jax.training.accelerators import answering_precision
@@ -45,7 +46,7 @@ def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.nda
     """Features batch by batch. The next batch is decoded while the devices work on this one."""
     devices = local_devices()
     rows = len(devices) * (8 if devices[0].platform == "cpu" else 64)
-    size, framing = backbone.size, framing_of(backbone.name, backbone.preprocessing)
+    size, framing = backbone.size, backbone.framing
     forward = _forward(backbone.module, devices, (rows, size, size, 3), answering_precision())
     variables = jax.device_put(backbone.variables, shardings(devices)[0])
 
@@ -65,6 +66,8 @@ def _extract_here(backbone: Backbone, files: dict[str, str], cache: bool) -> lis
         return stream_features(backbone, [files[key] for key in missing])
 
     network = f"{backbone.name}-{backbone.size}-{backbone.preprocessing}-{backbone.fingerprint}"
+    if backbone.levels:
+        network += "-" + digest([str(sorted(backbone.levels.items()))])[:8]
     arithmetic = f"{local_devices()[0].platform}-{answering_precision()}"
     return cached(f"{network}-{arithmetic}" if cache else None, list(files), compute, _SHARD_ROWS)
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from hgnn_jax.core.notes import log
 from hgnn_jax.estimators.adapter import Adapter, DomainAdapter
+from hgnn_jax.estimators.base import raw_answers
 from hgnn_jax.evaluation import intervals, metrics
 from hgnn_jax.evaluation.holdouts import clusters_of
 from hgnn_jax.evaluation.metrics import target_scores
@@ -93,7 +94,7 @@ def _describe_losses(
     report: Report, model: Adapter, run: AdaptationRun, held_out: Outcomes, truth: Truth
 ) -> None:
     seen, coding = run.source.sample(_TRAINING_ROWS), model.learnt_.target
-    answers = getattr(model, "predict_proba", model.predict)(seen.x, seen.domain)
+    answers = raw_answers(model, seen.x, seen.domain)
     own_truth = Truth.for_target(coding, seen.labels(), truth.name)
     metric = metrics.RMSE if truth.classes is None else metrics.LOG_LOSS
     training = metric(Outcomes.of(Answers(coding, answers), own_truth, np.arange(len(seen))), [own_truth])
@@ -149,7 +150,7 @@ def write_adaptation_report(
     found.insert(0, evidence.describe_proxies(report, models, answers, source, target))
     evidence.describe_choice(report, model, with_labels=labelled_target_rows is not None)
     describe_training(report, {name: training_record(each) for name, each in models.items()}, "this run")
-    overview.describe(report, source)
+    overview.describe(report, overview.with_aliases(report, source)[0])
     overview.describe_target(report, source, target)
     report.conclude(verdict)
     return verdict, evidence.as_scores(found, model.seed)

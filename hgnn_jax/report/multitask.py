@@ -1,5 +1,9 @@
 """The report of `multitask`: a verdict, and the evidence for it."""
 
+import copy
+import dataclasses
+
+import numpy as np
 import pandas as pd
 
 from hgnn_jax.data.dataset import Dataset
@@ -113,6 +117,12 @@ def write_multitask_report(
     """Adds every section to `report`, and returns the verdict. `model` was trained on all the rows."""
     data, given, holdout = prepared.data, prepared.given, results.holdout
     report.text(f"{str(data.kind).capitalize()}: {_size(data)}. Model: {_model_summary(model)}.")
+    group = labels.positions(data.domain, model.tasks_)
+    data, aliases = overview.with_aliases(report, data)
+    if aliases:
+        model, names = copy.copy(model), np.full(len(model.tasks_), "", object)
+        names[group] = data.domain
+        model.learnt_ = dataclasses.replace(model.learnt_, groups=names)
     if len(data.names) == 1:  # then they add nothing to the linear model
         results = results._replace(
             outcomes={k: v for k, v in results.outcomes.items() if k not in simple_baselines(data)}
@@ -122,7 +132,7 @@ def write_multitask_report(
     _describe_models(report, results, comparison)
     describe_tasks(report, data, results, comparison)
     _describe_quality(report, results)
-    reliance = scorecards.describe_reliance(report, model, data, labels.positions(data.domain, model.tasks_))
+    reliance = scorecards.describe_reliance(report, model, data, group)
     _describe_training(report, results)
     describe_attention(report, model, data)
     overview.describe(report, data)

@@ -1,6 +1,7 @@
 """A report that is printed as it grows and saved as one self-contained HTML page."""
 
 import base64
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
@@ -34,6 +35,10 @@ figure { margin: 1rem 0 } img { max-width: 100%; height: auto }
 .gallery figcaption { font-size: .75rem; overflow-wrap: anywhere }
 @media (max-width: 30rem) { table { font-size: .78rem } th, td { padding: .25rem .35rem } }
 """
+_PRIVATE = (
+    "This page holds cells of your rows, or small copies of your images with their paths. Share it only with "
+    "those who may see the data. The report itself holds none of these."
+)
 _PNG_PIXELS = 1.5  # to one of the page's, so that plots stay sharp
 
 
@@ -68,6 +73,13 @@ class Report:
     def __init__(self, title: str, echo: Callable[[str], object] = lambda text: None):
         self.title, self.echo = title, echo
         self._parts: list[str] = []
+
+    @functools.cached_property
+    def examples(self) -> "Report":
+        """A second page, for whatever quotes the user's rows. This one is then safe to pass on."""
+        page = Report(f"Examples of rows. {self.title}")
+        page._parts.append(f'<section class="verdict"><p><b>Private</b> {_PRIVATE}</p></section>')
+        return page
 
     def conclude(self, verdict: Verdict) -> None:
         """Adds the verdict, which comes last in a terminal and first on the page."""
@@ -118,14 +130,16 @@ class Report:
             name.replace("_", " "): _plain(value) for name, value in settings.items() if value is not None
         }
         rows = "".join(f"<tr><th>{escape(k)}</th><td>{escape(v)}</td></tr>" for k, v in shown.items())
+        foot = f"<details><summary>Settings and versions</summary><table>{rows}</table></details>" * bool(
+            rows
+        )
         return (
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
             f"<title>{escape(self.title)}</title>"
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
             f"<style>{_STYLE}</style></head>\n"
             f"<body><h1>{escape(self.title)}</h1>\n" + "\n".join(self._parts) + "\n"
-            f"<details><summary>Settings and versions</summary><table>{rows}</table></details>"
-            "</body></html>\n"
+            f"{foot}</body></html>\n"
         )
 
 

@@ -14,6 +14,7 @@ from hgnn_jax.data.dataset import Dataset, combine, repeated
 from hgnn_jax.encoders.labels.targets import Classes, Target
 from hgnn_jax.encoders.table.inputs import as_matrix
 from hgnn_jax.estimators.adapter import Adapter, DomainAdapter, DomainRegressor
+from hgnn_jax.estimators.base import raw_answers
 from hgnn_jax.evaluation import baselines
 from hgnn_jax.evaluation.outcomes import Answers
 from hgnn_jax.methods.adaptation.target_labels import FOLDS
@@ -49,7 +50,7 @@ def fit_adapter(
 
 def target_answers(model: Adapter, target: Dataset) -> np.ndarray:
     """The model's probabilities or values for the target's rows."""
-    return getattr(model, "predict_proba", model.predict)(target.x)
+    return raw_answers(model, target.x)
 
 
 class AdaptationRun(NamedTuple):
@@ -98,8 +99,8 @@ class _Answered(Result):
 
 def _by_baselines(run: AdaptationRun, held: np.ndarray, coding: Target) -> dict[str, np.ndarray]:
     """The baselines' answers for the `held` rows. They learn from the source and the labelled target rows."""
-    plain = inputs.for_baselines(run.source, run.given)
-    source, target = plain.data, inputs.for_baselines(run.target, run.given).data
+    plain = inputs.for_baselines(run.source, run.given, run.target)
+    source, target = plain.data, inputs.for_baselines(run.target, run.given, run.source).data
     train = (
         source
         if run.labelled_target_rows is None

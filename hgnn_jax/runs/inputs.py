@@ -13,7 +13,7 @@ from hgnn_jax.core.errors import InputError, UnusedSettings, listing
 from hgnn_jax.core.notes import log
 from hgnn_jax.core.settings import changed_settings, checked, declared
 from hgnn_jax.data.dataset import Dataset
-from hgnn_jax.data.images import thumbnail
+from hgnn_jax.data.images import levels_of, thumbnail
 from hgnn_jax.data.matrices import stays_sparse
 from hgnn_jax.encoders.choice import choose_encoder
 from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings, ImageSettings
@@ -117,28 +117,34 @@ def as_read(data: Dataset, given: Given) -> Prepared:
     return Prepared(data, {**encoder, **given})
 
 
-def frozen(data: Dataset, given: Given) -> Prepared:
-    """Images replaced by the pretrained backbone's features, with settings that give the same model."""
+def frozen(data: Dataset, given: Given, beside: Dataset | None = None) -> Prepared:
+    """Images replaced by the pretrained backbone's features, with settings that give the same model.
+
+    The images are read on one scale with any that are `beside` them.
+    """
     prepared = as_read(data, given)
     if not data.is_images:
         return prepared
     settings = prepared.encoding
-    encoder = choose_encoder(settings).fit(data.x)
+    encoder = choose_encoder(settings).for_inputs([each.x for each in (data, beside) if each]).fit(data.x)
     features, scaling = encoder.transform(data.x), encoder.scaling_for(settings.scaling)
     return Prepared(dataclasses.replace(data, x=features), _without_images(given) | {"scaling": scaling})
 
 
-def for_baselines(data: Dataset, given: Given) -> Prepared:
+def for_baselines(data: Dataset, given: Given, beside: Dataset | None = None) -> Prepared:
     """The data for the baselines, which train no encoder: frozen features, or a linen module's inputs."""
     if isinstance(given.get("encoder"), nn.Module):
         data = dataclasses.replace(data, x=np.asarray(data.x).reshape(len(data), -1))
         given = {name: value for name, value in given.items() if name != "encoder"}
-    return frozen(data, given)
+    return frozen(data, given, beside)
 
 
 def thumbnails(data: Dataset) -> list[bytes] | None:
     """The images as small JPEGs; None for other rows."""
-    return [thumbnail(path) for path in data.x] if data.is_images else None
+    if not data.is_images:
+        return None
+    levels = levels_of(data.x)
+    return [thumbnail(path, levels) for path in data.x]
 
 
 def for_many_fits(data: Dataset, given: Given) -> Prepared:

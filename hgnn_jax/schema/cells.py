@@ -3,6 +3,7 @@
 import itertools
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hgnn_jax.schema.arrow import as_text, from_series
+from hgnn_jax.schema.column import FEW, MOST
 
 T = TypeVar("T")
 Cells: TypeAlias = pa.Array | pa.ChunkedArray  # of text, stripped
@@ -22,7 +24,15 @@ MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "–"
 _GAP_SPELLINGS = sorted(  # in any case
     {"".join(cased) for word in MISSING for cased in itertools.product(*({c, c.upper()} for c in word))}
 )
+# Among numbers these are gaps too. The first are nothing else; the others may be symbols, as of a rating.
+_ERRORS = (
+    r"(?i)#[\pL/0_¡¿. ]+[!?]|#(n/?[avdb]|n\.?a\.?|n/a n/a|name|nul+)|err:\d+|\*{3,}|#{3,}"
+    r"|-?nan(\(ind\))?|-?1\.#(ind|qnan)0*|nat|n\.a\.?|k\. ?a\.|\(?(missing|blank|empty|not available)\)?"
+)
+_SYMBOLS = r"(?i)[-–—_*#?./:…]+|x+|unknown|error"
 INFINITE = r"(?i)[-+]?(inf|infinity|∞)"
+_HAS_DIGITS = r"[^\pL#]*\d.*|\pL{3,9} \d.*"  # early on, as a number or a date has
+_SAMPLE = 1000
 _TRUTH = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
 _INITIALS = {"t": 1, "y": 1, "f": 0, "n": 0}
 _NUMERIC = re.compile(r"[-+−]?[$€£]? ?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£]?")
@@ -34,7 +44,8 @@ def looks_numeric(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    return not (looks_numeric(cell) or re.fullmatch(INFINITE, cell) or cell.lower() in MISSING)
+    is_gap = cell.lower() in MISSING or re.fullmatch(r"\*{3,}|#[A-Z/0]+[!?]", cell)
+    return not (looks_numeric(cell) or re.fullmatch(INFINITE, cell) or is_gap)
 
 
 def matches(cells: Cells, pattern: str) -> np.ndarray:
@@ -47,6 +58,16 @@ def is_among(cells: Cells, words: Iterable[str]) -> np.ndarray:
 
 def is_missing(cells: Cells) -> np.ndarray:
     return is_among(cells, _GAP_SPELLINGS)
+
+
+def is_placeholder(cells: Cells, symbols: bool = True) -> np.ndarray:
+    """A mask of the cells that stand in for a number, such as `#DIV/0!`; and of `symbols` such as `*`."""
+    return matches(cells, _ERRORS) | (matches(cells, _SYMBOLS) if symbols else False)
+
+
+def letters_in(texts: Iterable[object]) -> str:
+    """The letters beyond ASCII in these texts, sorted."""
+    return "".join(sorted(c for c in set("".join(map(str, texts))) if c.isalpha() and not c.isascii()))
 
 
 def plain_text(value: object) -> str:
@@ -68,6 +89,19 @@ def truth(value: object, initials: bool = True) -> int | None:
     """1 or 0, if this is a way to say yes or no."""
     word = plain_text(spelling(value))
     return _TRUTH.get(word, _INITIALS.get(word) if initials else None)
+
+
+def are_codes(values: Iterable[object]) -> bool:
+    """Whether a column's distinct values show that a last zero matters, as in `250.1`, `250.10` and `V58.6`.
+
+    Two programs that write the same numbers differently give every value a twin, or only the whole ones.
+    """
+    written = [str(value).strip() for value in values]
+    if any(re.fullmatch(r"([A-Za-z]+|0)\d+\.\d+", each) for each in written):
+        return True
+    spellings = Counter(spelling(each) for each in set(written) if _PLAIN_NUMBER.fullmatch(each))
+    twins = [key for key, count in spellings.items() if count > 1]
+    return any("." in key for key in twins) and not 1 < len(twins) == len(spellings)
 
 
 def keys(values: Iterable[object]) -> list[str]:
@@ -94,7 +128,7 @@ def unified(values: Sequence[T], counts: Iterable[int]) -> list[T]:
 def find(values: Iterable[object], names: Iterable[object]) -> np.ndarray:
     """Each value's index among the names, or -1: as written, or else by meaning where that is unambiguous."""
     names = list(names)
-    ways: list[Callable[[object], object]] = [str, spelling, _without_zeros]
+    ways: list[Callable[[object], object]] = [str, spelling, without_zeros]
     if len(names) <= 2 and all(truth(name) is not None for name in names):
         ways.append(truth)
     values = list(values)
@@ -108,7 +142,7 @@ def find(values: Iterable[object], names: Iterable[object]) -> np.ndarray:
     return found
 
 
-def _without_zeros(value: object) -> str:
+def without_zeros(value: object) -> str:
     """The spelling without leading zeros, which a spreadsheet drops from `007`."""
     return spelling(re.sub(r"^0+(?=\d)", "", spelling(value)))
 
@@ -136,6 +170,15 @@ class Distinct(NamedTuple):
 
     def filled(self) -> "Distinct":
         return self.without(is_missing(self.cells))
+
+    def without_placeholders(self) -> "Distinct":
+        """A copy in which stand-ins for numbers are gaps, if the other cells are numbers or dates."""
+        if not matches(self.cells[:_SAMPLE], _HAS_DIGITS).any():
+            return self
+        is_numeric = matches(self.cells, _HAS_DIGITS)
+        is_gap = is_placeholder(self.cells, symbols=is_numeric.sum() > FEW)
+        are_numbers = self.share(is_numeric) >= MOST * self.share(~is_gap)
+        return self.without(is_gap) if is_gap.any() and are_numbers else self
 
     def by_row(self, values: np.ndarray, gap: object = np.nan) -> np.ndarray:
         """Each row's value, given one for each of the `cells`."""

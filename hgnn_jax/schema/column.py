@@ -7,6 +7,9 @@ from hgnn_jax.core.choices import DateOrder
 from hgnn_jax.core.io.serialization import saved_as
 
 Role: TypeAlias = Literal["feature", "label", "task", "weight", "ignored"]
+# What training showed of a column's numbers, and a few later rows may not: all were whole, or durations, or
+# counted from 1970, or were codes such as 1.1 and 1.10.
+Form: TypeAlias = Literal["whole", "duration", "unix", "codes"]
 
 MOST = 0.8  # of a column's cells: if so many are numbers or dates, so is the column
 FEW = 12  # distinct values: no more than these do as well as categories, whatever they look like
@@ -21,6 +24,9 @@ class Column:
     read_as: str = ""  # in words
     why: str = ""
     label_index: int = 0  # among several labels
+    missing: tuple[str, ...] = ()  # the user's own marks for a gap
+    letters: str = ""  # those beyond ASCII that training had, which tell the code page of a later file
+    form: Form | None = None
     # Numbers:
     decimal: str | None = None  # the mark, if training showed one
     units: tuple[str, ...] = ()  # what stood beside the numbers; "" for nothing
@@ -28,6 +34,7 @@ class Column:
     # Dates such as 01/02/2024:
     order: DateOrder | None = None
     order_is_guess: bool = False
+    zone: str | None = None  # of the clock that all moments are put on; None leaves each on its own
     # Categories and text:
     words: tuple[str, ...] = ()  # those that usually mark a gap but are values here, such as `none`
 

@@ -11,10 +11,12 @@ from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.limits import MAX_CLASSES, MAX_TASKS
 from hgnn_jax.core.notes import log
 from hgnn_jax.schema import arrow, cells
+from hgnn_jax.schema.column import FEW
+from hgnn_jax.schema.time_labels import TimeUnit
 
 # Rules of thumb for telling classes from measurements. The command says what it took, and `--kind` decides.
 _MOST_TEXT = 0.2  # of the distinct labels; less is taken for slips in a column of numbers
-_MOST_WHOLE_CLASSES = 20
+MOST_WHOLE_CLASSES = 20
 _MOST_FRACTIONAL_CLASSES = 5
 _MOST_UNEVEN = 20  # the largest of many numbered classes over the smallest
 _FEWEST_REPEATS = 10  # of a fractional label, on average, for it to be a class
@@ -24,8 +26,10 @@ _MOST_SPELLINGS = 3 * MAX_CLASSES  # more are measurements, or will be refused
 
 def as_vector(values: ArrayLike, rows: int, what: str, gaps: bool = False) -> np.ndarray:
     """One value for each row, or with `gaps` None or NaN in some. A single value stands for all rows."""
-    # A NaN among a list's words would itself become a word.
-    vector = np.array(values, object) if gaps and isinstance(values, list | tuple) else np.asarray(values)
+    vector = np.asarray(values)
+    if isinstance(values, list | tuple) and vector.dtype.kind == "U":  # a NaN among words has become one
+        given = np.array(values, object)
+        vector = given if gaps or pd.isna(given).any() else vector
     if vector.ndim == 0:
         vector = np.full(rows, vector)
     elif vector.shape[1:] == (1,):
@@ -37,11 +41,20 @@ def as_vector(values: ArrayLike, rows: int, what: str, gaps: bool = False) -> np
     return vector
 
 
+def with_gaps(y: np.ndarray, is_gap: np.ndarray) -> np.ndarray:
+    """The labels as objects, with None where the mask holds."""
+    objects = pd.Series(y, dtype=None if y.dtype.kind in "mM" else object).to_numpy(object, copy=True)
+    objects[is_gap] = None
+    return objects
+
+
 def in_one_spelling(vector: np.ndarray, what: str) -> np.ndarray:
     """Labels or tasks in which `1`, `1.0` and `+1` are whichever is the commonest. Gaps stay."""
     if vector.dtype.kind not in "OU" or len(set(vector[: 2 * _MOST_SPELLINGS])) > _MOST_SPELLINGS:
         return vector
     if len(set(cells.keys(distinct := [v for v in set(vector) if pd.notna(v)]))) == len(distinct):
+        return vector
+    if cells.are_codes(distinct):
         return vector
     codes, values = pd.factorize(vector)
     usual = cells.unified(values.tolist(), np.bincount(codes[codes >= 0]))
@@ -95,6 +108,10 @@ def encode(vector: np.ndarray, what: str, most: int) -> tuple[np.ndarray, np.nda
 
 def encode_classes(y: ArrayLike, rows: int) -> tuple[np.ndarray, np.ndarray]:
     classes, codes = encode(as_vector(y, rows, "the label"), "classes", MAX_CLASSES)
+    names = [str(name).strip() for name in classes]
+    are_languages = len(names) > FEW and all(re.fullmatch("[a-z]{3}", name) for name in names)
+    for gap in (i for i, name in enumerate(names) if name == "" or (name == "nan" and not are_languages)):
+        raise InputError(f"the label is missing in row {int((codes == gap).argmax()) + 1}")
     if len(classes) < 2:
         raise InputError(f"there is only one class ({listing(classes)}); classification needs at least two")
     return classes, codes
@@ -124,7 +141,10 @@ def lookup(values: ArrayLike, names: np.ndarray, rows: int, what: str, advice: s
 
 
 def as_values(y: ArrayLike, rows: int, what: str = "the target", gaps: bool = False) -> np.ndarray:
+    """The labels as floats; durations and dates as seconds."""
     vector = as_vector(y, rows, what, gaps)
+    if unit := TimeUnit.of(vector):
+        return unit.seconds(vector)
     values = pd.to_numeric(pd.Series(vector), errors="coerce").to_numpy(float)
     if (bad := ~np.isfinite(values) & pd.notna(vector)).any():
         raise InputError(
@@ -160,11 +180,11 @@ def as_columns(y: object, rows: int) -> pd.DataFrame | None:
     return frame
 
 
-def counted_rows(columns: pd.DataFrame | None, weight: np.ndarray | None, rows: int) -> np.ndarray:
+def counted_rows(has_label: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     """A mask of the rows that there is something to learn from."""
-    counts = np.ones(rows, bool)
-    if columns is not None and not (counts := columns.notna().any(axis=1).to_numpy()).all():
-        log.warning("leaving out the rows that have none of the labels (%d)", (~counts).sum())
+    counts = has_label
+    if not has_label.all():
+        log.warning("leaving out the rows that have no label (%d)", (~has_label).sum())
     if weight is not None and not weight.all():
         log.warning("leaving out the rows of weight 0 (%d)", (weight == 0).sum())
         counts = counts & (weight > 0)
@@ -180,11 +200,17 @@ def _has_leading_zero(label: object) -> bool:
 def infer_kind(y: np.ndarray) -> tuple[Kind, str]:
     """Whether the labels are classes or measurements, and the reason."""
     counts = pd.Series(y).value_counts()
+    if TimeUnit.of(y) and len(counts) > MOST_WHOLE_CLASSES:
+        return "regression", "the labels are dates or durations"
+    if TimeUnit.of(y):
+        return "classification", f"the labels take only {len(counts)} values"
     values = pd.to_numeric(counts.index.to_series(), errors="coerce").to_numpy(float)
     if np.isnan(values).mean() > _MOST_TEXT or any(map(_has_leading_zero, counts.index)):
         return "classification", "the labels are text"
+    if len(counts) <= MAX_CLASSES and np.isnan(values).any() and cells.are_codes(counts.index):
+        return "classification", "the labels are codes"
     whole = (values == np.round(values)).all()
-    few = _MOST_WHOLE_CLASSES if whole else _MOST_FRACTIONAL_CLASSES
+    few = MOST_WHOLE_CLASSES if whole else _MOST_FRACTIONAL_CLASSES
     if len(counts) <= few and len(counts) <= len(y) / 2:
         return "classification", f"the labels take only {len(counts)} values"
     numbered = whole and values.min() in (0, 1) and np.ptp(values) == len(values) - 1
@@ -200,12 +226,17 @@ def are_measurements(y: np.ndarray) -> bool:
         return False
     values = counts.index.to_numpy(float)
     if (values % 1 != 0).any():
-        return len(counts) > max(_MOST_WHOLE_CLASSES, len(y) / _FEWEST_REPEATS)
+        return len(counts) > max(MOST_WHOLE_CLASSES, len(y) / _FEWEST_REPEATS)
     is_numbered = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
-    return len(counts) > _MOST_WHOLE_CLASSES and (counts == 1).mean() > _MOST_SINGLES and not is_numbered
+    return len(counts) > MOST_WHOLE_CLASSES and (counts == 1).mean() > _MOST_SINGLES and not is_numbered
 
 
 def are_continuous(y: ArrayLike) -> bool:
-    """Whether these are one column of measurements, and not all whole numbers."""
-    values = np.asarray(y) if getattr(y, "ndim", None) == 1 else np.zeros(0, int)
-    return values.dtype.kind == "f" and bool((values > np.floor(values)).any()) and are_measurements(values)
+    """Whether any column of these labels has measurements, and not all whole numbers."""
+    given = y if isinstance(y, pd.DataFrame) else np.asarray(arrow.to_pandas(y))
+    if given.ndim not in (1, 2):
+        return False
+    columns = (column.dropna().infer_objects().to_numpy() for _, column in pd.DataFrame(given).items())
+    return any(
+        own.dtype.kind == "f" and (own > np.floor(own)).any() and are_measurements(own) for own in columns
+    )

@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
-from hgnn_jax.schema import numerals
 from hgnn_jax.schema.cells import is_among, matches
-from hgnn_jax.schema.column import Column, Role
+from hgnn_jax.schema.column import FEW, Column, Role
+from hgnn_jax.schema.labels import with_gaps
+from hgnn_jax.schema.parsing import numerals
 from hgnn_jax.schema.schema import Schema, find_column
 from hgnn_jax.schema.table import ColumnData
 from hgnn_jax.schema.types import TYPES
@@ -47,6 +48,7 @@ class Roles:
     ignore: tuple[str, ...] = ()
     labelled: bool = True  # False: labels may be absent, wholly or in part
     earlier: Schema = Schema()  # of a table that this one must match: the source, or the training data
+    letters: str | None = None  # those beyond ASCII in that table, which tell this one's code page
 
     @property
     def label_columns(self) -> tuple[str, ...]:
@@ -143,7 +145,7 @@ def _names_in_text(data: ColumnData, are_labels: bool) -> np.ndarray:
     filled, has_commas = data.filled, data.table.decimal_mark == ","
     written = np.array(filled.cells.to_pylist(), object)
     is_plain = matches(filled.cells, r"[-+]?\d+" if has_commas else r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-    if is_plain.all():
+    if is_plain.all() and not (are_labels and len(written) > FEW and data.may_have_thousands()):
         return filled.by_row(written, None)
     parsed, unit = data.parsed, numerals.main_unit(filled, data.parsed)
     are_numbers = (
@@ -152,7 +154,8 @@ def _names_in_text(data: ColumnData, are_labels: bool) -> np.ndarray:
     if are_numbers and (are_labels or not re.search(r"\w", str(unit))):
         values = TYPES["number"].read(data, TYPES["number"].fit(data, Column(data.name)))
         spelt = np.array(list(map(repr, values.tolist())), object)
-        return np.where(filled.by_row(is_plain, True), filled.by_row(written, None), spelt)
+        as_written = filled.by_row(pd.to_numeric(written, errors="coerce")) == values
+        return np.where(as_written | np.isnan(values), filled.by_row(written, None), spelt)
     are_codes = matches(filled.cells, "[A-Z]{2}").all()  # then NA is one too, such as North America
     gaps = set(_NO_LABEL if are_labels else _NO_TASK) - ({"NA"} if are_codes else set())
     if is_among(data.distinct.cells, set(_NO_LABEL) - gaps).any():
@@ -169,7 +172,11 @@ def read_names(data: ColumnData, role: Role, required: bool) -> np.ndarray:
         names = data.distinct.by_row(np.array(data.distinct.cells.to_pylist(), object), None)
     else:
         names = np.array(data.cells.to_pylist(), object)
-    if required and (is_gap := pd.isna(names)).any():
+    is_gap = pd.isna(names)
+    if role == "label" and data.is_string:  # where a number could not be computed, the row has no label
+        has_none = (data.distinct.filled().codes >= 0) & (data.filled.codes < 0)
+        names, is_gap = with_gaps(names, has_none), is_gap & ~has_none
+    if required and is_gap.any():
         raise InputError(f"{data.place(int(is_gap.argmax()))}: the cell is empty; fill it or drop the row")
     return names
 

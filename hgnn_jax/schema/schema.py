@@ -3,17 +3,20 @@
 import dataclasses
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError, check_choice, listing
 from hgnn_jax.core.io.serialization import saved_as
 from hgnn_jax.core.notes import log
-from hgnn_jax.schema import types
-from hgnn_jax.schema.cells import plain_text
+from hgnn_jax.schema.cells import letters_in, plain_text
 from hgnn_jax.schema.column import Column, Role
-from hgnn_jax.schema.table import Table
+from hgnn_jax.schema.guessing import guess
+from hgnn_jax.schema.table import IS_READ, Table
 from hgnn_jax.schema.types import TYPES
+
+_SAMPLE = 2000  # of a column's values, which show its letters
 
 
 class MissingColumns(InputError):
@@ -22,6 +25,16 @@ class MissingColumns(InputError):
     def __init__(self, message: str, names: Sequence[str] = ()):
         super().__init__(message)
         self.names = names
+
+
+def marks_of(missing: object) -> tuple[str, ...]:
+    """The setting `missing`, checked, as text."""
+    marks = [missing] if isinstance(missing, str | Real) else [] if missing is None else missing
+    if not (isinstance(marks, list | tuple) and all(isinstance(mark, str | Real) for mark in marks)):
+        raise InputError(
+            f"missing must be a list of words or numbers, such as [-200, 'n.d.'], not {missing!r}"
+        )
+    return tuple(map(str, marks))
 
 
 def find_column(wanted: object, names: Sequence[str]) -> str | None:
@@ -83,6 +96,16 @@ class Schema:
     def is_typed(self) -> bool:
         return any(column.type for column in self.features)
 
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """The user's own marks for a gap."""
+        return next((column.missing for column in self.columns if column.missing), ())
+
+    @property
+    def letters(self) -> str:
+        """The letters beyond ASCII in the columns' names and words."""
+        return letters_in([*self.names, *(column.letters for column in self.columns)])
+
     def __getitem__(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)
 
@@ -114,13 +137,15 @@ class Schema:
             found[name] = type_name
         return found
 
-    def fit(self, table: Table, column_types: object = None) -> "Schema":
-        """A copy with each feature's type: the one in `column_types`, or else the format's, or a guess."""
+    def fit(self, table: Table, column_types: object = None, missing: Sequence[str] = ()) -> "Schema":
+        """A copy with each feature's type: the one in `column_types`, or else the format's, or a guess.
+
+        `missing` has the user's own marks for a gap.
+        """
+        table = table.with_gaps(dict.fromkeys(self.with_role("feature"), missing))
         declared = self.declared_types(column_types, table.origin)
         table.parse_numbers(self.with_role("feature"))
-        guesses = {
-            c.name: types.guess(table.columns[c.name]) for c in self.features if c.name not in declared
-        }
+        guesses = {c.name: guess(table.columns[c.name]) for c in self.features if c.name not in declared}
         decided = guesses | {name: (type_name, "you gave its type") for name, type_name in declared.items()}
         if all(type_name in ("id", "empty") for type_name, _ in decided.values()):
             for name in (name for name, (type_name, _) in guesses.items() if type_name == "id"):
@@ -129,7 +154,10 @@ class Schema:
         fitted = []
         for name in self.with_role("feature"):
             type_name, why = decided[name]
-            fitted.append(TYPES[type_name].fit(table.columns[name], Column(name, type=type_name, why=why)))
+            data, is_words = table.columns[name], type_name in ("category", "mixed", "text")
+            letters = letters_in(data.distinct.cells[:_SAMPLE].to_pylist()) if is_words else ""
+            column = Column(name, type=type_name, why=why, missing=tuple(missing), letters=letters)
+            fitted.append(TYPES[type_name].fit(data, column))
             _note(fitted[-1], is_guess=name in guesses)
         return self.updated(fitted)
 
@@ -148,11 +176,14 @@ class Schema:
             message = f"{table.origin} lacks the columns {listing(absent)}; it has {listing(table.names)}"
             raise MissingColumns(message, absent)
         present = [column for column in self.features if column.name in table.columns]
+        table = table.with_gaps({column.name: column.missing for column in present})
         table.parse_numbers(column.name for column in present if column.type == "number")
         read = {
             column.name: TYPES[column.type].read(table.columns[column.name], column) for column in present
         }
-        return pd.DataFrame(read, pd.RangeIndex(table.cells.num_rows), copy=False)
+        frame = pd.DataFrame(read, pd.RangeIndex(table.cells.num_rows), copy=False)
+        frame.attrs[IS_READ] = True
+        return frame
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each column, by name: its `role`, its `type`, what it is `read_as`, and `why`."""

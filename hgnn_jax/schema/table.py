@@ -3,21 +3,22 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hgnn_jax.core.choices import DateOrder
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.schema import arrow, dates, numerals
+from hgnn_jax.schema import arrow
 from hgnn_jax.schema.arrow import as_text
-from hgnn_jax.schema.cells import Distinct, Place, matches, truth
+from hgnn_jax.schema.cells import Distinct, Place, is_among, matches, truth
+from hgnn_jax.schema.parsing import dates, durations, numerals
 
+IS_READ = "hgnn_jax_read"  # among the `attrs` of a frame that a schema has made
 HEAD_ROWS = 200  # that show the delimiter, the header and the decimal mark
-_DURATION = r"-?\d+ days? \+?\d\d:\d\d:\d\d(\.\d+)?"  # as pandas writes one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,9 +27,14 @@ class Table:
     origin: str  # for messages
     locate: Place | None = None  # names a row in a message; by default, by its number
     is_text: bool = False  # the format declares no types, as CSV does not
+    is_read: bool = False  # a schema has read it already, so its numbers are in training's units
     # What the user or the format says of this table:
     decimal: str | None = None
     date_order: DateOrder | None = None
+    weights: np.ndarray | None = None  # of the rows
+    # What the reader saw:
+    decimal_elsewhere: str | None = None  # the mark of the whole, if this is a part
+    has_semicolons: bool = False  # between its cells, as where a comma is the decimal mark
 
     @classmethod
     def of(cls, X: object, origin: str) -> "Table":
@@ -36,7 +42,7 @@ class Table:
         cells = arrow.from_frame(X)
         if 0 in cells.shape or len(set(cells.column_names)) < cells.num_columns:
             raise InputError(f"{origin} is empty or has two columns of the same name")
-        return cls(cells, origin)
+        return cls(cells, origin, is_read=IS_READ in getattr(X, "attrs", ()))
 
     @property
     def names(self) -> list[str]:
@@ -49,12 +55,25 @@ class Table:
         """The rows at these indices, or where this mask holds."""
         rows = np.arange(self.cells.num_rows)[rows]
         return dataclasses.replace(
-            self, cells=self.cells.take(rows), locate=lambda row: self.place(rows[row])
+            self,
+            cells=self.cells.take(rows),
+            locate=lambda row: self.place(rows[row]),
+            weights=None if self.weights is None else self.weights[rows],
         )
+
+    def with_gaps(self, marks: Mapping[str, Sequence[str]]) -> "Table":
+        """A copy with gaps in place of these marks, by column."""
+        if self.is_read or not any(marks.values()):
+            return self
+        columns = [
+            pc.if_else(self.columns[name].is_marked(marks[name]), None, cells) if marks.get(name) else cells
+            for name, cells in zip(self.names, self.cells.columns, strict=True)
+        ]
+        return dataclasses.replace(self, cells=pa.table(columns, self.names))
 
     def select(self, names: Sequence[str]) -> "Table":
         """These columns. They keep the decimal mark that the whole table shows."""
-        return dataclasses.replace(self, cells=self.cells.select(names), decimal=self.decimal_mark)
+        return dataclasses.replace(self, cells=self.cells.select(names), decimal_elsewhere=self.decimal_mark)
 
     def renamed(self, names: Sequence[str]) -> "Table":
         return (
@@ -65,8 +84,9 @@ class Table:
     def decimal_mark(self) -> str | None:
         """The one that was given, or else the one that the first rows agree on, if they show one."""
         head = self.cells.slice(0, HEAD_ROWS).columns
-        if self.decimal or not any(pa.types.is_string(cells.type) for cells in head):
-            return self.decimal
+        known = self.decimal or self.decimal_elsewhere
+        if known or not any(pa.types.is_string(cells.type) for cells in head):
+            return known
         shown = (
             cells for cells in head if pa.types.is_string(cells.type) or pa.types.is_floating(cells.type)
         )
@@ -105,7 +125,45 @@ class ColumnData:
     @functools.cached_property
     def filled(self) -> Distinct:
         """The distinct cells, without the words for a gap."""
-        return self.distinct.filled()
+        return self.distinct.filled().without_placeholders() if self.is_string else self.distinct.filled()
+
+    def is_marked(self, marks: Sequence[str]) -> np.ndarray:
+        """A mask of the rows that hold one of these marks, in any case or spelling of a number."""
+        if pa.types.is_nested(self.cells.type):
+            return np.zeros(len(self.cells), bool)
+        numbers = numerals.parse(pa.array(marks, pa.string()), ".")
+        values = numbers.values[(numbers.units == "") & ~numbers.is_limit]
+        if not self.is_string and self.floats is not None:
+            return np.isin(self.floats, values) | np.isin(self.floats, values.astype(np.float32))
+        own = numerals.parse(self.distinct.cells, self.table.decimal_mark)
+        is_mark = is_among(pc.utf8_lower(self.distinct.cells), (mark.strip().lower() for mark in marks))
+        return self.distinct.by_row(is_mark | (np.isin(own.values, values) & ~own.is_limit), False)
+
+    def with_thousands(self) -> "ColumnData":
+        """This column, with its points taken to mark thousands."""
+        cells = pa.table([numerals.without_thousands_points(self.cells)], [self.name])
+        return ColumnData(dataclasses.replace(self.table, cells=cells), self.name)
+
+    def may_have_thousands(self) -> bool:
+        """Whether it has numbers such as `1.250`, and neither it nor the user says what the point marks."""
+        return self.is_string and not self.table.decimal and numerals.points_may_mark_thousands(self.cells)
+
+    def has_thousands(self) -> bool:
+        return self.may_have_thousands() and numerals.points_mark_thousands(self.filled.cells)
+
+    @functools.cached_property
+    def seconds(self) -> np.ndarray | None:
+        """Each row's seconds, if all the cells can be durations."""
+        if pa.types.is_duration(self.cells.type):
+            return self.cells.to_pandas().dt.total_seconds().to_numpy(float)
+        seconds = durations.seconds_in(self.filled.cells) if self.is_string else None
+        return None if seconds is None else self.filled.by_row(seconds)
+
+    def has_durations(self) -> bool:
+        """Whether the cells are durations, and cannot be times of day."""
+        if not self.is_string or not matches(self.cells[:HEAD_ROWS], r".*:.*|\s*P.*").any():
+            return pa.types.is_duration(self.cells.type)
+        return self.seconds is not None and durations.are_certain(self.filled.cells)
 
     @functools.cached_property
     def parsed(self) -> numerals.Parsed:
@@ -123,8 +181,8 @@ class ColumnData:
 
     def _floats(self) -> np.ndarray | None:
         kind = self.cells.type
-        if pa.types.is_duration(kind):
-            return self.cells.to_pandas().dt.total_seconds().to_numpy(float)
+        if self.has_durations():
+            return self.seconds
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
             return self.cells.cast(pa.float64(), safe=False).to_numpy()
         if not self.is_string:
@@ -134,10 +192,6 @@ class ColumnData:
         if matches(self.filled.cells[:3], "(?i)true|false").all() and len(self.filled.cells) <= 6:
             values = np.array([truth(cell) for cell in self.filled.cells.to_pylist()], float)
             return None if np.isnan(values).any() else self.filled.by_row(values)
-        if matches(self.filled.cells[:1], _DURATION).all() and matches(self.filled.cells, _DURATION).all():
-            return self.filled.by_row(
-                pd.to_timedelta(self.filled.cells.to_pylist()).total_seconds().to_numpy()
-            )
         return None
 
 
@@ -150,7 +204,8 @@ def concatenated(tables: Sequence[Table], origin: str) -> Table:
     marks = {table.decimal_mark if table.is_text else "." for table in tables} - {None}
     columns = []
     for name in tables[0].names:
-        parts = [table.cells[name] for table in tables]
+        own = (table.columns[name] for table in tables)
+        parts = [(data.with_thousands() if data.has_thousands() else data).cells for data in own]
         if len(marks) > 1:
             parts = list(map(_with_decimal_points, parts, (table.decimal_mark for table in tables)))
         parts = parts if len({part.type for part in parts}) == 1 else list(map(as_text, parts))
@@ -164,4 +219,14 @@ def concatenated(tables: Sequence[Table], origin: str) -> Table:
     are_alike = len({tuple(table.cells.select(tables[0].names).schema.types) for table in tables}) == 1
     is_text = any(table.is_text for table in tables) or not are_alike
     decimal = "." if len(marks) > 1 else next(iter(marks), None) if is_text else None
-    return Table(pa.table(columns, tables[0].names), origin, locate, is_text, decimal, tables[0].date_order)
+    are_declared = len(marks) == 1 and all(table.decimal for table in tables)
+    return Table(
+        pa.table(columns, tables[0].names),
+        origin,
+        locate,
+        is_text,
+        decimal=decimal if are_declared else None,
+        date_order=tables[0].date_order,
+        decimal_elsewhere=decimal,
+        has_semicolons=all(table.has_semicolons for table in tables),
+    )

@@ -190,7 +190,8 @@ def test_images_with_a_flat_target_and_feature_files(cli, random_weights, tmp_pa
     for target in ("flat", "sorted"):
         cli("adapt", "source", target, *images, "--method", "rada", "--steps", 100, "--out", f"run-{target}")
     assert_trees_close(load("run-flat").params_, load("run-sorted").params_, 0)
-    assert Path("run-flat/report.html").read_text().count("data:image/jpeg") == 16
+    pages = [Path("run-flat", name).read_text() for name in ("report.html", "examples.html")]
+    assert [page.count("data:image/jpeg") for page in pages] == [0, 16] and ".png" not in pages[0]
     cli("predict", "run-flat", "flat", "--out", "out.csv")
     written = pd.read_csv("out.csv")
     assert list(written.path) == sorted(written.path) and list(written.prediction) == list(

@@ -235,11 +235,3 @@ def test_unreadable_and_huge_images(tmp_path):
     Image.new("1", (12_000, limits.MAX_PIXELS // 12_000 + 1)).save(tmp_path / "huge.png")
     with pytest.raises(InputError, match="huge.png exceeds the limit"):
         images.decode(tmp_path / "huge.png")
-
-
-def test_a_row_of_totals_gets_a_note(tmp_path, caplog):
-    rows = "site,a,b,y\nn,1,2.5,1\nn,2,,2\ns,3,1,2\ns,4,0.5,3\n"
-    read(saved(tmp_path, rows + "s,5,1,8\n"), Options(label="y", task="site"))
-    assert "totals" not in caplog.text
-    assert len(read(saved(tmp_path, rows + "Total,10,4,8\n"), Options(label="y", task="site"))) == 5
-    assert "looks like totals" in caplog.text

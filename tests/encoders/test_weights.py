@@ -10,9 +10,10 @@ from sklearn.metrics import balanced_accuracy_score, f1_score
 
 from hgnn_jax import InputError, MultiTaskClassifier, MultiTaskRegressor, load
 from hgnn_jax.encoders import Classes, Values
+from hgnn_jax.encoders.labels.known import FitLabels
 from hgnn_jax.encoders.labels.weights import training_weights
 from hgnn_jax.encoders.settings import EncoderSettings
-from hgnn_jax.estimators.preprocessing import FitLabels, preprocess_multitask
+from hgnn_jax.estimators.preprocessing import preprocess_multitask
 from hgnn_jax.methods import MULTITASK_METHODS, Problem
 from hgnn_jax.methods.multitask import ridge
 from hgnn_jax.methods.multitask.decisions import fit_decision_factors, held_out_fifth

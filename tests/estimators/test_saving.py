@@ -15,6 +15,7 @@ from hgnn_jax.core.io.serialization import pack, unpack
 from hgnn_jax.data.reading import read
 from hgnn_jax.encoders.base import Layout
 from hgnn_jax.estimators import storage
+from hgnn_jax.estimators.base import raw_answers
 from hgnn_jax.training.arrays import load_arrays
 from tests.fixtures import make
 from tests.helpers import ROOT, assert_trees_close, blobs, steps_trained
@@ -61,13 +62,13 @@ def test_a_version_3_adapter_keeps_its_novelty_and_its_estimates():
         load(FIXTURES / "v1" / "rada").novelty(make.X)
 
 
-@pytest.mark.parametrize("version", ["v4", "v6"])
+@pytest.mark.parametrize("version", ["v4", "v6", "v7"])
 def test_models_read_every_kind_of_column_as_they_did(tmp_path, version):
     write_bert(tmp_path)
     inputs = make.inputs_of_every_kind()
     for name, values in json.loads((FIXTURES / version / "kinds.json").read_text()).items():
         model = load(FIXTURES / version / name, weights=tmp_path)
-        np.testing.assert_allclose(model.predict(inputs[name][:20]), values, atol=1e-4)
+        np.testing.assert_allclose(raw_answers(model, inputs[name][:20]), values, rtol=1e-5, atol=1e-4)
 
 
 def test_a_version_1_model_opens_whole():
@@ -78,7 +79,7 @@ def test_a_version_1_model_opens_whole():
     assert len(stored) == 25 and all(array.tobytes() in kept for array in stored.values())
     since = {"encoder": None, "class_weight": None, "metric": "accuracy", "unknown_task": "error"}
     since |= {"text_encoder": None, "task": None, "finetune_steps": None, "preprocessing": "standard"}
-    since |= {"column_types": None}
+    since |= {"column_types": None, "missing": None, "sentinels": "auto", "label_scale": "auto"}
     assert model.recipe_ == index["recipe"] and model.get_params() == index["settings"] | since
     for name in ("task_attention", "task_embeddings", "class_attention", "class_embeddings"):
         np.testing.assert_array_equal(getattr(model, f"{name}_"), stored[f"predictor/{name}"])

@@ -13,9 +13,10 @@ from experiments.studies.embeddings import augmented_features
 from hgnn_jax import MultiTaskClassifier
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.termination import Terminated, termination
+from hgnn_jax.encoders.labels.known import FitLabels
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.encoders.settings import EncoderSettings
-from hgnn_jax.estimators.preprocessing import FitLabels, preprocess_multitask
+from hgnn_jax.estimators.preprocessing import preprocess_multitask
 from hgnn_jax.evaluation.splits import training_rows
 from hgnn_jax.methods.base import Diagnostics
 from hgnn_jax.runs.csv_output import to_csv

@@ -259,10 +259,9 @@ def test_an_adapters_report_names_the_shifted_column_and_the_strange_row(adapter
     target.loc[6, "a"] = 60
     X, U, few = source.drop(columns=label), target.drop(columns=label), target[label].where(target.index < 6)
     found = report(adapter("centred", steps=100), X, source[label], X_target=U, y_target=few)
-    page = re.sub(r"\s*<[^>]*>\s*", "|", found.html)
-    assert re.search(r"typical in target\|+größe\|+100\|", page) and re.search(
-        r"most novel rows[^0-9]*row 7\|", page
-    )
+    page, examples = (re.sub(r"\s*<[^>]*>\s*", "|", html) for html in (found.html, found.examples))
+    assert re.search(r"typical in target\|+größe\|+100\|", page)
+    assert re.search(r"most novel rows[^0-9]*row 7\|", examples)
     assert (
         found.verdict.trust.startswith("Hardly: it rests on 6 labelled")
         and "Label more" in found.verdict.next_step

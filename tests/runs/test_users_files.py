@@ -170,3 +170,30 @@ def test_a_file_that_turns_up_during_a_prediction_is_not_replaced(cli, monkeypat
     monkeypatch.setattr(predict, "read_for", lambda *given: put(Path(), "out.csv") and read_for(*given))
     cli("predict", MODEL, "data.csv", "--out", "out.csv", fails="out.csv already exists")
     assert Path("out.csv").read_text() == "the user's out.csv"
+
+
+def test_no_command_replaces_its_input_or_a_models_file(cli):
+    shutil.copytree(MODEL, "run/model")
+    put(Path(), "run/settings.json", "weights/model.safetensors")
+    Path("sites").mkdir()
+    for name in ("data.csv", "sites/north.csv"):
+        table().to_csv(name, index=False)
+    table().to_excel("book.xlsx", sheet_name="north", index=False)
+    Path("link.csv").symlink_to("data.csv")
+    Path("alias").symlink_to("run/model")
+    before = contents(Path())
+    for given, out in (
+        ("data.csv", "./data.csv"),
+        ("data.csv", "link.csv"),
+        ("link.csv", "data.csv"),
+        ("sites", "sites/north.csv"),
+        ("book.xlsx/north", "book.xlsx"),
+        ("data.csv", "weights/model.safetensors"),
+    ):
+        cli("predict", "run", given, "--weights", "weights", "--out", out, "--overwrite", fails="is an input")
+    for out in ("run/model/model.json", "alias/model.json", "run/model/arrays/new", "run/settings.json"):
+        cli("predict", "run", "data.csv", "--out", out, "--overwrite", fails="belongs to the saved model")
+    cli("export", "run", "--out", "run/model/model", "--overwrite", fails="belongs to the saved model")
+    assert contents(Path()) == before
+    for _ in range(2):
+        cli("predict", "run", "data.csv", "--out", "run/predictions.csv", "--overwrite")

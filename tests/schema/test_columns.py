@@ -224,8 +224,8 @@ def test_the_decimal_mark_and_the_percent_sign_are_remembered(tmp_path, caplog):
     assert (
         encoded(shares, csv(tmp_path, a=["50%"], b=1))[0, 0] == 0.5 and "dividing them by 100" in caplog.text
     )
-    percent, _ = fitted_on(csv(tmp_path, a=["10%", "90%"], b=1))
-    encoded(percent, csv(tmp_path, a=[0.5], b=1))
+    percent, _ = fitted_on(csv(tmp_path, a=["0.1%", "0.9%"], b=1))
+    assert encoded(percent, csv(tmp_path, a=[0.5], b=1))[0, 0] == 0.5
     assert "column 'a' has numbers without a unit, and elsewhere with %" in caplog.text
 
 

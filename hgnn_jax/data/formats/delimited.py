@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import dataclasses
 import io
 import itertools
 import re
@@ -16,8 +17,9 @@ import pyarrow.csv
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.formats.file import File
-from hgnn_jax.data.formats.headers import Row, find_header, named_table
-from hgnn_jax.data.formats.text import lines, plain_name
+from hgnn_jax.data.formats.text import plain_name
+from hgnn_jax.data.layout.headers import Row, find_header, named_table
+from hgnn_jax.data.layout.totals import rows_like
 from hgnn_jax.data.options import Options
 from hgnn_jax.schema.cells import looks_numeric
 from hgnn_jax.schema.table import HEAD_ROWS, Table
@@ -25,6 +27,7 @@ from hgnn_jax.schema.table import HEAD_ROWS, Table
 _BLOCK_BYTES, _LONGEST_CELL = 1_000_000, 100_000_000
 _LEAST_EVEN = 0.7  # of the rows that the best delimiter splits evenly, for another to be considered
 _QUOTED = rb'"(?:[^"]|"")*+"'
+_ALIGNED = re.compile(r"(?=.*(  |\.\d* ))[-+\d.eE?NA]+( +[-+\d.eE?NA]+)+")  # several numbers, as one cell
 _LOOSE_QUOTE = re.compile(rb'(?<![^\t\n])(?!"([^"\t\n]|"")*" *[\t\n])"[^\t\n]*(?=[\t\n].)')
 
 
@@ -58,6 +61,14 @@ def _find_delimiter(text: bytes, options: Options) -> tuple[str, int]:
             rank = widths[width] - len(sizes[top:]), -top, np.mean(list(map(looks_numeric, rows[-1])))
             found[delimiter] = (widths[width] / len(rows), rank, width, rows[-1])
     even = [key for key in found if found[key][0] >= _LEAST_EVEN * max(each[0] for each in found.values())]
+    if (
+        even[1:]
+        and even[-1] == " "
+        and found[" "][0] == 1
+        and "\t" in even
+        and any(map(_ALIGNED.fullmatch, found["\t"][3]))
+    ):
+        return " ", found[" "][2]
     if even[1:] and even[-1] == " " and not all(re.fullmatch(r"-?\d+(,\d+)?", c) for c in found[" "][3]):
         even.pop()  # spaces are in dates and names too, but `1,5 2,5` is two numbers
     best = max(even, key=lambda delimiter: found[delimiter][1], default=None)
@@ -68,8 +79,8 @@ def _unpadded(text: bytes, delimiter: str) -> bytes:
     """The text without spaces around quoted cells; and with single ones, if they are the delimiter."""
     mark = re.escape(delimiter).encode()
     if delimiter == " ":
-        text = re.sub(rb"(?m)^ +| +$", b"", text.replace(b"\t", b" "))
-        return re.sub(rb"(%b|[^ \n]+)( ?) *" % _QUOTED, rb"\1\2", text)
+        cell = rb"[ \t]*+(%b|[^ \t\n]+)(?:[ \t]*+(?=\n)|([ \t]))?" % _QUOTED
+        return re.sub(cell, lambda found: found[1] + b" " * bool(found[2]), text)
     has_spaced_quotes = b'"' in text and (b' "' in text or b'" ' in text)  # far quicker than the pattern
     if has_spaced_quotes and re.search(rb' "(?<![^%b\n ] ")|" +[%b\n]' % (mark, mark), b"\n" + text):
         return re.sub(rb"(?<![^%b\n]) *(%b) *(?=[%b\n])" % (mark, _QUOTED, mark), rb"\1", text)
@@ -111,9 +122,22 @@ def _evened(body: bytes, delimiter: str, width: int, first_line: int, path: Path
 def _with_loose_quotes_quoted(text: bytes) -> bytes:
     """The text with any stray quote escaped: sentences between tabs are often written as they are."""
     tabs = text[: text.index(b"\n")].count(b"\t")
-    if not (tabs and b'"' in text and text.count(b"\t") == tabs * text.count(b"\n")):
+    if not (tabs and b'"' in text and re.fullmatch(rb"(?:(?:[^\t\n]*+\t){%d}[^\t\n]*+\n)*+" % tabs, text)):
         return text
     return _LOOSE_QUOTE.sub(lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), text)
+
+
+def _cells(
+    body: bytes, delimiter: str, width: int, first_line: int, path: Path
+) -> tuple[pa.Table, np.ndarray]:
+    """The rows, and the index of each one's first line."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        cells, last_line = _parsed(body, delimiter, width), body[body.rfind(b"\n", 0, -1) + 1 :]
+        if b'"' not in body or (cells.num_rows == body.count(b"\n") and last_line.count(b'"') % 2 == 0):
+            return cells, np.arange(cells.num_rows)
+    cells = _parsed(_evened(body, delimiter, width, first_line, path), delimiter, width, in_one_block=True)
+    heights = 1 + np.sum([pc.count_substring(column, "\n").to_numpy() for column in cells.columns], axis=0)
+    return cells, np.cumsum(heights) - heights
 
 
 def read_delimited(file: File) -> Table:
@@ -122,13 +146,13 @@ def read_delimited(file: File) -> Table:
     header, skip = find_header(_head(text, delimiter), width, file)
     if not (body := _unpadded(text.split(b"\n", skip)[-1], delimiter)):
         raise InputError(f"{file.path} has no rows of data")
-    with contextlib.suppress(pa.ArrowInvalid):
-        cells, last_line = _parsed(body, delimiter, width), body[body.rfind(b"\n", 0, -1) + 1 :]
-        if b'"' not in body or (cells.num_rows == body.count(b"\n") and last_line.count(b'"') % 2 == 0):
-            return named_table(header, cells, skip + 1 + np.arange(cells.num_rows), file)
-    cells = _parsed(_evened(body, delimiter, width, skip + 1, file.path), delimiter, width, in_one_block=True)
-    heights = 1 + np.sum([pc.count_substring(column, "\n").to_numpy() for column in cells.columns], axis=0)
-    return named_table(header, cells, skip + 1 + np.cumsum(heights) - heights, file)
+    cells, starts = _cells(body, delimiter, width, skip + 1, file.path)
+    if width > 1 and (is_blank := rows_like(cells.columns, [""] * width)).any():
+        every_line = body.split(b"\n")  # an empty one is no row, but one of delimiters is a row of gaps
+        is_blank[is_blank] = [delimiter.encode() not in every_line[start] for start in starts[is_blank]]
+        cells, starts = cells.filter(~is_blank), starts[~is_blank]
+    table = named_table(header, cells, skip + 1 + starts, file)
+    return dataclasses.replace(table, has_semicolons=delimiter == ";")
 
 
 def are_sentences(file: File) -> bool:
@@ -143,5 +167,7 @@ def are_sentences(file: File) -> bool:
 
 def read_sentences(file: File) -> Table:
     (name,) = (column.name for column in file.options.earlier.columns if column.is_used)
-    numbers, sentences = zip(*lines(file.text), strict=True)
-    return Table(pa.table({name: sentences}), str(file.path), file.locator(numbers), is_text=True)
+    sentences = [line.strip() for line in file.text.decode().split("\n")[:-1]]
+    return Table(
+        pa.table({name: sentences}), str(file.path), file.locator(range(1, len(sentences) + 1)), is_text=True
+    )

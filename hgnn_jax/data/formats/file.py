@@ -41,7 +41,7 @@ class File:
 
     @functools.cached_property
     def text(self) -> bytes:
-        return read_text(self.path, self.options.encoding)
+        return read_text(self.path, self.options.encoding, self.options.letters)
 
     @functools.cached_property
     def head(self) -> list[str]:

@@ -16,8 +16,8 @@ from hgnn_jax.data.formats.text import lines, plain_name
 from hgnn_jax.data.matrices import Sparse, check_width, numbers_or_sparse
 from hgnn_jax.schema.cells import Place
 
-_SVMLIGHT = re.compile(r"([^\s:,;]+\s+)?(qid:\S+\s*)?(\d+:[-+.\w]+\s*)+(#.*)?")
-_LINE = re.compile(r"(?:(?P<label>[^\s:]+)(?:\s+|$))?(?:qid:(?P<task>\S*))?(?P<pairs>.*)")
+_SVMLIGHT = re.compile(r"([^\s:,;]+(, ?[^\s:,;]+)*\s+)?(qid:\S+\s*)?(\d+:[-+.\w]+\s*)+(#.*)?")
+_LINE = re.compile(r"(?:(?P<label>[^\s:,]+(?:, ?[^\s:,]+)*)(?:\s+|$))?(?:qid:(?P<task>\S*))?(?P<pairs>.*)")
 
 
 def is_svmlight(file: File) -> bool:
@@ -57,6 +57,11 @@ def read_svmlight(file: File) -> Dataset:
     path, content = file.path, ((number, line.partition("#")[0]) for number, line in lines(file.text))
     rows = {number: found for number, line in content if line and (found := _LINE.fullmatch(line))}
     place, y = file.locator(list(rows)), np.array([row["label"] for row in rows.values()], object)
+    if file.options.labelled and (several := [i for i, label in enumerate(y) if label and "," in label]):
+        raise InputError(
+            f"{place(several[0])}: {y[several[0]]!r} is several labels, and multi-label svmlight is not "
+            "supported; save a table with a column for each label, and name those with --labels"
+        )
     if file.options.labelled and not y.all():
         raise InputError(f"{place(int(pd.isna(y).argmax()))}: the label is missing")
     x = _checked([row["pairs"] for row in rows.values()], place)

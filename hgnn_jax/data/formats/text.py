@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import itertools
 import lzma
 import re
 import unicodedata
@@ -15,9 +16,16 @@ import pyarrow as pa
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
+from hgnn_jax.schema.cells import letters_in
 
 # Offered more code pages, a detector misreads short French and Spanish tables.
-_LIKELY = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_WESTERN = "cp1252"
+_CODE_PAGES = [_WESTERN, "cp850", "mac-roman", "cp1250", "iso8859-2", "cp852", "cp1251", "koi8-r", "cp866"]
+_CODE_PAGES += ["cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874"]
+_CODE_PAGES += ["cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949"]
+_SAMPLE_WORDS = 500
+_NO_WESTERN_WORD = re.compile("[À-ÿ]{4}")  # as Cyrillic or Greek looks in that code page
 _ADVICE = "name its encoding, as in --encoding cp1251"
 
 
@@ -59,11 +67,35 @@ def plain_name(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
 
 
-def read_text(path: Path, encoding: str | None = None) -> bytes:
-    """The file's text in UTF-8, as Arrow parses it; in NFC, and with `\\n` at the end of every line."""
+def _code_pages(text: bytes, letters: str | None) -> list[str]:
+    """The code pages in which the text has most of these letters. Without any, or in a tie, the Western."""
+    if not letters or text.isascii():
+        return [_WESTERN]
+    words = itertools.islice(re.finditer(rb"[\x80-\xff][\x40-\xff]*", text), _SAMPLE_WORDS)
+    sample, known = b" ".join(word[0] for word in words), set(letters)
+    counts = {page: sum(c in known for c in sample.decode(page, "ignore")) for page in _CODE_PAGES}
+    best = [page for page, count in counts.items() if count == max(counts.values())]
+    return [_WESTERN] if _WESTERN in best else best
+
+
+def _is_garbled(text: str, letters: str | None) -> bool:
+    """Whether text in a guessed code page has no Western words, or none of another alphabet's `letters`."""
+    if letters is None:
+        return _NO_WESTERN_WORD.search(text) is not None
+    is_western = b"?" not in letters.encode(_WESTERN, "replace")
+    return not is_western and bool(found := letters_in([text])) and set(found).isdisjoint(letters)
+
+
+def read_text(path: Path, encoding: str | None = None, letters: str | None = None) -> bytes:
+    """The file's text in UTF-8, as Arrow parses it; in NFC, and with `\\n` at the end of every line.
+
+    `letters` are those beyond ASCII in the data that this file must match, if there are such data.
+    """
     text = _decompressed(path)
     reach = chardet.DEFAULT_MAX_BYTES if text.isascii() else len(text)  # the first accent may come late
-    taken = encoding or chardet.detect(text, max_bytes=reach, include_encodings=_LIKELY)["encoding"]
+    pages = _code_pages(text, letters)
+    offer = {"max_bytes": reach, "include_encodings": _UNICODE + pages, "no_match_encoding": pages[0]}
+    taken = encoding or chardet.detect(text, **offer)["encoding"]  # type: ignore[arg-type]
     taken = taken or "utf-8"  # it names none for text with many control characters
     unreadable = InputError(f"{path} is cut off, or no {encoding or 'text'} file; if it is text, {_ADVICE}")
     try:
@@ -74,6 +106,8 @@ def read_text(path: Path, encoding: str | None = None) -> bytes:
     if b"\0" in text:
         raise unreadable
     if not encoding and not taken.lower().startswith(("ascii", "utf-8")):
+        if not taken.lower().startswith("utf") and _is_garbled(text.decode(), letters):
+            raise InputError(f"{path} is not Unicode, and its code page cannot be told; {_ADVICE}")
         log.warning("%s is not UTF-8, and was read as %s; if that is wrong, %s", path, taken, _ADVICE)
     if b"\r" in text:
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -1,18 +1,29 @@
 """Excel and OpenDocument workbooks."""
 
 import dataclasses
-from collections.abc import Sequence
+import datetime
+import zipfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
 from hgnn_jax.data.formats.file import File
-from hgnn_jax.data.formats.headers import find_header, named_table
+from hgnn_jax.data.layout.headers import find_header, named_table
 from hgnn_jax.schema.table import HEAD_ROWS, Table
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineWorkbook
+
+Merged: TypeAlias = tuple[tuple[int, int], tuple[int, int]]  # the row and column of a range's two corners
+
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
@@ -24,40 +35,86 @@ def is_workbook(file: File) -> bool:
     return file.magic.startswith(_OLD_EXCEL) or is_cut_off
 
 
-def _sheet(path: Path, wanted: str | None) -> Sequence[Sequence[object]]:
-    """The rows of the `wanted` sheet, or of the first that has more than a row of cells."""
-    from python_calamine import CalamineError, CalamineWorkbook
+def _chosen_sheet(book: "CalamineWorkbook", wanted: str | None, path: Path) -> str:
+    """The `wanted` sheet's name, or that of the first visible one with more than a row of cells."""
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
-    try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-        names = book.sheet_names
-        if wanted is None:
-            sheets = (book.get_sheet_by_name(name) for name in names)
-            name = next((sheet.name for sheet in sheets if sheet.height > 1 and sheet.width > 1), names[0])
-            if len(names) > 1:
-                log.warning("%s: reading sheet %r of %s; --sheet picks another", path, name, listing(names))
-        elif wanted in names or (wanted.isdigit() and int(wanted) < len(names)):
-            name = wanted if wanted in names else names[int(wanted)]
-        else:
-            raise InputError(f"{path} has no sheet {wanted!r}; it has {listing(names, 30)}")
-        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise InputError(f"{path} is a damaged spreadsheet, or needs a password ({error})") from error
+    names = book.sheet_names
+    if wanted is not None:
+        if wanted in names or (wanted.isdigit() and int(wanted) < len(names)):
+            return wanted if wanted in names else names[int(wanted)]
+        raise InputError(f"{path} has no sheet {wanted!r}; it has {listing(names, 30)}")
+    sheets = (each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet)
+    visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible] or names
+    sizes = ((sheet.name, sheet.height, sheet.width) for sheet in map(book.get_sheet_by_name, visible))
+    name = next((name for name, height, width in sizes if height > 1 and width > 1), visible[0])
+    if len(visible) > 1:
+        log.warning("%s: reading sheet %r of %s; --sheet picks another", path, name, listing(visible))
+    return name
+
+
+def _merged_in_open_document(path: Path, sheet: str) -> Iterator[Merged]:
+    """The merged ranges of an `.ods` sheet, which calamine does not give."""
+    with zipfile.ZipFile(path) as archive:
+        if b"-spanned=" not in (content := archive.read("content.xml")):
+            return
+    tables = ElementTree.fromstring(content).iter(f"{_ODS}table")
+    row = 0
+    for line in next(each for each in tables if each.get(f"{_ODS}name") == sheet).iter(f"{_ODS}table-row"):
+        column = 0
+        for cell in line:
+            rows, columns = (int(cell.get(f"{_ODS}number-{way}-spanned", 1)) for way in ("rows", "columns"))
+            if rows * columns > 1:
+                yield (row, column), (row + rows - 1, column + columns - 1)
+            column += int(cell.get(f"{_ODS}number-columns-repeated", 1))
+        row += int(line.get(f"{_ODS}number-rows-repeated", 1))
 
 
 def _cell_text(value: object) -> str:
+    if isinstance(value, datetime.timedelta):  # with its days, or it could be a time of day
+        return str(pd.Timedelta(value))
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _spread(rows: list[list[str]], merged: Iterable[Merged]) -> None:
+    """Gives every cell of a merged range the range's value. A title across the table stays one cell."""
+    for (top, left), (bottom, right) in merged:
+        if top < len(rows) and left < len(rows[top]):
+            value = rows[top][left]
+            is_title = right > left and sum(map(bool, rows[top])) == 1
+            for row in rows[top : bottom + 1] * (not is_title):
+                row[left : right + 1] = [value] * len(row[left : right + 1])
+
+
+def _rows(file: File) -> list[list[str]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with file.path.open("rb") as stream:
+            book = CalamineWorkbook.from_filelike(stream)
+        sheet = book.get_sheet_by_name(_chosen_sheet(book, file.options.sheet, file.path))
+        rows = [[_cell_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+        is_open_document = "content.xml" in file.zipped_names
+        _spread(
+            rows,
+            _merged_in_open_document(file.path, sheet.name)
+            if is_open_document
+            else sheet.merged_cell_ranges or (),
+        )
+    except (CalamineError, ElementTree.ParseError) as error:
+        raise InputError(f"{file.path} is a damaged spreadsheet, or needs a password ({error})") from error
+    return rows
 
 
 def read_workbook(file: File) -> Table:
     """A sheet as the CSV that it would be saved as, with every digit of its numbers."""
-    rows = [[_cell_text(value) for value in row] for row in _sheet(file.path, file.options.sheet)]
+    rows = _rows(file)
     left = min((next(i for i, cell in enumerate(row) if cell) for row in rows if any(row)), default=0)
     filled = [(number, row[left:]) for number, row in enumerate(rows, 1) if any(row)]
     width = len(filled[0][1]) if filled else 0
     header, skip = find_header(filled[:HEAD_ROWS], width, file)
-    body = [row for row in filled if row[0] > skip]
-    columns = [pa.array([cells[i] for _, cells in body], pa.string()) for i in range(width)]
-    cells, numbers = pa.table(columns, [""] * width), np.array([number for number, _ in body])
-    return dataclasses.replace(named_table(header, cells, numbers, file), decimal=".")
+    first = skip if header else next(number for number, _ in filled if number > skip) - 1
+    body = rows[first : filled[-1][0]]
+    columns = [pa.array([row[left + i] for row in body], pa.string()) for i in range(width)]
+    table = named_table(header, pa.table(columns, [""] * width), first + 1 + np.arange(len(body)), file)
+    return dataclasses.replace(table, decimal=".")

@@ -10,6 +10,7 @@ from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
 from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.schema import labels
+from hgnn_jax.schema.missing_labels import MissingLabels
 
 
 class AdaptationLabels(NamedTuple):
@@ -28,6 +29,7 @@ class EncodedLabels(NamedTuple):
     y: np.ndarray  # 0 where there is no label
     is_given: np.ndarray  # a row of the target, with a label
     is_unknown_class: np.ndarray  # with `unknown`: that label is no class of the source
+    values: np.ndarray | None  # numeric labels as they were given, with NaN where there is none
 
 
 def _classes(y: np.ndarray, target_labels: np.ndarray, unknown: object) -> tuple[Classes, np.ndarray]:
@@ -57,25 +59,28 @@ def _classes(y: np.ndarray, target_labels: np.ndarray, unknown: object) -> tuple
 def _values(y: np.ndarray, target_labels: np.ndarray, groups: int) -> tuple[Values, np.ndarray]:
     """The coding and the coded values. Every domain gets the source's units, as the target's are unknown."""
     source, coded = Values.fit(y, np.zeros(len(y), int))
-    target = Values(source.centre.repeat(groups), source.spread.repeat(groups))
+    target = source.among(np.zeros(1, int), groups)
     return target, np.concatenate([coded, (target_labels - source.centre) / source.spread], dtype=np.float32)
 
 
 def encode_adaptation_labels(
-    target_type: type[Target], given: AdaptationLabels, group: np.ndarray
+    target_type: type[Target], given: AdaptationLabels, group: np.ndarray, missing: MissingLabels
 ) -> EncodedLabels:
     """The coded labels of all rows. `group` is each row's domain, and the target's is the last."""
     in_target, is_given = group == group.max(), np.zeros(len(group), bool)
     y, rows = labels.as_vector(given.y, int((~in_target).sum()), "the label"), int(in_target.sum())
-    read = labels.as_values if target_type is Values else labels.as_vector
-    target_labels = read(
-        np.nan if given.y_target is None else given.y_target, rows, "the target's label", gaps=True
-    )
+    target_labels = np.full(rows, np.nan)
+    if given.y_target is not None:
+        target_labels = labels.as_vector(given.y_target, rows, "the target's label", gaps=True)
+        target_labels = missing.in_target(target_labels, y, target_type is Values, given.unknown)
     is_given[in_target] = pd.notna(target_labels)
     if given.y_target is not None and not is_given.any():
         log.warning("y_target is empty in every row, so the target counts as unlabelled")
     target: Target
+    values = None
     if target_type is Values:
+        target_labels = labels.as_values(target_labels, rows, "the target's label", gaps=True)
+        values = np.concatenate([labels.as_values(y, len(y)), target_labels])
         target, known = _values(y, target_labels[pd.notna(target_labels)], group.max() + 1)
     else:
         target, known = _classes(y, target_labels[pd.notna(target_labels)], given.unknown)
@@ -83,4 +88,4 @@ def encode_adaptation_labels(
     coded[~in_target | is_given] = known
     is_unknown_class = (coded < 0) & (target_type is Classes)
     coded[is_unknown_class] = 0
-    return EncodedLabels(target, coded, is_given, is_unknown_class)
+    return EncodedLabels(target, coded, is_given, is_unknown_class, values)

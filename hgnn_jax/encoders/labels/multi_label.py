@@ -37,7 +37,7 @@ class MultiLabel(Target, saved_as="several"):
             groups, own_group = np.unique(group[known], return_inverse=True)
             try:
                 if issubclass(part, Values):  # on the whole column, so that a message names the right row
-                    labels.as_values(column.astype(object).where(known, 0), len(column))
+                    labels.as_values(column, len(column), gaps=True)
                 target, coded[known, i] = part.fit(column[known], own_group)
             except InputError as error:
                 raise InputError(f"label {name!r}: {error}") from error
@@ -74,7 +74,9 @@ class MultiLabel(Target, saved_as="several"):
     def decide(self, answers: np.ndarray) -> np.ndarray:
         decided = [part.decide(own) for part, own in zip(self.parts, self.split(answers), strict=True)]
         are_alike = len({column.dtype.kind for column in decided}) == 1
-        return np.stack(decided, axis=1, dtype=None if are_alike else object)
+        return np.stack(
+            decided if are_alike else [pd.Series(own).to_numpy(object) for own in decided], axis=1
+        )
 
     def score(self, answers: np.ndarray, y: ArrayLike, weights: ArrayLike | None = None) -> float:
         """The mean of the labels' R², or the share of rows with every label right, as in scikit-learn."""

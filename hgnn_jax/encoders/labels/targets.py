@@ -1,5 +1,6 @@
 """What is to be predicted, classes or values: how labels are coded, learnt, answered and scored."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
@@ -13,7 +14,9 @@ from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.numerics import AnyArray
 from hgnn_jax.core.parts import Part, static
+from hgnn_jax.encoders.labels.scales import LabelScale
 from hgnn_jax.schema import labels
+from hgnn_jax.schema.time_labels import TimeUnit
 
 _FEWEST_ROWS_FOR_A_DEVIATION = 10  # with fewer, its standard error is over a fifth of it
 
@@ -136,6 +139,8 @@ class Values(Target, saved_as="values"):
 
     centre: np.ndarray  # [groups], in float64: the labels may sit far from zero
     spread: np.ndarray
+    scale: LabelScale | None = None  # that the labels were put on before that
+    time_unit: TimeUnit | None = static(default=None)  # if they are durations or dates
 
     kind: ClassVar[Kind] = "regression"
 
@@ -148,7 +153,8 @@ class Values(Target, saved_as="values"):
         typical = np.median(variance[variance > 0]) if variance.any() else 1.0
         is_known = (counts >= _FEWEST_ROWS_FOR_A_DEVIATION) & (variance > 0)
         spread = np.sqrt(np.where(is_known, variance, np.maximum(variance, typical)))
-        return cls(centre, spread), ((values - centre[group]) / spread[group]).astype(np.float32)
+        target = cls(centre, spread, time_unit=TimeUnit.of(labels.as_vector(y, len(group), "the label")))
+        return target, ((values - centre[group]) / spread[group]).astype(np.float32)
 
     def uncode(self, coded: AnyArray, group: AnyArray) -> AnyArray:
         xp = coded.__array_namespace__()
@@ -158,7 +164,7 @@ class Values(Target, saved_as="values"):
     def among(self, groups: np.ndarray, count: int) -> Self:
         centre, spread = np.full(count, self.centre.mean()), np.full(count, self.spread.mean())
         centre[groups], spread[groups] = self.centre, self.spread
-        return type(self)(centre, spread)
+        return dataclasses.replace(self, centre=centre, spread=spread)
 
     @property
     def outputs(self) -> int:
@@ -169,7 +175,11 @@ class Values(Target, saved_as="values"):
         return optax.squared_error(outputs[..., 0], coded)
 
     def link(self, outputs: AnyArray, group: AnyArray) -> AnyArray:
-        return self.uncode(outputs[:, 0], group)
+        values = self.uncode(outputs[:, 0], group)
+        return values if self.scale is None else self.scale.inverse(values)
+
+    def decide(self, answers: np.ndarray) -> np.ndarray:
+        return answers if self.time_unit is None else self.time_unit.times(answers)
 
     def score(self, answers: np.ndarray, y: ArrayLike, weights: ArrayLike | None = None) -> float:
         """R² over all rows."""

@@ -10,9 +10,9 @@ import pandas as pd
 from hgnn_jax.core.parts import Part, static, static_dict
 from hgnn_jax.core.types import PathLike
 from hgnn_jax.encoders.base import TrainingLabels
-from hgnn_jax.schema import numerals
 from hgnn_jax.schema.cells import Distinct
-from hgnn_jax.schema.dates import DAY, YEAR
+from hgnn_jax.schema.parsing import numerals
+from hgnn_jax.schema.parsing.dates import DAY, YEAR
 
 _TREND = "days since 1970"
 

@@ -16,14 +16,25 @@ from hgnn_jax.core.parts import static, static_dict
 from hgnn_jax.core.types import PathLike
 from hgnn_jax.encoders.base import Encoder, LabelSource, Layout
 from hgnn_jax.encoders.bounds import sorted_columns
-from hgnn_jax.encoders.table.categories import Scores, codes, counted, indicated, unseen_share
+from hgnn_jax.encoders.table.categories import (
+    Scores,
+    Spellings,
+    codes,
+    concealed,
+    counted,
+    indicated,
+    new_salt,
+    other_spellings,
+    unseen_share,
+)
 from hgnn_jax.encoders.table.columns import Amounts, Calendar, ColumnEncoder
 from hgnn_jax.encoders.table.drift import Observed, TrainingStatistics, note_unseen
 from hgnn_jax.encoders.table.inputs import TEXT, as_matrix, as_table, fit_schema
 from hgnn_jax.encoders.table.text import Embeddings, NGrams
-from hgnn_jax.schema.cells import is_word, looks_numeric
+from hgnn_jax.schema.cells import are_codes, is_word, looks_numeric
 from hgnn_jax.schema.column import Column
-from hgnn_jax.schema.dates import seconds_of
+from hgnn_jax.schema.guessing import is_identifying
+from hgnn_jax.schema.parsing.dates import seconds_of
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.schema.table import Table
 
@@ -58,7 +69,9 @@ def _by_name(name: str) -> tuple[list[str | int], str]:
 def _category_counts(column: Column, values: pd.Series) -> pd.Series:
     """The rows of each value that counts as a category. Among measurements, only the words do."""
     counts = counted(values)
-    if column.type == "mixed" and any(looks_numeric(value) and not value.isdigit() for value in counts.index):
+    if column.type != "mixed" or column.form == "codes" or are_codes(counts.index):
+        return counts
+    if any(looks_numeric(value) and not value.isdigit() for value in counts.index):
         return counts[[is_word(value) for value in counts.index]]
     return counts
 
@@ -68,13 +81,16 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
 
     schema: Schema = static(default=Schema())  # if it has no columns, the inputs are a matrix
     column_types: Mapping[str, str] | None = static(default=None)
+    missing: Sequence[str] = static(default=())
     text_encoder: str | None = static(default=None)
-    sorts_columns: bool = static(default=True)  # not for a fit that began before they were sorted
+    # False for a fit that began before they were sorted, and before spellings and logarithms were features.
+    sorts_columns: bool = static(default=True)
     # Learnt:
     numeric: Sequence[str] = static(default=())  # the columns that are used as they are
     fill: Sequence[float] = static(default=())  # their medians
     flagged: Sequence[int] = static(default=())  # those of them that had gaps
     categories: dict[str, list[str]] = static_dict()  # by column: the values that have indicators
+    salts: dict[str, str] = static_dict()  # by column, of those whose values are kept as digests
     rare: dict[str, float] = static_dict()  # by column: the share of the rows whose value occurred once
     derived: Sequence[ColumnEncoder] = ()
     statistics: TrainingStatistics | None = None
@@ -86,13 +102,13 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
         self, X: object, teacher: LabelSource | None, what: str = "X"
     ) -> tuple[Self, np.ndarray]:
         table = as_table(X, what)
-        if self.column_types is not None and isinstance(table, np.ndarray):
+        if (self.column_types is not None or self.missing) and isinstance(table, np.ndarray):
             table = Table.of(pd.DataFrame(table), what)
         if isinstance(table, np.ndarray):
             planned, inputs = type(self)(), table
         else:
             is_decided = self.schema.with_role("feature") == table.names  # the commands do it on all rows
-            schema = self.schema if is_decided else fit_schema(X, table, self.column_types)
+            schema = self.schema if is_decided else fit_schema(X, table, self.column_types, self.missing)
             inputs = schema.apply(table)
             planned = self._planned(schema, inputs)
         if self.text_encoder and not any(isinstance(each, Embeddings) for each in planned.derived):
@@ -115,7 +131,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
 
     def _planned(self, schema: Schema, frame: pd.DataFrame) -> Self:
         """A copy that knows what each column becomes, by its type. Its column encoders are not yet fitted."""
-        numeric, categories, rare, derived = [], {}, {}, list[ColumnEncoder]()
+        numeric, categories, salts, rare, derived = [], {}, {}, {}, list[ColumnEncoder]()
         is_alone = sum(column.is_used for column in schema.columns) == 1
         for column in schema.features:
             name = column.name
@@ -130,10 +146,15 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
                 derived.append(Amounts(name, list(column.units), column.decimal))
             if column.type in ("category", "mixed"):
                 counts = _category_counts(column, frame[name])
-                categories[name], is_scored = indicated(counts)
+                words, is_scored = indicated(counts)
+                salt = new_salt() if is_scored or is_identifying(name, list(counts.index)) else ""
+                categories[name], salts[name] = concealed(words, salt), salt
+                are_words = column.type == "category" or counts.sum() == frame[name].count()
+                if are_words and self.sorts_columns and other_spellings(frame[name]):
+                    derived.append(Spellings(name, salt=salt))
                 if is_scored:
                     log.info("column %r has so many categories that they are scored from the labels", name)
-                    derived.append(Scores(name))
+                    derived.append(Scores(name, salt=salt))
                 elif column.type == "category":
                     rare[name] = float((counts == 1).sum() / max(counts.sum(), 1))
         schema = Schema(tuple(schema.features))
@@ -142,6 +163,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
             sorts_columns=self.sorts_columns,
             numeric=numeric,
             categories=categories,
+            salts={name: salt for name, salt in salts.items() if salt},
             rare=rare,
             derived=derived,
         )
@@ -176,13 +198,16 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
         inputs = {each.name: frame[each.name] for each in self.derived}
         seconds = {name: seconds_of(values) for name, values in inputs.items() if values.dtype.kind == "M"}
         found = {
-            name: codes(frame[name], known, had_gaps=self.statistics is None or name in self.statistics.gaps)
+            name: codes(frame[name], known, self._had_gaps(name), self.salts.get(name, ""))
             for name, known in self.categories.items()
             if known
         }
         gaps = {name: frame[name].isna().to_numpy() for name in (*inputs, *found)}
         observed = Observed.of(dict(zip(self.numeric, x.T, strict=True)) | seconds, gaps)
         return _Parsed(x, found, inputs | {name: pd.Series(own) for name, own in seconds.items()}, observed)
+
+    def _had_gaps(self, name: str) -> bool:
+        return self.statistics is None or name in self.statistics.gaps
 
     def layout(self) -> Layout:
         return Layout(len(self.schema.columns or self.fill), tuple(self.schema.names))
@@ -239,6 +264,11 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
         return [
             *({"column": name, "if_missing": fill} for name, fill in zip(numeric, self.fill, strict=True)),
             *({"is_missing": numeric[i]} for i in self.flagged),
-            *({"column": name, "equals": word} for name, words in self.categories.items() for word in words),
+            *(
+                {"column": name}
+                | ({"digest": word, "salt": salt} if (salt := self.salts.get(name)) else {"equals": word})
+                for name, words in self.categories.items()
+                for word in words
+            ),
             *({"column": each.name, "derived": what} for each in self.derived for what in each.features()),
         ]

@@ -1,5 +1,6 @@
 """What a user passes as `X`, as a checked matrix or a `Table`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -58,8 +59,8 @@ def as_matrix(table: np.ndarray | Table) -> np.ndarray:
     )
 
 
-def fit_schema(X: object, table: Table, column_types: object) -> Schema:
+def fit_schema(X: object, table: Table, column_types: object, missing: Sequence[str] = ()) -> Schema:
     """The schema of `table`, which was made from `X`. A plain list of sentences is text, however short."""
     return Schema.of_features(table.names).fit(
-        table, column_types or ({TEXT: "text"} if is_list_of_text(X) else None)
+        table, column_types or ({TEXT: "text"} if is_list_of_text(X) else None), missing
     )

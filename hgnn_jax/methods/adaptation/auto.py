@@ -22,7 +22,7 @@ from hgnn_jax.methods.trainer import Trainer
 class AdaptationAuto:
     settings: AdaptationSettings
 
-    abilities: ClassVar[Abilities] = Abilities(mixed_units=True, anchors=True)
+    abilities: ClassVar[Abilities] = Abilities(mixed_units=True, anchors=True, label_scale=True)
 
     def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
         if trainer.starts_from_scratch:

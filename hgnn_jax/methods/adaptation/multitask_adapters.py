@@ -103,7 +103,7 @@ def _by_ridge(problem: Problem, labelled_target_rows: np.ndarray, kept: np.ndarr
 class Unadapted:
     settings: AdaptationSettings
 
-    abilities: ClassVar[Abilities] = Abilities(mixed_units=True, anchors=True)
+    abilities: ClassVar[Abilities] = Abilities(mixed_units=True, anchors=True, label_scale=True)
 
     def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
         return set()  # the adapter's batch size and learning rate are for SGD

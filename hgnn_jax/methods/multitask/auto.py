@@ -26,7 +26,8 @@ class MultiTaskAuto:
 
     @property
     def abilities(self) -> Abilities:
-        return Abilities(weights=True, several_labels=True, mixed_units=not self._deciding_settings())
+        is_free = not self._deciding_settings()
+        return Abilities(weights=True, several_labels=True, mixed_units=is_free, label_scale=is_free)
 
     def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
         return self._method(problem).used_settings(problem, trainer)

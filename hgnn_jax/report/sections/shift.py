@@ -20,14 +20,19 @@ _POINTS, _SHOWN_ROWS, _SHOWN_COLUMNS = 300, 8, 4  # as much as a page can show
 _COMPARED_ROWS = 5000  # of each side
 
 
-def _typical(data: Dataset, name: str) -> str:
-    """The median, or the commonest value; and the gaps, which may be what has shifted."""
+def _typical(data: Dataset, name: str, quotes: bool) -> str:
+    """The median, or the commonest value; and the gaps, which may be what has shifted.
+
+    Unless it `quotes` cells, the median is rounded, and the values are only counted.
+    """
     column = data.x[name] if isinstance(data.x, pd.DataFrame) else pd.Series(data.x[:, int(name)])
     gaps = f", {column.isna().mean():.0%} gaps" * bool(column.isna().mean() >= 0.01)
     if not len(column := column.dropna()):
         return "empty"
     if column.dtype.kind in "iuf":
-        return f"{column.median():.5g}{gaps}"
+        return f"{float(f'{column.median():.{5 if quotes else 2}g}'):g}{gaps}"
+    if not quotes:
+        return f"{column.nunique():,} different{gaps}"
     shares = column.value_counts(normalize=True)
     return f"{overview.example(shares.index[:1])} ({shares.iloc[0]:.0%}){gaps}"
 
@@ -45,11 +50,14 @@ def describe_shift(report: Report, models: Mapping[str, Adapter], source: Datase
             f"and 100 that they do not overlap. Chance alone would give up to {min(chance, 100):.0f}.",
             printed=False,
         )
-        rows = {
-            name: [f"{gap:.0f}", _typical(source, name), _typical(target, name)]
-            for name, gap in gaps[:MOST_RANKED].items()
-        }
-        report.table(pd.DataFrame(rows, ["shift", "typical in source", "typical in target"]).T, printed=False)
+        report.examples.heading("The columns that shifted most")
+        for page, quotes in ((report, False), (report.examples, True)):
+            rows = {
+                name: [f"{gap:.0f}", _typical(source, name, quotes), _typical(target, name, quotes)]
+                for name, gap in gaps[:MOST_RANKED].items()
+            }
+            columns = ["shift", "typical in source", "typical in target"]
+            page.table(pd.DataFrame(rows, columns).T, printed=False)
     sides = source.sample(_POINTS), target.sample(_POINTS)
     titles = ["Before adaptation", "After adaptation"][: len(models)]
     captions = [
@@ -77,7 +85,10 @@ def describe_rows(
     target: Dataset,
     relied_on: list[str],
 ) -> None:
-    """Adds the least certain and most novel target rows. `answers` start with the unadapted model's."""
+    """Adds the least certain and most novel target rows to the examples.
+
+    `answers` start with the unadapted model's.
+    """
     unadapted, adapted = next(iter(answers.values())), list(answers.values())[-1]
     said = pd.Series(model.learnt_.target.decide(adapted))
     if isinstance(model, DomainAdapter):
@@ -88,15 +99,22 @@ def describe_rows(
         )
         rankings = {"The least certain rows, with the model's confidence:": -confidence}
     else:
-        said, novelty = said.map("{:.5g}".format), _distance_to_source(model, source, target)
+        said = said.map("{:.5g}".format if said.dtype.kind == "f" else str)
+        novelty = _distance_to_source(model, source, target)
         title = "The least certain rows, going by how far adaptation moved their answers:"
         rankings = {title: np.abs(adapted - unadapted)} if (adapted != unadapted).any() else {}
     rankings["The most novel rows, which are least like the source:"] = novelty
-    report.heading("Which target rows deserve a look?", printed=False)
+    for page in (report, report.examples):
+        page.heading("Which target rows deserve a look?", printed=False)
+    report.text("The least certain and the most novel rows are in examples.html.", printed=False)
+    report, numbers = (
+        report.examples,
+        1 + np.delete(np.arange(len(target) + len(target.skipped)), target.skipped),
+    )
     for title, values in rankings.items():
         rows = np.argsort(-values, kind="stable")[:_SHOWN_ROWS]
         shown = target.take(rows)
-        names = [f"row {row + 1}" for row in rows] if shown.path is None else list(shown.path)
+        names = [f"row {number}" for number in numbers[rows]] if shown.path is None else list(shown.path)
         report.text(title, printed=False)
         if jpegs := inputs.thumbnails(shown):
             report.gallery(

@@ -27,7 +27,7 @@ def with_gaps(y):
 def test_classes_of_several_labels_follow_scikit_learn(augment, caplog):
     y = pd.DataFrame({"kind": np.array(["a", "b", "c"])[Y], "is_b": np.where(Y == 1, "yes", "no")})
     model = MultiTaskClassifier(augment=augment, **SMALL).fit(X, with_gaps(y), TASK)
-    assert "none of the labels (6)" in caplog.text and list(model.labels_) == ["kind", "is_b"]
+    assert "no label (6)" in caplog.text and list(model.labels_) == ["kind", "is_b"]
     assert [list(names) for names in model.classes_] == [["a", "b", "c"], ["no", "yes"]]
     assert [p.shape for p in model.predict_proba(NEW, TASK)] == [(120, 3), (120, 2)]
     right = (model.predict(NEW, TASK) == y.to_numpy()).all(1)

@@ -7,9 +7,10 @@ import pytest
 
 from hgnn_jax import InputError, MultiTaskClassifier, MultiTaskRegressor
 from hgnn_jax.encoders import Classes
+from hgnn_jax.encoders.labels.known import FitLabels
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.estimators.export import describe, export
-from hgnn_jax.estimators.preprocessing import FitLabels, preprocess_multitask
+from hgnn_jax.estimators.preprocessing import preprocess_multitask
 from hgnn_jax.methods import MultiTaskSettings
 from hgnn_jax.methods.multitask.auto import MultiTaskAuto
 from tests.helpers import SMALL, assert_trees_close, blobs, interrupted, on_devices, steps_trained
@@ -40,7 +41,7 @@ NOISE = np.random.default_rng(0).standard_normal((120, 128))
 def test_auto_tells_tables_from_features(x, settings, scaling, method):
     auto, labelled = MultiTaskAuto(MultiTaskSettings(**settings)), FitLabels(Y[: len(x)], TASK[: len(x)])
     preprocessed = preprocess_multitask(
-        EncoderSettings(scaling=scaling), Classes, x, labelled, auto.abilities.mixed_units
+        EncoderSettings(scaling=scaling), Classes, x, labelled, auto.abilities
     )
     assert auto.choose(preprocessed.problem) == method
     assert not (method == "table" and preprocessed.scaling.by_row)

@@ -62,7 +62,9 @@ def blended(data: FoldedData, members: Mapping[str, Member], recoding: Recoding)
 class TableBlend:
     settings: MultiTaskSettings
 
-    abilities: ClassVar[Abilities] = Abilities(weights=True, several_labels=True, mixed_units=True)
+    abilities: ClassVar[Abilities] = Abilities(
+        weights=True, several_labels=True, mixed_units=True, label_scale=True
+    )
 
     def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
         return {"batch_size", "learning_rate", "dropout", "hidden"}

@@ -1,5 +1,6 @@
 """Trees that scikit-learn grows, boosted and extremely randomised, as members of the blend."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -33,9 +34,6 @@ _BOOSTED_TREES, _RATE, _MOST_RATE = 400, 0.1, 0.3  # in a fold; classes divide t
 _LEAVES, _LEAVES_FOR_MANY_ROWS = 16, 63
 _RANDOMISED_TREES = 24  # in a fold
 _ABSENT_LOGIT = -8.0  # of a class that a fold's training rows lack
-# A boosted tree's threshold may be a value that occurs, which must go the same way in an exported model,
-# whose scaling is in float32.
-_ROUNDING = 1e-5
 _CHECKED_ROWS = 128
 _UNREADABLE = (
     f"scikit-learn {sklearn.__version__} keeps its trees in a way that this hgnn-jax cannot read; upgrade "
@@ -70,7 +68,6 @@ class Grown(NamedTuple):
 
     sums: list[list[Tree]]
     outputs: Callable[[np.ndarray], np.ndarray]  # as scikit-learn computes them: [rows, width]
-    margin: float = 0.0  # to add to the thresholds, relative to their size
 
 
 Grow = Callable[
@@ -97,7 +94,8 @@ def _boosted(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Gr
     try:  # scikit-learn has no public way to these trees, so `_check_conversion` tests what we read
         rounds, baseline = model._predictors, model._baseline_prediction[0]
         del rounds[max(1, int(np.argmax(model.validation_score_))) :]
-        converted = [[_from_nodes(tree.nodes) for tree in trees] for trees in rounds]
+        values = functools.cache(lambda column: np.unique(train.x[:, column]))
+        converted = [[_off_the_values(_from_nodes(tree.nodes), values) for tree in trees] for trees in rounds]
     except (AttributeError, IndexError, TypeError, ValueError) as error:
         raise InputError(_UNREADABLE) from error
     slots = classes[-trees_a_round:] if classifies else np.zeros(1, int)
@@ -114,13 +112,28 @@ def _boosted(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Gr
             )
         return found
 
-    return Grown(sums, outputs, _ROUNDING)
+    return Grown(sums, outputs)
 
 
 def _from_nodes(nodes: np.ndarray) -> Tree:
     children = np.column_stack([nodes["left"], nodes["right"]])
     feature, threshold, value = nodes["feature_idx"], nodes["num_threshold"], nodes["value"][:, None]
     return Tree(feature, threshold, children, nodes["is_leaf"] > 0, value, int(nodes["depth"].max()))
+
+
+def _off_the_values(tree: Tree, values: Callable[[int], np.ndarray]) -> Tree:
+    """The tree with any threshold that is one of its column's sorted `values` moved halfway to the next.
+
+    That value must go the same way in an exported model, whose scaling is in float32.
+    """
+    threshold = tree.threshold.copy()
+    for node in np.flatnonzero(~tree.is_leaf):
+        own = values(tree.feature[node])
+        above = own.searchsorted(np.float32(threshold[node]), "right")
+        if 0 < above < len(own):
+            halfway = own[above - 1] / 2 + own[above] / 2
+            threshold[node] = min(max(threshold[node], halfway), np.nextafter(own[above], -np.inf))
+    return tree._replace(threshold=threshold)
 
 
 def _randomised(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Grown:
@@ -203,10 +216,7 @@ def _fit(data: FoldedData, grow: Grow, most_rows: int, in_one_sum: bool) -> Memb
             for terms, trees in zip(sums, grown.sums, strict=True):
                 for tree in trees:
                     feature = np.where(tree.feature < columns, tree.feature, tree.feature + offset)
-                    threshold = tree.threshold + grown.margin * (1 + np.abs(tree.threshold))
-                    terms.append(
-                        tree._replace(feature=feature, threshold=threshold, value=tree.value / data.rounds)
-                    )
+                    terms.append(tree._replace(feature=feature, value=tree.value / data.rounds))
         all_sums += sums
     return Member(
         build_forest(all_sums, np.hstack(all_codes), are_shares=in_one_sum and data.width > 1), held_out

@@ -1,7 +1,7 @@
 """Numbers as people write them: with either decimal mark, with units, or as detection limits."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import log
-from hgnn_jax.schema.cells import INFINITE, Cells, Distinct, Place, is_missing, matches, truth
+from hgnn_jax.schema.cells import INFINITE, Cells, Distinct, Place, is_missing, is_placeholder, matches, truth
 from hgnn_jax.schema.column import FEW, MOST, Column
 
 _SIGNS = ("", "%", "$", "€", "£")  # units that come and go with a spreadsheet's formatting
@@ -20,6 +20,7 @@ _DIGITS = {
     ".": rf"[-+]?((\d+|[1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}})(\.\d*)?|\.\d+){_EXPONENT}",
     ",": rf"[-+]?((\d+|[1-9]\d{{0,2}}(\.\d{{3}})+)(,\d*)?|,\d+){_EXPONENT}",
 }
+_GROUPED, _UNGROUPED = r"[^\d.,]*[1-9]\d{0,2}\.\d{3}[^\d.,]*", r"[^\d.,]*\d+[^\d.,]*|\D*|#.*"
 _TIDYING = (
     ("−", "-"),
     (r"[\x{a0}\x{202f}]", " "),
@@ -36,6 +37,7 @@ _PARTS = (
 # Half a detection limit is the usual stand-in. Above one there is no custom; a little keeps the order.
 _PAST_LIMIT = {"<": -0.5, "<=": -0.5, "≤": -0.5, ">": 0.05, ">=": 0.05, "≥": 0.05}
 _THOUSAND = 1000
+_LARGEST_SMALL_PERCENTAGE = 5  # in a column that stays below it, a bare 0.5 may well mean 0.5%
 _SAMPLE = 1000
 
 
@@ -86,6 +88,29 @@ def with_decimal_points(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """The cells, with each number that has a decimal comma rewritten: `1.234,5 kg` as `1234.5 kg`."""
     swapped = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
     return pc.if_else(matches(cells, rf"[^\d.,]{{0,4}}{_DIGITS[',']}[^\d.,]{{0,12}}"), swapped, cells)
+
+
+def without_thousands_points(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring_regex(cells, r"(\d)\.(\d{3})", r"\1\2")
+
+
+def points_may_mark_thousands(cells: Cells) -> bool:
+    """Whether some numbers are like `1.250`, and all others are whole."""
+    for part in (cells[:_SAMPLE], cells):  # nearly every column fails on its first rows
+        is_grouped = matches(part, _GROUPED)
+        if not (is_grouped.any() and (is_grouped | matches(part.fill_null(""), _UNGROUPED)).all()):
+            return False
+    return True
+
+
+def points_mark_thousands(cells: Cells) -> bool:
+    """Whether `1.250` stands beside the likes of `850`. What writes decimals so would write `850.000`."""
+    if not points_may_mark_thousands(cells):
+        return False
+    values = np.abs(parse(pc.utf8_trim_whitespace(cells), ".").values)
+    is_grouped = matches(cells, _GROUPED)
+    has_hundreds = np.nanmax(values[~is_grouped], initial=0) >= max(100, np.median(values[is_grouped]))
+    return bool(has_hundreds and matches(cells, r".*\.\d\d0\D*").any())
 
 
 def has_numbers(cells: Cells) -> bool:
@@ -156,9 +181,10 @@ def main_unit(column: Distinct, parsed: Parsed) -> str | None:
     return unit if are_many and (is_number & (parsed.units == unit)).all() else None
 
 
-def are_other(parsed: Parsed, units: Iterable[str]) -> np.ndarray:
+def are_other(parsed: Parsed, units: Sequence[str]) -> np.ndarray:
     """A mask of the cells that are no numbers in these units."""
-    return np.isnan(parsed.values) | ~np.isin(parsed.units, (*_SIGNS, *units)) | parsed.is_stray
+    allowed = ("", *units) if any(units) else _SIGNS
+    return np.isnan(parsed.values) | ~np.isin(parsed.units, allowed) | parsed.is_stray
 
 
 def note_units(found: Iterable[str], decided: Column, where: str) -> None:
@@ -169,17 +195,25 @@ def note_units(found: Iterable[str], decided: Column, where: str) -> None:
         log.warning("%s has numbers %s, and elsewhere %s; taking them as they stand", where, has, had)
 
 
+def are_shares(values: np.ndarray, decided: Column) -> bool:
+    """Whether these bare numbers are shares of 1, where training had percentages."""
+    had_percentages = decided.units == ("%",) and (decided.largest or 0) > _LARGEST_SMALL_PERCENTAGE
+    return had_percentages and 0 < (largest(values) or 0) <= 1
+
+
 def as_numbers(column: Distinct, parsed: Parsed, decided: Column, place: Place, where: str) -> np.ndarray:
     """Each row's number, or an error that names the first cell that is none."""
     values, units = parsed.values.copy(), parsed.units.copy()
     is_share = decided.largest is not None and decided.largest <= 1 and "%" not in decided.units
-    for i in np.flatnonzero(are_other(parsed, decided.units)):
+    is_gap = is_placeholder(column.cells)
+    for i in np.flatnonzero(are_other(parsed, decided.units) & ~is_gap):
         word = column.cells[i].as_py()
         if (said := truth(word)) is None or not (is_share or word.lower() in ("true", "false")):
             raise InputError(
                 f"{column.first(np.arange(len(values)) == i, place)} is not a number"
                 f"{''.join(f' in {unit}' for unit in decided.units if unit)}, unlike the rest of the column; "
-                "correct or empty the cell, or train with the column's type set to mixed (--column-type)"
+                "correct or empty the cell, name it as a gap (--missing), or train with the column's type "
+                "set to mixed (--column-type)"
             )
         values[i], units[i] = said, ""
     if parsed.is_unclear.any():
@@ -192,5 +226,5 @@ def as_numbers(column: Distinct, parsed: Parsed, decided: Column, place: Place, 
         values[is_percent], units[is_percent] = values[is_percent] / 100, ""
     if parsed.is_limit.any():
         log.warning("%s has limits such as <5, which count as half the limit below and 5%% more above", where)
-    note_units(units, decided, where)
+    note_units(units[~is_gap], decided, where)
     return column.by_row(values)

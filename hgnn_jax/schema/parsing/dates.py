@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from hgnn_jax.core.choices import DateOrder
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.core.notes import log
+from hgnn_jax.core.notes import Cell, log
 from hgnn_jax.schema.cells import Cells, Distinct, Place, matches
 from hgnn_jax.schema.column import MOST, Column
+from hgnn_jax.schema.parsing import zones
 
 Readings: TypeAlias = dict[DateOrder, np.ndarray]  # each cell's seconds under each order, or NaN
 
@@ -23,8 +24,21 @@ YEAR = 365.2425 * DAY
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|ust|tember|ober|ember|e|y|t)?"
 _DATE_AND_TIME = (
     r"^(?P<date>.*?)(?:(?:^|,? (?:at )?|[t_:])(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-6]\d(?:\.\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)? ?(?:z|utc|gmt|[a-z]{1,3}t)?"
-    r"(?: ?[-+]\d\d(?::?\d\d)?)?(?P<year> \d{4})?)?$"
+    r"(?::(?P<second>[0-6]\d(?:\.\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)? ?"
+    r"(?P<zone>(?:z|utc|msk|[a-z]{1,3}t)?(?: ?[-+]\d\d(?::?\d\d)?)?)(?P<year> \d{4})?)?$"
+)
+_MACHINE_MADE = (  # as in 20240131T140500 and 2024-01-31_14-05-00, into ISO 8601
+    (r"(\d|z) ?[(\[][a-z/_ ]+[)\]]$", r"\1"),  # a zone's name, after its offset
+    (
+        r"^((?:19|20)\d\d)[-:/._]?(\d\d)[-:/._]?(\d\d)[-t_ .]?(\d\d)[-:._h]?(\d\d)[-:._m]?(\d\d)"
+        r"(?:[.,]?(\d{3,9})|[.,](\d+))?s?( ?[a-z]*(?: ?[-+]\d\d:?\d*)?)$",
+        r"\1-\2-\3 \4:\5:\6.\7\80\9",
+    ),
+    (
+        r"^((?:19|20)\d\d)[-:/._]?(\d\d)[-:/._]?(\d\d)[-t_ .]?(\d\d)[-:._h]?(\d\d)(z|[-+]\d\d:?\d\d|)$",
+        r"\1-\2-\3 \4:\5\6",
+    ),
+    (r"^((?:19|20)\d\d)[-/]?(\d\d)[-/]?(\d\d)[t_ ]?(\d\d)(z?)$", r"\1-\2-\3 \4:00\5"),
 )
 _TIDYING = (
     (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
@@ -71,14 +85,36 @@ def _clock(parts: pa.StructArray) -> np.ndarray:
     return 3600 * hour + 60 * minute + np.nan_to_num(second)
 
 
+def _in_usual_form(cells: Cells) -> Cells:
+    cells = pc.utf8_lower(pc.replace_substring_regex(cells, r"[\s\pZ]+", " "))
+    for pattern, replacement in _MACHINE_MADE:
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
+
+
+def offsets_of(cells: Cells) -> np.ndarray:
+    """The seconds by which each date's clock is ahead of UTC, or NaN if it does not say."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        pc.cast(cells, pa.timestamp("us"))  # which takes no zone
+        return np.full(len(cells), np.nan)
+    parts = pc.extract_regex(_in_usual_form(cells), _DATE_AND_TIME)
+    offsets = zones.offsets_of(pc.struct_field(parts, "zone"))
+    return np.where(matches(pc.struct_field(parts, "date"), ""), np.nan, offsets)  # 10:00-12:00 is a period
+
+
+def unix_seconds(values: np.ndarray) -> np.ndarray:
+    """Counts of seconds, milli-, micro- or nanoseconds since 1970, as seconds; NaN outside 2001 to 2065."""
+    with np.errstate(all="ignore"):
+        seconds = values / 1000 ** np.floor(np.log10(values) / 3 - 3).clip(0, 3)
+    return np.where((seconds >= 1e9) & (seconds < 3e9), seconds, np.nan)
+
+
 def readings_of(cells: Cells) -> Readings:
     """Each cell's seconds under each order, or NaN. A time alone is one of 1 January 1970."""
     with contextlib.suppress(pa.ArrowInvalid):  # the commonest spelling, quickly
         seconds = seconds_of(pc.cast(cells, pa.timestamp("us")).to_pandas())
         return dict.fromkeys(get_args(DateOrder), _in_range(seconds))
-    parts = pc.extract_regex(
-        pc.utf8_lower(pc.replace_substring_regex(cells, r"[\s\pZ]+", " ")), _DATE_AND_TIME
-    )
+    parts = pc.extract_regex(_in_usual_form(cells), _DATE_AND_TIME)
     joined = pc.binary_join_element_wise(pc.struct_field(parts, "date"), pc.struct_field(parts, "year"), "")
     encoded = pc.dictionary_encode(joined)
     dates, codes, clock = encoded.dictionary, encoded.indices.to_numpy(), _clock(parts)
@@ -184,6 +220,8 @@ def as_seconds(column: Distinct, readings: Readings, decided: Column, place: Pla
         log.warning(
             "%s has cells that are no dates, such as %r; they count as gaps",
             where,
-            column.cells[is_odd.argmax()].as_py(),
+            Cell(column.cells[is_odd.argmax()].as_py()),
         )
-    return column.by_row(readings[order])
+    if decided.zone is None:
+        return column.by_row(readings[order])
+    return column.by_row(zones.on_clock(decided.zone, readings[order], offsets_of(column.cells)))
