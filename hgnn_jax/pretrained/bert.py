@@ -1,8 +1,20 @@
 """BERT, under the names of its Hugging Face weights."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
+
+# From the tokens' outputs and their mask, under sentence-transformers' names. Lengths are normalised later.
+POOLINGS: dict[str, Callable[[Array, Array], Array]] = {
+    "mean": lambda x, mask: (x * mask).sum(1),
+    "mean_sqrt_len_tokens": lambda x, mask: (x * mask).sum(1),
+    "weightedmean": lambda x, mask: (x * mask * mask.cumsum(1)).sum(1),
+    "max": lambda x, mask: jnp.where(mask, x, -jnp.inf).max(1),
+    "cls": lambda x, mask: x[:, 0],
+    "lasttoken": lambda x, mask: jnp.take_along_axis(x, mask.sum(1, keepdims=True) - 1, axis=1)[:, 0],
+}
 
 
 class Layer(nn.Module):
@@ -38,7 +50,7 @@ class Bert(nn.Module):
     heads: int
     inner_width: int
     epsilon: float
-    takes_first: bool = False  # token's output, in place of the mean of all
+    pooling: str = "mean"  # one of `POOLINGS`
 
     @nn.compact
     def __call__(self, tokens: Array, mask: Array) -> Array:
@@ -51,5 +63,5 @@ class Bert(nn.Module):
         x = nn.LayerNorm(self.epsilon, name="embeddings.LayerNorm")(x)
         for i in range(self.layers):
             x = Layer(self.heads, self.inner_width, self.epsilon, name=f"encoder.layer.{i}")(x, mask)
-        pooled = x[:, 0] if self.takes_first else (x * mask[..., None]).sum(1)
+        pooled = POOLINGS[self.pooling](x, mask[..., None])
         return pooled / jnp.maximum(jnp.linalg.norm(pooled, axis=1, keepdims=True), 1e-12)

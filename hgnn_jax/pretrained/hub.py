@@ -15,7 +15,7 @@ REVISIONS = {
 }
 
 
-def hub_file(repository: str, name: str) -> Path | None:
+def hub_file(repository: str, name: str, download: bool = True) -> Path | None:
     """The file's local path; None if the model has no such file. Other failures raise `ConnectionError`."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
@@ -25,7 +25,7 @@ def hub_file(repository: str, name: str) -> Path | None:
     try:
         if (cached := try_to_load_from_cache(repository, name, revision=revision)) is not None:
             return Path(cached) if isinstance(cached, str) else None
-        return Path(hf_hub_download(repository, name, revision=revision))
+        return Path(hf_hub_download(repository, name, revision=revision)) if download else None
     except Exception as error:  # the hub's client and its HTTP library raise many kinds
         responses = (
             getattr(each, "response", None) for each in (error, error.__cause__)

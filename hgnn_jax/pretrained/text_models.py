@@ -16,10 +16,16 @@ from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.io.files import digest
 from hgnn_jax.core.io.progress import progress
 from hgnn_jax.core.notes import log
-from hgnn_jax.core.types import JsonObject, Params
+from hgnn_jax.core.types import Params
 from hgnn_jax.pretrained.bert import Bert
 from hgnn_jax.pretrained.feature_cache import cached
-from hgnn_jax.pretrained.hub import hub_file, redownloading
+from hgnn_jax.pretrained.hub import redownloading
+from hgnn_jax.pretrained.sentence_settings import (
+    ModelFiles,
+    SentenceSettings,
+    older_settings,
+    sentence_settings,
+)
 from hgnn_jax.pretrained.torch_weights import read_torch_weights
 from hgnn_jax.training.blocks import shardings
 from hgnn_jax.training.placement import local_devices
@@ -54,85 +60,72 @@ class TextModel:
     fingerprint: str
 
 
-def _file(name: str, file: str) -> Path | None:
-    if Path(name).is_absolute():
-        return Path(name, file) if Path(name, file).is_file() else None
-    try:
-        return hub_file(name, file)
-    except ConnectionError as error:
-        raise InputError(
-            f"the text encoder {name} is no folder, and could not be downloaded ({error}); "
-            "put its files in a folder, and name that"
-        ) from error
-
-
-def _needed(name: str, file: str) -> Path:
-    if (found := _file(name, file)) is None:
-        raise InputError(f"the text encoder {name} has no {file}")
-    return found
-
-
-def _settings(name: str, file: str) -> JsonObject:
-    return json.loads(found.read_bytes()) if (found := _file(name, file)) else {}
-
-
-def _module(name: str) -> Bert:
-    config = json.loads(_needed(name, "config.json").read_bytes())
+def _module(files: ModelFiles, pooling: str) -> Bert:
+    config = json.loads(files.needed("config.json").read_bytes())
     for key, wanted in _SHAPE.items():
         if config.get(key, wanted) != wanted:
-            raise InputError(f"the text encoder {name} is not shaped like BERT: its {key} is {config[key]!r}")
-    takes_first = bool(_settings(name, "1_Pooling/config.json").get("pooling_mode_cls_token"))
+            raise files.refusal(f"is not shaped like BERT: its {key} is {config[key]!r}")
     sizes = {ours: config[theirs] for ours, theirs in _SIZES.items()}
-    return Bert(**sizes, epsilon=config.get("layer_norm_eps", 1e-12), takes_first=takes_first)
+    return Bert(**sizes, epsilon=config.get("layer_norm_eps", 1e-12), pooling=pooling)
 
 
-def _params(name: str, module: Bert) -> Params:
+def _params(files: ModelFiles, module: Bert) -> Params:
     tokens = np.ones((1, 1), np.int32)
     shapes = jax.eval_shape(module.init, jax.random.key(0), tokens, tokens > 0)
-    return read_torch_weights(_needed(name, "model.safetensors"), shapes, prefixes=("", "bert."))
+    return read_torch_weights(files.needed("model.safetensors"), shapes, prefixes=("", "bert."))
 
 
-def _tokenizer(name: str, longest: int) -> "Tokenizer":
-    from tokenizers import BertWordPieceTokenizer, Tokenizer
+def _tokenizer(files: ModelFiles, settings: SentenceSettings, longest: int) -> "Tokenizer":
+    from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers
 
-    if whole := _file(name, "tokenizer.json"):
+    if whole := files.find("tokenizer.json"):
         tokenizer = Tokenizer.from_file(str(whole))
     else:
-        lowers = _settings(name, "tokenizer_config.json").get("do_lower_case", True)
-        tokenizer = Tokenizer.from_str(
-            BertWordPieceTokenizer(str(_needed(name, "vocab.txt")), lowercase=lowers).to_str()
-        )
+        lowers = files.settings("tokenizer_config.json").get("do_lower_case", True)
+        vocabulary = str(files.needed("vocab.txt"))
+        tokenizer = Tokenizer.from_str(BertWordPieceTokenizer(vocabulary, lowercase=lowers).to_str())
+    if isinstance(tokenizer.normalizer, normalizers.BertNormalizer):
+        for name, value in settings.normalising.items():
+            setattr(tokenizer.normalizer, name, value)
+    if settings.lowers_first:
+        steps = [normalizers.Lowercase(), *filter(None, [tokenizer.normalizer])]
+        tokenizer.normalizer = normalizers.Sequence(steps)
     tokenizer.no_padding()
     tokenizer.enable_truncation(longest)
     return tokenizer
 
 
 @functools.lru_cache(maxsize=1)
-def _read(name: str, modified: int) -> TextModel:
+def _read(name: str, modified: int, is_older: bool) -> TextModel:
+    files = ModelFiles(name)
     try:
-        module = _module(name)
-        wanted = _settings(name, "sentence_bert_config.json").get("max_seq_length")
-        longest = min(wanted or module.positions, module.positions)
-        params, tokenizer = _params(name, module), _tokenizer(name, longest)
+        files.needed("config.json")
+        settings = older_settings(files) if is_older else sentence_settings(files)
+        module = _module(files, settings.pooling)
+        longest = min(settings.longest or module.positions, module.positions)
+        params, tokenizer = _params(files, module), _tokenizer(files, settings, longest)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # the tokenizer's library raises this very class
-        advice = "" if Path(name).is_absolute() else f". {redownloading(_needed(name, 'config.json'))}"
-        raise InputError(
-            f"the text encoder {name} has a damaged file, or is no BERT: {error}{advice}"
-        ) from error
-    reading = [module.takes_first, module.heads, longest]
-    fingerprint = digest(*jax.tree.leaves(params), reading, sorted(tokenizer.get_vocab()))
+        advice = "" if Path(name).is_absolute() else f". {redownloading(files.needed('config.json'))}"
+        raise files.refusal(f"has a damaged file, or is no BERT: {error}{advice}") from error
+    reading: list[object] = [module.pooling == "cls", module.heads, longest]
+    if not is_older:
+        reading += [module.pooling, str(tokenizer.normalizer and tokenizer.normalizer.__getstate__())]
+    fingerprint = digest(*jax.tree.leaves(params), np.array(reading), sorted(tokenizer.get_vocab()))
     return TextModel(name, module, params, tokenizer, longest, fingerprint)
 
 
-def load_text_model(name: str) -> TextModel:
-    """The text model that `name` stands for: `minilm`, a name on the model hub, or a folder."""
+def load_text_model(name: str, is_older: bool = False) -> TextModel:
+    """The text model that `name` stands for: `minilm`, a name on the model hub, or a folder.
+
+    With `is_older` it is read as for a model up to format 6, which heeded fewer of its settings.
+    """
     if (folder := Path(name).expanduser()).is_dir() or folder.is_absolute():
-        return _read(
-            str(folder.absolute()), _needed(str(folder.absolute()), "model.safetensors").stat().st_mtime_ns
-        )
-    return _read(_SHORT_NAMES.get(name, name), 0)
+        ModelFiles(str(folder.absolute())).needed("model.safetensors")
+        files = (*folder.glob("*.*"), *folder.glob("*/config.json"))
+        return _read(str(folder.absolute()), max(file.stat().st_mtime_ns for file in files), is_older)
+    return _read(_SHORT_NAMES.get(name, name), 0, is_older)
 
 
 @functools.partial(jax.jit, static_argnums=0)

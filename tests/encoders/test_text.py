@@ -13,9 +13,10 @@ from hgnn_jax.data.reading import read
 from hgnn_jax.encoders import sparse
 from hgnn_jax.encoders.condensing import ridge
 from hgnn_jax.encoders.labels.adaptation import AdaptationLabels
+from hgnn_jax.encoders.labels.known import FitLabels
 from hgnn_jax.encoders.labels.targets import Classes, Values
 from hgnn_jax.encoders.settings import EncoderSettings
-from hgnn_jax.estimators.preprocessing import FitLabels, preprocess_adaptation, preprocess_multitask
+from hgnn_jax.estimators.preprocessing import preprocess_adaptation, preprocess_multitask
 from hgnn_jax.pretrained import text_models
 from tests.helpers import SMALL
 from tests.needs import unavailable
@@ -144,19 +145,97 @@ def bert_by_loops(w, text):
     return np.array(xs)
 
 
-@pytest.mark.parametrize("takes_first", [False, True])
-def test_bert_from_a_folder_is_its_equations_and_is_cached(tmp_path, takes_first, monkeypatch, caplog):
-    weights = write_bert(tmp_path, prefix="bert." * takes_first)
-    (tmp_path / "1_Pooling").mkdir()
-    (tmp_path / "1_Pooling" / "config.json").write_text(json.dumps({"pooling_mode_cls_token": takes_first}))
+def write_settings(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+
+
+@pytest.mark.parametrize(
+    ("config", "pool"),
+    [
+        ({}, lambda xs: xs.mean(0)),
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, lambda xs: xs[0]),
+        ({"pooling_mode": "cls"}, lambda xs: xs[0]),
+        ({"pooling_mode_max_tokens": True}, lambda xs: xs.max(0)),
+        ({"pooling_mode": ["lasttoken"]}, lambda xs: xs[-1]),
+        ({"pooling_mode": "weightedmean"}, lambda xs: sum((i + 1) * x for i, x in enumerate(xs))),
+    ],
+)
+def test_bert_from_a_folder_is_its_equations_and_is_cached(tmp_path, config, pool, monkeypatch, caplog):
+    weights = write_bert(tmp_path, prefix="bert." * (len(config) > 1))
+    write_settings(tmp_path, {"1_Pooling/config.json": config})
     texts, model = ["The parcel came", "", "broken " * 30, "it"], text_models.load_text_model(str(tmp_path))
     found = text_models.embed(model, texts)
     for text, own in zip(texts, found, strict=True):
-        pooled = bert_by_loops(weights, text)[: 1 if takes_first else None].mean(0)
+        pooled = pool(bert_by_loops(weights, text))
         np.testing.assert_allclose(own, pooled / np.linalg.norm(pooled), atol=1e-5)
     assert "only the first 20 tokens" in caplog.text
     monkeypatch.delattr(text_models, "_forward")
     np.testing.assert_array_equal(text_models.embed(model, texts[::-1]), found[::-1])
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "sentence", "known"),
+    [
+        ({}, {}, [True, True]),
+        ({"do_lower_case": False}, {}, [False, False]),
+        ({"do_lower_case": False, "strip_accents": True}, {}, [False, True]),
+        ({"do_lower_case": True, "strip_accents": False}, {}, [True, False]),
+        ({"do_lower_case": False}, {"do_lower_case": True}, [True, False]),
+    ],
+)
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_case_and_accents_follow_the_models_settings(tmp_path, is_whole, tokenizer, sentence, known):
+    write_bert(tmp_path)
+    if is_whole:
+        text_models.load_text_model(str(tmp_path)).tokenizer.save(str(tmp_path / "tokenizer.json"))
+    write_settings(tmp_path, {"tokenizer_config.json": tokenizer, "sentence_bert_config.json": sentence})
+    text_models._read.cache_clear()
+    encode = text_models.load_text_model(str(tmp_path)).tokenizer.encode
+    assert [encode(word).tokens[1] == "parcel" for word in ("Parcel", "parcél")] == known
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("1_Pooling/config.json", {"pooling_mode": ["cls", "max"]}, "pooling_mode 'cls', 'max'"),
+        ("1_Pooling/config.json", {"pooling_mode_attention": True}, "pooling_mode 'attention'"),
+        ("modules.json", [{"type": "sentence_transformers.models.Dense", "path": "2"}], "module 'Dense'"),
+        (
+            "config_sentence_transformers.json",
+            {"prompts": {"q": "q: "}, "default_prompt_name": "q"},
+            "prompt",
+        ),
+    ],
+)
+def test_a_model_that_needs_more_is_refused_unless_an_older_model_was_trained_with_it(
+    tmp_path, name, content, message
+):
+    write_bert(tmp_path)
+    write_settings(tmp_path, {name: content})
+    with pytest.raises(InputError, match=message):
+        text_models.load_text_model(str(tmp_path))
+    assert text_models.load_text_model(str(tmp_path), is_older=True).module.pooling == "mean"
+
+
+def test_a_plain_bert_that_is_downloaded_needs_no_network(tmp_path, monkeypatch):
+    asked = []
+
+    def offline(repository, name, **_):
+        asked.append(name)
+        raise OSError("no network")
+
+    def cached(repository, name, **_):
+        return str(tmp_path / name) if repository == "plain/bert" and (tmp_path / name).exists() else None
+
+    write_bert(tmp_path)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", cached)
+    found = text_models.load_text_model("plain/bert").fingerprint
+    assert found == text_models.load_text_model(str(tmp_path)).fingerprint and len(asked) == 1
+    with pytest.raises(InputError, match="could not be downloaded"):
+        text_models.load_text_model("other/bert")
 
 
 def test_a_model_names_its_text_encoder_and_refuses_another(tmp_path):

@@ -77,10 +77,11 @@ class Embeddings(ColumnEncoder, saved_as="embeddings"):
     is_alone: bool = static(default=True)
     fingerprint: str = static(default="")
     width: int = static(default=0)
+    is_older: bool = static(default=True)  # it is from format 6 or before, and reads its model as it did then
     condenser: Condenser | None = None
 
     def _embedded(self, column: pd.Series) -> np.ndarray:
-        model, distinct = load_text_model(self.model), Distinct.of(column)
+        model, distinct = load_text_model(self.model, self.is_older), Distinct.of(column)
         if model.fingerprint != self.fingerprint:
             raise InputError(
                 f"the weights in {self.model} are not those the model was trained with; see --weights"
@@ -90,7 +91,7 @@ class Embeddings(ColumnEncoder, saved_as="embeddings"):
     def fit(self, column: pd.Series, training_labels: TrainingLabels | None) -> tuple[Self, np.ndarray]:
         model = load_text_model(self.model)
         fitted = dataclasses.replace(
-            self, model=model.name, fingerprint=model.fingerprint, width=model.module.width
+            self, model=model.name, fingerprint=model.fingerprint, width=model.module.width, is_older=False
         )
         x = fitted._embedded(column)
         if self.is_alone:
