@@ -41,7 +41,7 @@ from hgnn_jax.methods.multitask.prototypes import Prototypes
 from hgnn_jax.methods.multitask.ridge import TaskLinear
 from hgnn_jax.methods.multitask.task_heads import TaskHeads
 from hgnn_jax.methods.whitening import Whitening
-from hgnn_jax.schema.cells import MISSING
+from hgnn_jax.schema.cells import MISSING, letters_in
 from hgnn_jax.schema.column import Column
 from hgnn_jax.schema.roles import with_role
 from hgnn_jax.schema.schema import Schema
@@ -111,6 +111,7 @@ class _Columns(Encoder, saved_as="columns"):
             units=tuple(saved.get("units", ())),
             order_is_guess=saved.get("is_guess", False),
             words=tuple(words),
+            letters=letters_in([*known, *map(str.upper, known)]),
         )
 
     def upgraded(self, is_from_file: bool) -> TableEncoder:

@@ -91,6 +91,9 @@ def _pooling(files: ModelFiles) -> str:
 def sentence_settings(files: ModelFiles) -> SentenceSettings:
     """The settings as sentence-transformers heeds them. A model that needs any others is refused."""
     own, tokenizer = files.settings("sentence_bert_config.json"), files.settings("tokenizer_config.json")
+    tokenizer |= own.get("tokenizer_args", {})
+    if tokenizer.get("tokenizer_class", "").startswith("Bert"):  # whose defaults overrule `tokenizer.json`
+        tokenizer = {"do_lower_case": True, "strip_accents": None, "tokenize_chinese_chars": True} | tokenizer
     general = files.settings("config_sentence_transformers.json")
     if general.get("prompts", {}).get(general.get("default_prompt_name")):
         raise files.refusal("puts a prompt before every text (default_prompt_name), which is not supported")

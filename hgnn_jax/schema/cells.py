@@ -26,12 +26,12 @@ _GAP_SPELLINGS = sorted(  # in any case
 )
 # Among numbers these are gaps too. The first are nothing else; the others may be symbols, as of a rating.
 _ERRORS = (
-    r"(?i)#[\pL/0_¡¿. ]+[!?]|#(n/?[avdb]|n\.?a\.?|n/a n/a|name|nul+)|err:\d+|\*{3,}|#{3,}"
+    r"(?i)#[^\d\s#]{2,12}0?[!?]|#(n/?[avdb]|n\.?a\.?|n/a n/a|name|nul+)|err:\d+|\*{3,}|#{3,}"
     r"|-?nan(\(ind\))?|-?1\.#(ind|qnan)0*|nat|n\.a\.?|k\. ?a\.|\(?(missing|blank|empty|not available)\)?"
 )
 _SYMBOLS = r"(?i)[-–—_*#?./:…]+|x+|unknown|error"
 INFINITE = r"(?i)[-+]?(inf|infinity|∞)"
-_HAS_DIGITS = r"[^\pL#]*\d.*|\pL{3,9} \d.*"  # early on, as a number or a date has
+_HAS_DIGITS = r"[^A-Za-z#]*\d.*|[A-Za-z]{3,9} \d.*"  # early on, as a number or a date has
 _SAMPLE = 1000
 _TRUTH = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
 _INITIALS = {"t": 1, "y": 1, "f": 0, "n": 0}

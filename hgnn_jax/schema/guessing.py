@@ -104,7 +104,7 @@ def is_personal(name: str, distinct: Sequence[str]) -> bool:
 
 def is_identifying(name: str, distinct: Sequence[str]) -> bool:
     """Whether a column's values seem to name people or single things: as many codes or full names do."""
-    are_names = [bool(re.search(r"\d|^\w[\w.'’-]*,? \w", value)) for value in distinct[:_SAMPLE]]
+    are_names = [bool(re.search(r"\d.*\d|^\w[\w.'’-]*,? \w", value)) for value in distinct[:_SAMPLE]]
     is_varied = len(distinct) > _MANY and np.mean(are_names) > 0.5
     return bool(is_varied or _IDENTIFYING.fullmatch(name_words(name)) or is_personal(name, distinct))
 

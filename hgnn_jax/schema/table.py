@@ -181,7 +181,7 @@ class ColumnData:
 
     def _floats(self) -> np.ndarray | None:
         kind = self.cells.type
-        if self.has_durations():
+        if pa.types.is_duration(kind):
             return self.seconds
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
             return self.cells.cast(pa.float64(), safe=False).to_numpy()
@@ -189,6 +189,8 @@ class ColumnData:
             return None
         with contextlib.suppress(pa.ArrowInvalid):
             return numerals.bare_numbers(self.cells, self.table.decimal_mark)
+        if self.has_durations():
+            return self.seconds
         if matches(self.filled.cells[:3], "(?i)true|false").all() and len(self.filled.cells) <= 6:
             values = np.array([truth(cell) for cell in self.filled.cells.to_pylist()], float)
             return None if np.isnan(values).any() else self.filled.by_row(values)

@@ -99,6 +99,7 @@ def test_a_hidden_sheet_is_read_only_by_name(tmp_path, caplog):
         ([[None, "Measures", None, None], FRAME.columns], ["B1:C1"]),
         ([["Where", "Measures", None, "Outcome"], FRAME.columns], ["B1:C1"]),
         ([FRAME.columns, [None, "kg", "(cm)", None]], []),
+        ([FRAME.columns, [None, "kg", "-", None]], []),
     ],
 )
 def test_merged_cells_and_headers_of_two_rows(tmp_path, top, merged):
@@ -155,6 +156,12 @@ def test_a_workbooks_durations_are_seconds_and_as_labels_durations(tmp_path):
     waits = [datetime.timedelta(minutes=minutes) for minutes in range(30, 3000, 100)]
     data = read(book(tmp_path, [["wait", "label"], *zip(waits, waits, strict=True)]))
     assert list(data.x.wait) == [wait.total_seconds() for wait in waits] and list(data.y) == waits
+
+
+def test_numbers_that_a_workbook_holds_as_text_have_their_own_marks(tmp_path):
+    for last in ("2,5", 2.5):
+        data = read(book(tmp_path, [["a", "b"], ["1.250", 1.125], [900, last]]), UNLABELLED)
+        assert data.x.values.tolist() == [[1250, 1.125], [900, 2.5]]
 
 
 def test_many_dates_as_labels_are_dates_and_a_few_are_classes(tmp_path):
@@ -285,6 +292,11 @@ def test_new_rows_in_another_code_page_keep_their_categories(tmp_path, words, pa
         for rows in (1, 24):
             path = saved(tmp_path, frame[:rows].to_csv(index=False).encode(page))
             assert list(read(path, options).x.city) == list(frame.city[:rows]), page
+
+
+def test_western_punctuation_is_not_taken_for_known_letters(tmp_path):
+    path = saved(tmp_path, "a,label\n5 €,“it’s”\n".encode("cp1252"))
+    assert list(read(path, Options(letters="Äöí")).y) == ["“it’s”"]
 
 
 def test_a_code_page_that_cannot_be_told_is_asked_for(tmp_path):

@@ -24,6 +24,7 @@ _WESTERN = "cp1252"
 _CODE_PAGES = [_WESTERN, "cp850", "mac-roman", "cp1250", "iso8859-2", "cp852", "cp1251", "koi8-r", "cp866"]
 _CODE_PAGES += ["cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874"]
 _CODE_PAGES += ["cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949"]
+_PUNCTUATION = "€‘’“”–—…"  # which any text may have
 _SAMPLE_WORDS = 500
 _NO_WESTERN_WORD = re.compile("[À-ÿ]{4}")  # as Cyrillic or Greek looks in that code page
 _ADVICE = "name its encoding, as in --encoding cp1251"
@@ -72,7 +73,7 @@ def _code_pages(text: bytes, letters: str | None) -> list[str]:
     if not letters or text.isascii():
         return [_WESTERN]
     words = itertools.islice(re.finditer(rb"[\x80-\xff][\x40-\xff]*", text), _SAMPLE_WORDS)
-    sample, known = b" ".join(word[0] for word in words), set(letters)
+    sample, known = b" ".join(word[0] for word in words), set(letters + _PUNCTUATION)
     counts = {page: sum(c in known for c in sample.decode(page, "ignore")) for page in _CODE_PAGES}
     best = [page for page, count in counts.items() if count == max(counts.values())]
     return [_WESTERN] if _WESTERN in best else best

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import itertools
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,11 +12,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
 from hgnn_jax.data.formats.file import File
 from hgnn_jax.data.layout.headers import find_header, named_table
+from hgnn_jax.schema.parsing import numerals
 from hgnn_jax.schema.table import HEAD_ROWS, Table
 
 if TYPE_CHECKING:
@@ -76,24 +79,24 @@ def _cell_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
-def _spread(rows: list[list[str]], merged: Iterable[Merged]) -> None:
+def _spread(rows: list[list], merged: Iterable[Merged]) -> None:
     """Gives every cell of a merged range the range's value. A title across the table stays one cell."""
     for (top, left), (bottom, right) in merged:
         if top < len(rows) and left < len(rows[top]):
             value = rows[top][left]
-            is_title = right > left and sum(map(bool, rows[top])) == 1
+            is_title = right > left and sum(cell != "" for cell in rows[top]) == 1
             for row in rows[top : bottom + 1] * (not is_title):
                 row[left : right + 1] = [value] * len(row[left : right + 1])
 
 
-def _rows(file: File) -> list[list[str]]:
+def _rows(file: File) -> list[list]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         with file.path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
         sheet = book.get_sheet_by_name(_chosen_sheet(book, file.options.sheet, file.path))
-        rows = [[_cell_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+        rows = sheet.to_python(skip_empty_area=False)
         is_open_document = "content.xml" in file.zipped_names
         _spread(
             rows,
@@ -106,15 +109,32 @@ def _rows(file: File) -> list[list[str]]:
     return rows
 
 
+def _with_decimal_points(columns: list[pa.Array], is_text: np.ndarray, mark: str | None) -> list[pa.Array]:
+    """The columns, with numbers that were typed as text, such as `1.250` or `2,5`, spelt like the others."""
+    texts = (cells.filter(own)[:HEAD_ROWS].to_pylist() for cells, own in zip(columns, is_text, strict=True))
+    shown = mark or numerals.decimal_mark(set(itertools.chain.from_iterable(texts)))
+    return [
+        pc.if_else(own, numerals.with_decimal_points(cells), cells)
+        if shown == "," or (not mark and numerals.points_mark_thousands(cells))
+        else cells
+        for cells, own in zip(columns, is_text, strict=True)
+    ]
+
+
 def read_workbook(file: File) -> Table:
     """A sheet as the CSV that it would be saved as, with every digit of its numbers."""
-    rows = _rows(file)
+    values = _rows(file)
+    rows = [[_cell_text(value) for value in row] for row in values]
     left = min((next(i for i, cell in enumerate(row) if cell) for row in rows if any(row)), default=0)
     filled = [(number, row[left:]) for number, row in enumerate(rows, 1) if any(row)]
     width = len(filled[0][1]) if filled else 0
     header, skip = find_header(filled[:HEAD_ROWS], width, file)
     first = skip if header else next(number for number, _ in filled if number > skip) - 1
     body = rows[first : filled[-1][0]]
+    is_text = np.array(
+        [[isinstance(value, str) for value in row[left:]] for row in values[first : first + len(body)]], bool
+    )
     columns = [pa.array([row[left + i] for row in body], pa.string()) for i in range(width)]
+    columns = _with_decimal_points(columns, is_text.reshape(len(body), width).T, file.options.decimal)
     table = named_table(header, pa.table(columns, [""] * width), first + 1 + np.arange(len(body)), file)
     return dataclasses.replace(table, decimal=".")

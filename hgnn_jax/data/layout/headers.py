@@ -64,7 +64,7 @@ def _is_second_header(top: list[str], rows: list[list[str]]) -> bool:
     lower, columns = rows[0], list(zip(*rows[1:], strict=True))
     has_groups = any(name and name == after for name, after in itertools.pairwise(top))
     has_groups |= any(name and name == below for name, below in zip(top, lower, strict=True))
-    names_over_numbers = 0
+    names_over_numbers, below_text = 0, []
     for name, below, column in zip(top, lower, columns, strict=True):
         is_name = (
             re.match(r"[^\d<>≤≥+.,-]", below)
@@ -72,6 +72,7 @@ def _is_second_header(top: list[str], rows: list[list[str]]) -> bool:
             and not is_placeholder(pa.array([below]), symbols=False)[0]
         )
         are_numbers = np.mean(list(map(is_word, column))) < 0.5
+        below_text += [below] * (not are_numbers)
         if below in ("", "-", name) or (
             has_groups and re.fullmatch(r"(19|20)\d\d", below) and below not in column
         ):
@@ -79,7 +80,8 @@ def _is_second_header(top: list[str], rows: list[list[str]]) -> bool:
         if below in column or not is_name:
             return False
         names_over_numbers += int(are_numbers)
-    return lower != top and (names_over_numbers > 1 or (has_groups and any(lower)))
+    are_units = names_over_numbers > (0 if below_text and not any(below_text) else 1)
+    return lower != top and (are_units or (has_groups and any(lower)))
 
 
 def _joined(top: list[str], lower: list[str]) -> list[str]:

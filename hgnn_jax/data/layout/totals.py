@@ -7,11 +7,10 @@ import pyarrow.compute as pc
 from hgnn_jax.schema.cells import is_word, matches
 from hgnn_jax.schema.table import HEAD_ROWS, ColumnData, Table
 
-_SUM = r"(grand |sub-? ?)?totals?|sum|summe|gesamt\pL*|zwischensumme|totale?|totaal|suma|soma|итого|всего"
-_SUMMARY = (
-    rf"(?i)(.*\PL)?({_SUM}|average|mean|avg|mittelwert|moyenne|promedio)(\PL.*)?|.*(合计|合計|总计|小计|小計)"
-)
-_MOST_COLUMNS = 50  # that are looked at
+_WORDS = "totals?|subtotals?|sum|average|mean|avg|summe|zwischensumme|gesamt[a-z]*|mittelwert|totale|totaal"
+_WORDS += "|moyenne|suma|soma|promedio|итого|всего"
+_SUMMARY = rf"(?i)(.*[^a-z])?({_WORDS})([^a-z].*)?|.*(合计|合計|总计|小计|小計)"
+_MOST_COLUMNS, _MOST_CHECKED_ROWS = 50, 100  # that are looked at
 _FEWEST_TERMS, _FEWEST_UNNAMED_TERMS = 3, 10  # that are not zero
 _ROUNDING = 1e-3
 
@@ -61,10 +60,9 @@ def _share_summed(
     return float(np.mean(hits)) if hits else 0.0
 
 
-def _outweighs_the_head(table: Table, row: int) -> bool:
-    """Whether some number of this row is far larger than those of the first rows, as a sum would be."""
-    rows = np.arange(min(table.cells.num_rows, HEAD_ROWS))
-    sample = table.take(np.append(row, rows[rows != row]))
+def _ends_large(table: Table) -> bool:
+    """Whether some number of the last row is far larger than those of the first rows, as a sum would be."""
+    sample = table.take(np.arange(-1, min(table.cells.num_rows - 1, HEAD_ROWS)))
     columns = (values for data in sample.columns.values() if (values := _numbers(data)) is not None)
     return any(abs(own[0]) > 2 * np.fmax.reduce(np.abs(own[1:]), initial=0) for own in columns)
 
@@ -73,36 +71,41 @@ def _named_rows(table: Table) -> np.ndarray:
     """A mask of the rows with a word such as `Total`, in the first column or in one of text."""
     is_named = np.zeros(table.cells.num_rows, bool)
     for i, cells in enumerate(table.cells.columns):
-        if pa.types.is_string(cells.type) and (i == 0 or matches(cells[:HEAD_ROWS], r".*\pL\pL.*").any()):
+        if pa.types.is_string(cells.type) and (
+            i == 0 or matches(cells[:HEAD_ROWS], r".*[^\d\s.,+-]{2}.*").any()
+        ):
             distinct = pc.unique(cells)
             is_named |= np.asarray(pc.is_in(cells, distinct.filter(matches(distinct, _SUMMARY))))
     return is_named
 
 
+def _are_totals(columns: list[np.ndarray], is_named: np.ndarray) -> bool:
+    """Whether the numbers bear out half of the named rows. The rest may sum up too few rows to tell."""
+    named, others = np.flatnonzero(is_named).tolist(), np.flatnonzero(~is_named)
+
+    def is_total(row: int, before: int) -> bool:
+        if _share_summed(columns, row, np.arange(before + 1, row), is_named=True) >= 0.5:
+            return True
+        return not others[0] < row < others[-1] and (
+            _share_summed(columns, row, others, is_named=True) > 0
+            or _share_summed(columns, row, others, is_named=True, means=True) > 0.5
+        )
+
+    step = 1 + len(named) // _MOST_CHECKED_ROWS
+    return bool(np.mean(list(map(is_total, named[::step], [-1, *named][::step]))) >= 0.5)
+
+
 def totals(table: Table) -> np.ndarray:
     """A mask of the rows that sum up others. The numbers must show it, as `Total` may be a brand."""
-    table = table.select(table.names[:_MOST_COLUMNS])
-    is_total, is_named = np.zeros(table.cells.num_rows, bool), _named_rows(table)
-    if len(is_total) <= _FEWEST_TERMS:
+    table, is_total = table.select(table.names[:_MOST_COLUMNS]), np.zeros(table.cells.num_rows, bool)
+    if (last := len(is_total) - 1) < _FEWEST_TERMS:
         return is_total
-    ends = [row for row in (len(is_total) - 1, 0) if not is_named[row] and _outweighs_the_head(table, row)]
-    if not (ends or 0 < is_named.sum() <= len(is_named) / _FEWEST_TERMS):
+    is_named = _named_rows(table)
+    has_names = 0 < is_named.sum() <= len(is_named) / _FEWEST_TERMS
+    if not (has_names or _ends_large(table)):
         return is_total
     columns = [values for data in table.columns.values() if (values := _numbers(data)) is not None]
-    named, others = np.flatnonzero(is_named).tolist(), np.flatnonzero(~is_named)
-    # One among the first or last rows may sum up all the others; any may sum up those since the one before.
-    for row, before in zip(named, [-1, *named], strict=False):
-        is_at_an_end = not others[0] < row < others[-1]
-        is_total[row] = is_at_an_end and (
-            _share_summed(columns, row, others, True) > 0
-            or _share_summed(columns, row, others, True, means=True) > 0.5
-        )
-        is_total[row] |= _share_summed(columns, row, np.arange(before + 1, row), True) >= 0.5
-    if len(named) and is_total[named].mean() >= 0.5:  # the rest sum up too few rows to tell
+    if has_names and _are_totals(columns, is_named):
         return is_named
-    is_total[:] = False
-    for row in ends:
-        is_total[row] = (
-            _share_summed(columns, row, np.flatnonzero(np.arange(len(is_total)) != row), False) >= 0.5
-        )
+    is_total[last] = _share_summed(columns, last, np.arange(last), is_named=False) >= 0.5
     return is_total
