@@ -37,7 +37,7 @@ def adapt(args: argparse.Namespace) -> None:
 
 
 def inspect(args: argparse.Namespace) -> None:
-    inspect_data(args.data, options.reading_options(args), args.kind, say)
+    inspect_data(args.data, options.reading_options(args), args.kind, args.sentinels != "none", say)
 
 
 def _saved(args: argparse.Namespace) -> SavedModel:

@@ -7,13 +7,14 @@ from typing import TypeAlias
 from hgnn_jax.cli import options
 from hgnn_jax.cli.running import run
 from hgnn_jax.core.version import __version__
+from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 _ABOUT = "HGNN multi-task learning and RADA domain adaptation in JAX and Flax."
 _DATA = """Data are a table (CSV, TSV, Excel, Parquet, JSON or ARFF; text may be compressed),
-a .npz, .mat or svmlight file, a folder with one such file for each domain, a folder of images
+a .npz, .mat or svmlight file, a folder of shards or with one file for each domain, a folder of images
 (domain/class/image, class/image, or flat if unlabelled), a list of `path label` lines, tfds:NAME, or a
 built-in name (digits, office31, office_caltech, ...). Add /NAME to pick one domain or sheet, as in
 digits/mnist or book.xlsx/north."""
@@ -33,6 +34,7 @@ def _add_inspect(commands: Commands) -> None:
     parser = _command(commands, "inspect", summary, "wards.csv --label outcome --task ward")
     parser.add_argument("data", metavar="DATA")
     options.add_kind(parser)
+    options.add_settings(parser, EncoderSettings, "sentinels")
     options.add_several_labels_and_weight(options.add_reading(parser))
 
 

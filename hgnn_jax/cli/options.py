@@ -117,7 +117,9 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
         help="of text that is not Unicode or Western, such as cp1251",
     )
     group.add_argument(
-        "--sheet", metavar="NAME", help="of a workbook: a name or a zero-based position (default: the first)"
+        "--sheet",
+        metavar="NAME",
+        help="of a workbook: a name or a zero-based position (default: the first visible)",
     )
     group.add_argument(
         "--date-order", choices=get_args(DateOrder), help="of dates such as 01/02/2024 (default: detect)"

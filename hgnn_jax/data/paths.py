@@ -62,6 +62,10 @@ def _shards(folder: Path) -> list[Path]:
     return find_shards(folder, _is_shard)
 
 
+def _is_sharded(path: Path) -> bool:
+    return path.is_dir() and not image_folders.is_hidden(path.name) and bool(_shards(path))
+
+
 def _read_shard(file: Path, options: Options) -> Table:
     if not isinstance(table := read_file(File(file, options)), Table):
         raise InputError(f"{file} is no table, unlike the other files of its folder")
@@ -72,7 +76,7 @@ def _data_files(folder: Path) -> list[Path]:
     files = [path for path in folder.iterdir() if path.is_file() and not image_folders.is_hidden(path.name)]
     files = [f for f in files if _suffix(f) in _DATA_SUFFIXES and not f.name.lower().startswith(_NOTES)]
     files = [f for f in files if (plain := plain_name(f)) == f or plain not in files]
-    files += [path for path in folder.iterdir() if path.is_dir() and _shards(path) and "=" not in path.name]
+    files += [path for path in folder.iterdir() if _is_sharded(path)]
     return sorted(files, key=lambda file: file.name.lower())
 
 
@@ -114,10 +118,8 @@ def _read_folder(root: Path, options: Options) -> Dataset | Table:
         raise InputError(f"{root} holds no images and no data files{advice}")
     if not lists:
         files = _without_strays(files, options)
-        image_folders.note_passed_over(
-            root,
-            [file for file in (*images, *others) if not {root / file, root / file.parts[0]} & set(files)],
-        )
+        taken = {file.name for file in files}
+        image_folders.note_passed_over(root, [f for f in (*images, *others) if f.parts[0] not in taken])
     return read_each(read_untyped, files, options, str(root))
 
 

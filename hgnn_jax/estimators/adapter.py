@@ -22,7 +22,7 @@ from hgnn_jax.core.types import JsonObject
 from hgnn_jax.encoders.labels.adaptation import AdaptationLabels
 from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators.base import Estimator
-from hgnn_jax.estimators.pipelines import warn_of_untransformed_target
+from hgnn_jax.estimators.pipelines import refuse_untransformed_target
 from hgnn_jax.estimators.preprocessing import preprocess_adaptation
 from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.methods.adaptation import adversarial
@@ -68,7 +68,7 @@ class Adapter(Estimator, AdaptationSettings):
             warnings.warn("fit was given no X_target, so the model is for the source itself", stacklevel=2)
             X_target = X
         else:
-            warn_of_untransformed_target(self)
+            refuse_untransformed_target(self)
         inputs, settings = self._start_fit(X), checked(AdaptationSettings, self)
         method = ADAPTATION_METHODS.build(settings.method, settings, self.target_type.kind)
         if settings.unknown is not None and self.target_type is not Classes:

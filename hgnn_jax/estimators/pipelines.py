@@ -1,7 +1,6 @@
 """Adapters in scikit-learn's pipelines, whose steps transform `X` and leave `X_target` as it is."""
 
 import inspect
-import warnings
 from typing import Self
 
 from numpy.typing import ArrayLike
@@ -40,17 +39,14 @@ def _passes_target_by(pipeline: object, adapter: BaseEstimator) -> bool:
     return last is adapter and has_steps and "X_target" not in (pipeline.transform_input or ())
 
 
-def warn_of_untransformed_target(adapter: BaseEstimator) -> None:
+def refuse_untransformed_target(adapter: BaseEstimator) -> None:
     """The data cannot show this mistake, which looks like any other shift; so the callers are looked at."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         if frame.f_globals.get("__name__") == Pipeline.__module__ and _passes_target_by(
             frame.f_locals.get("self"), adapter
         ):
-            warnings.warn(
-                "this Pipeline has transformed X but not X_target, so the model adapts to the wrong rows, "
-                "unless you transformed them yourself. Use "
-                "hgnn_jax.adapter_pipeline(...).fit(X, y, X_target=U)",
-                stacklevel=3,
+            raise InputError(
+                "this Pipeline has transformed X but not X_target, so the model would adapt to the wrong "
+                "rows. Use hgnn_jax.adapter_pipeline(...).fit(X, y, X_target=U)"
             )
-            return

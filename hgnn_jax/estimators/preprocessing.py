@@ -78,13 +78,14 @@ def _label_scale(settings: EncoderSettings, target_type: type[Target], abilities
     """The name of the labels' scale, or None if they stay just as they are."""
     if target_type is not Values and settings.label_scale != "auto":
         raise InputError("label_scale is for numbers, and these labels are classes")
-    is_wanted = target_type is Values and (abilities.label_scale or settings.label_scale != "auto")
-    return settings.label_scale if is_wanted else None
+    name = settings.label_scale
+    is_wanted = abilities.label_scale if name == "auto" else name != "linear"
+    return name if target_type is Values and is_wanted else None
 
 
 def _training_labels(target_type: type[Target], known: KnownLabels, scale: str | None) -> TrainingLabels:
     y = known.y
-    if scale not in (None, "linear"):  # or a few large labels would decide the scores
+    if scale is not None:  # or a few large labels would decide the scores
         y = known.values()
         for own, is_known in zip(y.T, ~np.isnan(y.T), strict=True):
             if is_known.any() and is_long_tailed(own[is_known]):

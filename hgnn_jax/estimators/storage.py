@@ -17,7 +17,7 @@ from hgnn_jax.core.io.files import (
     to_json,
     write_atomically,
 )
-from hgnn_jax.core.io.folders import SETTINGS_FILE, check_vacant, names_in, remove_named
+from hgnn_jax.core.io.folders import SETTINGS_FILE, check_vacant, has_settings, names_in, remove_named
 from hgnn_jax.core.io.serialization import pack, unpack
 from hgnn_jax.core.types import JsonObject, PathLike
 from hgnn_jax.core.version import __version__
@@ -49,7 +49,9 @@ def check_not_of_a_model(path: PathLike) -> None:
     for folder in map(epath.Path, file.parents):
         first = file.relative_to(folder).parts[0].lower()
         is_models = first in (_INDEX, "arrays") and is_saved(folder)
-        if is_models or (first in (SETTINGS_FILE, "work") and is_saved(folder / "model")):
+        if is_models or (
+            first in (SETTINGS_FILE, "work") and is_saved(folder / "model") and has_settings(folder)
+        ):
             raise InputError(f"{path} belongs to the saved model in {folder}; name another file")
 
 

@@ -45,7 +45,9 @@ def _held_out(x: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
 
 def _chosen(name: str, rows: Problem, values: np.ndarray) -> LabelScale:
     """The scale of that `name`; for `auto`, the one whose held-out answers have the least deviance."""
-    if name == "linear" or (name == "auto" and not (len(values) >= _FEWEST_ROWS and is_long_tailed(values))):
+    if len(values) < _FOLDS or (
+        name == "auto" and (len(values) < _FEWEST_ROWS or not is_long_tailed(values))
+    ):
         return LabelScale.of(values, "linear")
     some = np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS]
     weight, losses = None if rows.sample_weight is None else rows.sample_weight[some], {}
@@ -57,12 +59,7 @@ def _chosen(name: str, rows: Problem, values: np.ndarray) -> LabelScale:
     return min(losses, key=losses.__getitem__)
 
 
-def with_label_scales(
-    problem: Problem,
-    values: np.ndarray,
-    name: str,
-    is_pooled: bool = False,
-) -> Problem:
+def with_label_scales(problem: Problem, values: np.ndarray, name: str, is_pooled: bool = False) -> Problem:
     """`problem` with each label coded on a scale of its own.
 
     `values` has the labels `[rows, labels]`, with NaN at the gaps. If `is_pooled`, all groups share a coding.

@@ -130,6 +130,7 @@ def write_adaptation_report(
         else f", {labelled_target_rows.sum():,} of them with labels to learn from"
     )
     report.text(f"{len(source):,} source rows{classes}; {len(target):,} target rows{learnt}.")
+    overview.note_unit(report, source)
     novel_share = (
         evidence.warn_of_novelty(report, model, target) if isinstance(model, DomainAdapter) else None
     )

@@ -117,6 +117,7 @@ def write_multitask_report(
     """Adds every section to `report`, and returns the verdict. `model` was trained on all the rows."""
     data, given, holdout = prepared.data, prepared.given, results.holdout
     report.text(f"{str(data.kind).capitalize()}: {_size(data)}. Model: {_model_summary(model)}.")
+    overview.note_unit(report, data)
     group = labels.positions(data.domain, model.tasks_)
     data, aliases = overview.with_aliases(report, data)
     if aliases:

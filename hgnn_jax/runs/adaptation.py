@@ -107,12 +107,15 @@ def _by_baselines(run: AdaptationRun, held: np.ndarray, coding: Target) -> dict[
         else combine([source, target.take(run.labelled_target_rows)], source.origin)
     )
     y, rows = train.labels(), len(train)
-    y = coding.codes(y, rows) if isinstance(coding, Classes) else labels.as_values(y, rows)
+    classes = np.array([f"class {i:04}" for i in range(coding.outputs)])  # which no mark for a gap can be
+    y = classes[coding.codes(y, rows)] if isinstance(coding, Classes) else labels.as_values(y, rows)
     train = dataclasses.replace(train, y=y, domain=repeated("all", rows))
     by_label = baselines.encoded(train, target.take(held), baselines.BaselineSettings(plain.encoding))
     found = baselines.all_answers(by_label, "accuracy", {})
-    classes = np.arange(coding.outputs) if isinstance(coding, Classes) else None
-    return {name: own.values if classes is None else own.among(classes)[0] for name, (own,) in found.items()}
+    return {
+        name: own.among(classes)[0] if isinstance(coding, Classes) else own.values
+        for name, (own,) in found.items()
+    }
 
 
 def _by_models(models: dict[str, Adapter], rows: Dataset, coding: Target) -> dict[str, np.ndarray]:

@@ -70,7 +70,8 @@ def with_kind(data: Dataset, kind: Kind | None = None) -> Dataset:
         log.info("treating this as %s, because %s; --kind overrides that", kind, reason)
     data = with_label_type(dataclasses.replace(data, kind=kind or data.kind))
     if data.kind == "classification" and data.y is not None and are_continuous(data.y):
-        return dataclasses.replace(data, y=data.y.astype(str))  # the user has said that they are classes
+        as_text = np.where(pd.isna(data.y), data.y, data.y.astype(str).astype(object))
+        return dataclasses.replace(data, y=as_text)  # the user has said that they are classes
     return data
 
 

@@ -207,7 +207,7 @@ def infer_kind(y: np.ndarray) -> tuple[Kind, str]:
     values = pd.to_numeric(counts.index.to_series(), errors="coerce").to_numpy(float)
     if np.isnan(values).mean() > _MOST_TEXT or any(map(_has_leading_zero, counts.index)):
         return "classification", "the labels are text"
-    if len(counts) <= MAX_CLASSES and np.isnan(values).any() and cells.are_codes(counts.index):
+    if len(counts) <= len(y) / 4 and np.isnan(values).any() and cells.are_codes(counts.index):
         return "classification", "the labels are codes"
     whole = (values == np.round(values)).all()
     few = MOST_WHOLE_CLASSES if whole else _MOST_FRACTIONAL_CLASSES

@@ -34,10 +34,11 @@ def _at_one_end(values: np.ndarray, counts: np.ndarray) -> list[float]:
     found: list[float] = []
     for size in range(1, min(_MOST_SENTINELS, len(values) - 2) + 1):
         last, rest = values[size - 1], values[size:]
-        is_plain = last < 0 and last % 1 == 0 and counts[size - 1] > 1 and len(rest) >= _NEIGHBOURS
-        if not (_is_code(last) or (is_plain and last < rest[0])):
-            break
         gap, nearest = abs(rest[0] - last), rest[: max(_NEIGHBOURS, len(rest) // 4)]
+        is_repeated_negative = last < min(0, rest[0]) and last % 1 == 0 and counts[size - 1] > 1
+        can_tell = len(rest) >= _NEIGHBOURS or gap > _NEIGHBOURS * np.ptp(rest)
+        if not (_is_code(last) or (is_repeated_negative and can_tell)):
+            break
         is_apart = gap > np.ptp(rest[:_NEIGHBOURS]) or counts[size - 1] > counts[size:][:_NEIGHBOURS].sum()
         is_only_negative = last < 0 <= rest.min() and is_apart and len(rest) > 2 * _NEIGHBOURS
         if gap > _WIDE_GAP * np.ptp(nearest) or is_only_negative:
@@ -77,7 +78,8 @@ def find_sentinels(values: np.ndarray, task: np.ndarray | None = None) -> list[f
 def _is_among(y: np.ndarray, marks: Iterable[object]) -> np.ndarray:
     wanted = {spelling(plain_text(mark)) for mark in marks}
     if y.dtype.kind in "iuf":
-        return np.isin(y, pd.to_numeric(pd.Series(list(wanted)), errors="coerce").to_numpy(float))
+        numbers = pd.to_numeric(pd.Series(list(wanted)), errors="coerce")
+        return np.isin(y, numbers.to_numpy(y.dtype if y.dtype.kind == "f" else float))
     codes, distinct = pd.factorize(y)
     return np.array([*(spelling(plain_text(value)) in wanted for value in distinct), False])[codes]
 

@@ -63,7 +63,7 @@ class Table:
 
     def with_gaps(self, marks: Mapping[str, Sequence[str]]) -> "Table":
         """A copy with gaps in place of these marks, by column."""
-        if self.is_read or not any(marks.values()):
+        if not any(marks.values()):
             return self
         columns = [
             pc.if_else(self.columns[name].is_marked(marks[name]), None, cells) if marks.get(name) else cells

@@ -65,6 +65,7 @@ def test_shards_are_one_table(tmp_path, names):
 def test_partitions_give_their_cells_and_named_files_stay_tasks(tmp_path):
     frame = FRAME.assign(year=2023 + np.arange(24) // 18, code=["007", "a b/c"] * 12)
     frame.to_parquet(tmp_path / "one", partition_cols=["task", "year", "code"])
+    saved(tmp_path / "one", "{}", "about.json")
     data = read(tmp_path / "one")
     found = data.x.assign(task=data.domain).sort_values(["a", "b"])
     assert (
@@ -76,9 +77,12 @@ def test_partitions_give_their_cells_and_named_files_stay_tasks(tmp_path):
         part.drop(columns="task").to_parquet(tmp_path / "sites" / f"{task}.parquet" / "part-0.parquet")
         part.drop(columns="task").to_parquet(tmp_path / f"{task}.parquet")
     assert_is_the_frame(read(tmp_path / "sites"))
-    (tmp_path / "sites" / "_delta_log").mkdir()
+    for path in ("one", "sites"):
+        (tmp_path / path).rename(tmp_path / f".{path}")
+    assert_is_the_frame(read(tmp_path))
+    (tmp_path / ".sites" / "_delta_log").mkdir()
     with pytest.raises(InputError, match="Delta table"):
-        read(tmp_path / "sites")
+        read(tmp_path / ".sites")
 
 
 def test_a_hidden_sheet_is_read_only_by_name(tmp_path, caplog):

@@ -41,6 +41,7 @@ def problem_of(y, **settings):
     ("values", "odd", "every"),
     [
         (5 + A, [-200], 20),
+        (RNG.integers(1, 6, 400), [-200], 20),
         (10 * A, [-200], 2),
         (np.round(np.exp(5 + A)), [-200], 6),
         (100 * A, [-9999], 1000),
@@ -120,7 +121,12 @@ def test_a_scale_is_its_formula_and_the_way_back_undoes_it(name):
         np.testing.assert_allclose(scale.forward(values), np.sign(values) * powers[name], atol=1e-12)
         np.testing.assert_allclose(scale.inverse(scale.forward(values)), values, atol=1e-9)
         assert np.isfinite(scale.inverse(np.array([-1e6, 1e6]))).all()
-        assert (scale.inverse(np.array([-1e6])) >= 0) == (values.min() >= 0)
+        assert (scale.inverse(np.array([-1e6])) >= 0) == (scale.least == 0)
+        assert name == "linear" or (scale.least == 0) == (values.min() >= 0)
+
+
+def test_only_labels_that_are_bounded_by_zero_get_that_bound():
+    assert [LabelScale.of(y, "linear").least for y in (RNG.poisson(1, 99), np.exp(A), 10 + A)] == [0, 0, None]
 
 
 def test_the_way_back_gives_the_mean_and_not_the_median():

@@ -94,14 +94,14 @@ def test_a_fold_that_cannot_be_scored_says_why():
     assert cross_val_score(model.set_params(unknown_task="shared"), X, Y, **folds).min() > 0.8
 
 
-def test_a_pipeline_scales_the_target_or_warns():
+def test_a_pipeline_scales_the_target_or_is_refused():
     x, y, side = blobs(shift=0)
     source, target, y = 100 + 5 * x[side == 0], 100 + 5 * x[side == 1], y[side == 0]
 
     def steps():
         return StandardScaler(), DomainAdapter("centred", steps=100)
 
-    with pytest.warns(UserWarning, match="transformed X but not X_target"):
+    with pytest.raises(ValueError, match="transformed X but not X_target"):
         make_pipeline(*steps()).fit(source, y, domainadapter__X_target=target)
     with warnings.catch_warnings(action="error", category=UserWarning):
         scaler, alone = steps()

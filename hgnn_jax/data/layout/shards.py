@@ -9,11 +9,12 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.notes import log
 from hgnn_jax.data.image_folders import is_hidden
 from hgnn_jax.schema.table import Table, concatenated
 
 _SHARD = re.compile(
-    r"(part|chunk|shard)[-_.]([rm]-)?\d+.*|data_\d+\.parquet|\d{6}_\d+|.*[0-9a-f]{8}-?[0-9a-f]{4}-?[0-9a-f]{4}.*"
+    r"(part[-.]([rm]-)?|(chunk|shard)[-_.]?)\d+.*|\d{6}_\d+|[0-9a-f]{32}(-\d+)?\.parquet"
     r"|(?P<split>.*?)-?\d+-of-\d+.*"
 )
 _MARKERS = {"_SUCCESS", "_metadata", "_common_metadata"}
@@ -41,6 +42,7 @@ def find_shards(root: Path, is_table: Callable[[Path], bool]) -> list[Path]:
     if (root / "_delta_log").is_dir():
         raise InputError(f"{root} is a Delta table, whose files hold deleted rows too; save it as Parquet")
     files = sorted(_files(root, is_table), key=_in_order)
+    files = [file for file in files if file.suffix == ".parquet"] or files  # notes may lie beside them
     shards = [_SHARD.fullmatch(file.name) for file in files]
     are_shards = all(shards) and len({shard["split"] for shard in shards if shard}) == 1
     is_marked = root.suffix == ".parquet" or any((root / marker).exists() for marker in _MARKERS)
@@ -64,4 +66,5 @@ def read_shards(root: Path, files: list[Path], read: Callable[[Path], Table]) ->
     for table in tables:
         if odd := sorted(set(table.names) ^ set(tables[0].names)):
             raise InputError(f"{tables[0].origin} and {table.origin} differ in their columns: {listing(odd)}")
+    log.info("%s: reading its %d files as one table", root, len(files))
     return concatenated(tables, str(root))

@@ -31,7 +31,7 @@ class LabelScale(Part, saved_as="label_scale"):
     power: float = static()
     unit: float = static()
     largest: float = static()  # past it the way back is a straight line, and cannot explode
-    least: float | None = static()  # 0 if no label is negative, and then no answer is
+    least: float | None = static()  # of the answers: 0 if the labels have that bound
     shift: float = static(default=0.0)
     slope: float = static(default=1.0)
 
@@ -39,7 +39,9 @@ class LabelScale(Part, saved_as="label_scale"):
     def of(cls, values: np.ndarray, name: str) -> Self:
         sizes, has_signs = np.abs(values[values != 0]), bool(values.min() < 0)
         unit = np.quantile(sizes, 0.5 if has_signs else _SMALL_SHARE) if len(sizes) else 1
-        return cls(POWERS[name], float(unit), float(sizes.max(initial=0)), None if has_signs else 0.0)
+        # Other labels may be positive by chance, as temperatures are in summer.
+        is_bounded = not has_signs and (name != "linear" or (values == 0).sum() > 1 or is_long_tailed(values))
+        return cls(POWERS[name], float(unit), float(sizes.max(initial=0)), 0.0 if is_bounded else None)
 
     @property
     def name(self) -> str:

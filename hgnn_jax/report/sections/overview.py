@@ -109,8 +109,11 @@ def describe(report: Report, data: Dataset, printed: bool = False) -> None:
     section("Tasks or domains", _task_table(data, printed))
     for name, y in _label_columns(data).items():
         section(f"Label {name!r}", _label_table(y, data.kind, printed))
-        if data.kind == "regression" and TimeUnit.of(y) and not printed:
-            report.text("Its errors are given in seconds.", printed=False)
+
+
+def note_unit(report: Report, data: Dataset) -> None:
+    if data.kind == "regression" and any(map(TimeUnit.of, _label_columns(data).values())):
+        report.text("Dates and durations are scored in seconds.")
 
 
 def _add_examples(report: Report, data: Dataset) -> None:
