@@ -7,7 +7,7 @@ import pandas as pd
 
 from hgnn_jax.core.io.serialization import saved_as
 
-_DURATIONS, _DATES = ("timedelta", "timedelta64"), ("date", "datetime", "datetime64")
+_DURATIONS, _DATES = ("timedelta", "timedelta64"), ("date", "datetime", "datetime64", "period")
 _LONGEST = 9e9  # seconds that nanoseconds can count
 
 
@@ -36,6 +36,7 @@ class TimeUnit:
     def seconds(self, y: np.ndarray) -> np.ndarray:
         series = pd.Series(y)
         if self.are_dates:
+            series = series.dt.start_time if isinstance(series.dtype, pd.PeriodDtype) else series
             series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
         return pd.to_timedelta(series).dt.total_seconds().to_numpy(float)
 

@@ -185,6 +185,7 @@ def summed(part, name, how="sum"):
         [FRAME, summed(FRAME, "Total")],
         [FRAME, summed(FRAME, None)],
         [FRAME, summed(FRAME, "All")],
+        [FRAME, pd.DataFrame([{"task": "Total"}])],
         [summed(FRAME, "GESAMT"), FRAME],
         [FRAME, summed(FRAME, "Total").assign(b=None)],
         [FRAME, pd.DataFrame([{}]), summed(FRAME, "Sum:"), summed(FRAME, "Average", "mean")],

@@ -246,6 +246,11 @@ def test_durations_and_dates_come_back_as_such(y, kind, tmp_path):
     assert kind != "O" or found[0].utcoffset() == y[0].utcoffset()
 
 
+def test_periods_are_their_first_moments():
+    months = pd.period_range("1970-01", periods=2, freq="M")
+    assert list(labels.as_values(months, 2)) == [0, 31 * 86_400]
+
+
 @pytest.mark.parametrize("adapts", [False, slow(True)])
 def test_times_beside_other_labels_and_in_a_target(adapts):
     if adapts:

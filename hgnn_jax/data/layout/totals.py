@@ -87,7 +87,8 @@ def _are_totals(columns: list[np.ndarray], is_named: np.ndarray) -> bool:
         if _share_summed(columns, row, np.arange(before + 1, row), is_named=True) >= 0.5:
             return True
         return not others[0] < row < others[-1] and (
-            _share_summed(columns, row, others, is_named=True) > 0
+            all(np.isnan(values[row]) for values in columns)  # formulas that were never computed
+            or _share_summed(columns, row, others, is_named=True) > 0
             or _share_summed(columns, row, others, is_named=True, means=True) > 0.5
         )
 
@@ -105,7 +106,7 @@ def totals(table: Table) -> np.ndarray:
     if not (has_names or _ends_large(table)):
         return is_total
     columns = [values for data in table.columns.values() if (values := _numbers(data)) is not None]
-    if has_names and _are_totals(columns, is_named):
+    if has_names and columns and _are_totals(columns, is_named):
         return is_named
     is_total[last] = _share_summed(columns, last, np.arange(last), is_named=False) >= 0.5
     return is_total

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+import scipy.stats
 
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.estimators.adapter import Adapter, DomainAdapter
@@ -21,16 +22,16 @@ _COMPARED_ROWS = 5000  # of each side
 
 
 def _typical(data: Dataset, name: str, quotes: bool) -> str:
-    """The median, or the commonest value; and the gaps, which may be what has shifted.
+    """The mean of the middle half, or the commonest value; and the gaps, which may be what has shifted.
 
-    Unless it `quotes` cells, the median is rounded, and the values are only counted.
+    Unless it `quotes` cells, values that are no numbers are only counted.
     """
     column = data.x[name] if isinstance(data.x, pd.DataFrame) else pd.Series(data.x[:, int(name)])
     gaps = f", {column.isna().mean():.0%} gaps" * bool(column.isna().mean() >= 0.01)
     if not len(column := column.dropna()):
         return "empty"
     if column.dtype.kind in "iuf":
-        return f"{float(f'{column.median():.{5 if quotes else 2}g}'):g}{gaps}"
+        return f"{scipy.stats.trim_mean(column, 0.25):.5g}{gaps}"
     if not quotes:
         return f"{column.nunique():,} different{gaps}"
     shares = column.value_counts(normalize=True)
