@@ -16,7 +16,9 @@ from hgnn_jax.schema.time_labels import TimeUnit
 # Nines, as in 99, -999.9 and 998; other repeated digits; and the ends of the integer types.
 _CODE = re.compile(r"-?(9+[6-9](\.9+)?|([178])\3{2,}|3276[78]|6553[56]|214748364[78]|4294967295)|-9")
 _NINES = [sign * (10**digits - 1) for sign in (-1, 1) for digits in range(3, 9)]
-_HUGE = 1e20  # and past it lie the ends of the float types, and NetCDF's fill value
+_FILL_VALUE = re.compile(
+    r"-?(1e\+(20|3\d)|9\.96921e\+36|3\.402823e\+38|1\.797693e\+308)"
+)  # NumPy's, NetCDF's
 _MOST_SENTINELS = 4  # at one end, as surveys have for refused, unknown and so on
 _NEIGHBOURS = 10  # distinct values
 _WIDE_GAP = 2  # in spans of the nearest quarter of the other values
@@ -25,8 +27,8 @@ _FEWEST_TASK_ROWS = 30
 
 
 def _is_code(value: float) -> bool:
-    digits = f"{value:.0f}" if value % 1 == 0 else f"{value:.7g}"  # as many as float32 keeps
-    return abs(value) >= _HUGE or _CODE.fullmatch(digits) is not None
+    rounded = f"{value:.7g}"  # to as many digits as float32 keeps
+    return bool(_FILL_VALUE.fullmatch(rounded) or _CODE.fullmatch(rounded if value % 1 else f"{value:.0f}"))
 
 
 def _at_one_end(values: np.ndarray, counts: np.ndarray) -> list[float]:

@@ -134,6 +134,13 @@ def test_an_odd_first_row_is_no_second_header(tmp_path, first):
     assert len(read(saved(tmp_path, text), Options(column_types={"a": "mixed", "b": "mixed"}))) == 25
 
 
+def test_a_first_row_above_gaps_is_no_second_header(tmp_path):
+    assert (
+        len(read(saved(tmp_path, "a,b\nlate,wet\n" + "NA,NA\n" * 9), Options(labelled=False, header=True)))
+        == 10
+    )
+
+
 def test_merged_cells_in_an_open_document(tmp_path):
     def cell(text, more=""):
         return (
@@ -293,7 +300,7 @@ def test_new_rows_in_another_code_page_keep_their_categories(tmp_path, words, pa
     frame = FRAME.assign(city=words * 8)
     schema = read(saved(tmp_path, frame.to_csv(index=False))).schema
     options = Options(letters=schema.letters).following(schema, labelled=False)
-    for page in pages:
+    for page in (*pages, "utf-8"):
         for rows in (1, 24):
             path = saved(tmp_path, frame[:rows].to_csv(index=False).encode(page))
             assert list(read(path, options).x.city) == list(frame.city[:rows]), page

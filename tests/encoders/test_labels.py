@@ -74,6 +74,7 @@ def test_sentinels_are_found(values, odd, every):
         RNG.choice([99.0, 199, 299, 499, 999], 400),
         RNG.choice([-1.0, 1], 400),
         np.round(RNG.standard_cauchy(400)),
+        np.geomspace(1, 2e35, 40),
     ],
 )
 def test_real_values_that_repeat_are_no_sentinels(values):

@@ -18,9 +18,8 @@ from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
 from hgnn_jax.schema.cells import letters_in
 
-# Offered more code pages, a detector misreads short French and Spanish tables.
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_WESTERN = "cp1252"
+_WESTERN = "cp1252"  # offered more code pages unguided, a detector misreads short French and Spanish tables
 _CODE_PAGES = [_WESTERN, "cp850", "mac-roman", "cp1250", "iso8859-2", "cp852", "cp1251", "koi8-r", "cp866"]
 _CODE_PAGES += ["cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874"]
 _CODE_PAGES += ["cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949"]

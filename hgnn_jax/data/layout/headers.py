@@ -71,7 +71,8 @@ def _is_second_header(top: list[str], rows: list[list[str]]) -> bool:
             and is_word(below)
             and not is_placeholder(pa.array([below]), symbols=False)[0]
         )
-        are_numbers = np.mean(list(map(is_word, column))) < 0.5
+        filled = [cell for cell in column if cell.lower() not in MISSING]
+        are_numbers = 2 * sum(map(is_word, filled)) < len(filled)
         below_text += [below] * (not are_numbers)
         if below in ("", "-", name) or (
             has_groups and re.fullmatch(r"(19|20)\d\d", below) and below not in column
