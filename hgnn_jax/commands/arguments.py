@@ -25,7 +25,7 @@ class Request(NamedTuple):
     say: Callable[[str], None]
 
 
-def _holds(given: PathLike, file: PathLike) -> bool:
+def _is_same_file(given: PathLike, file: PathLike) -> bool:
     """Whether `file` is the file `given`, by any name."""
     given = os.path.expanduser(given)
     return os.path.isfile(given) and os.path.isfile(file) and os.path.samefile(given, file)
@@ -43,7 +43,9 @@ class OutputFile(NamedTuple):
         if path.is_dir():
             raise InputError(f"{self.path} is a folder; --out needs a file's name")
         check_not_of_a_model(path)
-        if path.exists() and (same := next((each for each in self.inputs if _holds(each, path)), None)):
+        if path.exists() and (
+            same := next((each for each in self.inputs if _is_same_file(each, path)), None)
+        ):
             raise InputError(f"{self.path} is an input of this command ({same}); name another file")
         if (path.exists() or os.path.islink(path)) and not self.overwrite:
             raise InputError(f"{self.path} already exists; name a new file, or add --overwrite")

@@ -29,17 +29,21 @@ def usual_range(image: Image.Image) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def _full_span(span: float) -> float:
+    """The span of the fewest bits that hold this one."""
+    return next((2**bits - 1 for bits in _DEPTHS if span < 2**bits), span)
+
+
 def levels_for(kind: str, ranges: Iterable[tuple[float, float]]) -> list[float]:
     """Black and white for images with these ranges. They are rounded, so that like sets get the same."""
     lows, highs = zip(*ranges, strict=True)
     low, high = min(lows), max(highs)
-    black = (
-        0.0 if 0 <= low <= high / 2 else low
-    )  # scanners write numbers below zero, and thermal cameras high
+    # Scanners write numbers below zero, and thermal cameras far above it.
+    black = 0.0 if 0 <= low <= high / 2 else low
     span = high - black
     if kind == "F":
         return [black, black + float(2 ** np.ceil(np.log2(span or 1)))]
-    return [black, black + next((2**bits - 1 for bits in _DEPTHS if span < 2**bits), span)]
+    return [black, black + _full_span(span)]
 
 
 def _own_levels(kind: str, values: np.ndarray) -> tuple[float, float]:
@@ -47,12 +51,11 @@ def _own_levels(kind: str, values: np.ndarray) -> tuple[float, float]:
     if kind == "F":
         return 0, 1 if values.max() <= 1 else max(255, values.max())
     black = min(values.min(), 0)
-    span = values.max() - black
-    return black, black + next((2**bits - 1 for bits in _DEPTHS if span < 2**bits), span)
+    return black, black + _full_span(values.max() - black)
 
 
 def in_eight_bits(image: Image.Image, levels: Levels | None) -> Image.Image:
-    """The image, if it has more bits. Pillow's own conversion would clip at 255."""
+    """The image with 8 bits a value. Pillow's own conversion would clip at 255."""
     if (kind := kind_of(image)) is None:
         return image
     values = np.nan_to_num(np.asarray(image, np.float32))

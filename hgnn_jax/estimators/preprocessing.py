@@ -175,7 +175,7 @@ def preprocess_adaptation(
     scaled = _scaled(settings, encoder, known, problem, classes, abilities.mixed_units)
     if scale is not None and coded.values is not None:
         scaled = scaled._replace(
-            problem=with_label_scales(scaled.problem, coded.values[:, None], scale, True)
+            problem=with_label_scales(scaled.problem, coded.values[:, None], scale, is_pooled=True)
         )
     return scaled, coded.is_unknown_class
 

@@ -30,7 +30,7 @@ def _quick_model(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 
 def _held_out(x: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """The quick model's answers for each row, from the other folds. Each task is taken about its own mean."""
+    """The quick model's answers for each row, from the other folds. Each task's mean label is a column."""
     answers, fold = np.zeros(len(y)), np.arange(len(y)) % _FOLDS
     for held in (fold == each for each in range(_FOLDS)):
         centre, spread = y[~held].mean(), y[~held].std() or 1.0

@@ -70,6 +70,12 @@ def letters_in(texts: Iterable[object]) -> str:
     return "".join(sorted(c for c in set("".join(map(str, texts))) if c.isalpha() and not c.isascii()))
 
 
+def natural_sort_key(name: str) -> tuple[list[str | int], str]:
+    """A key under which `x2` sorts before `x10`."""
+    parts = re.split(r"([0-9]{1,18})", name)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
+
+
 def plain_text(value: object) -> str:
     """The value as text, without differences of case, spacing and character width."""
     return " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())

@@ -72,7 +72,7 @@ def _numbers_rows(name: str, values: np.ndarray) -> bool:
     return bool(never_repeat and counts_up and values[0] in (0, 1) and not _TIMING.search(name))
 
 
-def are_codes(data: ColumnData) -> bool:
+def are_digit_codes(data: ColumnData) -> bool:
     """Whether these are digits that are text on purpose: they have leading zeros, or are declared so."""
     if not data.is_string or data.floats is None or (np.floor(data.floats) < data.floats).any():
         return False
@@ -134,7 +134,7 @@ def _guess_for_numbers(data: ColumnData, values: np.ndarray) -> Guess:
         return "date", "its name and its numbers suggest Unix time"
     if are_whole and _numbers_rows(name, values):
         return "id", "it seems only to number the rows"
-    if are_codes(data):
+    if are_digit_codes(data):
         is_varied = len(data.filled.cells) > min(FEW, len(values) // 2)
         return "mixed" if is_varied else "category", "its digits are codes: text, or with leading zeros"
     if not are_whole and last_zeros_matter(data):

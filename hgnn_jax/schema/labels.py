@@ -110,8 +110,8 @@ def encode_classes(y: ArrayLike, rows: int) -> tuple[np.ndarray, np.ndarray]:
     classes, codes = encode(as_vector(y, rows, "the label"), "classes", MAX_CLASSES)
     names = [str(name).strip() for name in classes]
     are_languages = len(names) > FEW and all(re.fullmatch("[a-z]{3}", name) for name in names)
-    for gap in (i for i, name in enumerate(names) if name == "" or (name == "nan" and not are_languages)):
-        raise InputError(f"the label is missing in row {int((codes == gap).argmax()) + 1}")
+    if gaps := [i for i, name in enumerate(names) if name == "" or (name == "nan" and not are_languages)]:
+        raise InputError(f"the label is missing in row {int((codes == gaps[0]).argmax()) + 1}")
     if len(classes) < 2:
         raise InputError(f"there is only one class ({listing(classes)}); classification needs at least two")
     return classes, codes

@@ -13,7 +13,13 @@ from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import Cell, log
 from hgnn_jax.schema.cells import is_among, is_missing, matches
 from hgnn_jax.schema.column import Column, Form
-from hgnn_jax.schema.guessing import are_codes, are_unix_times, common_units, gap_words, last_zeros_matter
+from hgnn_jax.schema.guessing import (
+    are_digit_codes,
+    are_unix_times,
+    common_units,
+    gap_words,
+    last_zeros_matter,
+)
 from hgnn_jax.schema.parsing import dates, numerals, zones
 from hgnn_jax.schema.table import ColumnData
 
@@ -137,7 +143,7 @@ def _fit_category(data: ColumnData, column: Column) -> Column:
 def _read_as_it_is(data: ColumnData, column: Column) -> np.ndarray | pd.Series:
     if pa.types.is_nested(data.cells.type):
         return np.full(len(data.cells), np.nan)
-    if data.floats is None or are_codes(data) or column.form == "codes":
+    if data.floats is None or are_digit_codes(data) or column.form == "codes":
         return _read_text(data, column)
     return data.floats
 

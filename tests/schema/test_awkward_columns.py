@@ -135,7 +135,7 @@ def test_a_threshold_leaves_the_value_that_it_sits_on_and_never_passes_the_next(
     values = np.array([0, 1, 1 + gap], np.float32)
     children, is_leaf = np.array([[1, 2], [0, 0], [0, 0]]), np.array([False, True, True])
     tree = Tree(np.zeros(3, int), np.ones(3), children, is_leaf, np.arange(3.0)[:, None], 1)
-    moved = trees._off_the_values(tree, lambda column: values)
+    moved = trees._with_midway_thresholds(tree, lambda column: values)
     assert moved._replace(threshold=np.float32(moved.threshold)).predict(
         values[:, None]
     ).ravel().tolist() == [1, 1, 2]

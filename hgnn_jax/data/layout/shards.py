@@ -11,6 +11,7 @@ import pyarrow as pa
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
 from hgnn_jax.data.image_folders import is_hidden
+from hgnn_jax.schema.cells import natural_sort_key
 from hgnn_jax.schema.table import Table, concatenated
 
 _SHARD = re.compile(
@@ -19,11 +20,6 @@ _SHARD = re.compile(
 )
 _MARKERS = {"_SUCCESS", "_metadata", "_common_metadata"}
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
-
-
-def _in_order(path: Path) -> list[str | int]:
-    """A key under which `part.2` comes before `part.10`."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split("([0-9]+)", path.as_posix()))]
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -41,7 +37,7 @@ def find_shards(root: Path, is_table: Callable[[Path], bool]) -> list[Path]:
     """The folder's files if they are parts of one table, and else none."""
     if (root / "_delta_log").is_dir():
         raise InputError(f"{root} is a Delta table, whose files hold deleted rows too; save it as Parquet")
-    files = sorted(_files(root, is_table), key=_in_order)
+    files = sorted(_files(root, is_table), key=lambda file: natural_sort_key(file.as_posix()))
     files = [file for file in files if file.suffix == ".parquet"] or files  # notes may lie beside them
     shards = [_SHARD.fullmatch(file.name) for file in files]
     are_shards = all(shards) and len({shard["split"] for shard in shards if shard}) == 1

@@ -1,7 +1,6 @@
 """The encoder for arrays and tables."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -31,7 +30,7 @@ from hgnn_jax.encoders.table.columns import Amounts, Calendar, ColumnEncoder
 from hgnn_jax.encoders.table.drift import Observed, TrainingStatistics, note_unseen
 from hgnn_jax.encoders.table.inputs import TEXT, as_matrix, as_table, fit_schema
 from hgnn_jax.encoders.table.text import Embeddings, NGrams
-from hgnn_jax.schema.cells import are_codes, is_word, looks_numeric
+from hgnn_jax.schema.cells import are_codes, is_word, looks_numeric, natural_sort_key
 from hgnn_jax.schema.column import Column
 from hgnn_jax.schema.guessing import is_identifying
 from hgnn_jax.schema.parsing.dates import seconds_of
@@ -58,12 +57,6 @@ def _medians(x: np.ndarray) -> tuple[list[float], list[int]]:
     for column in flagged:
         fill[column] = 0 if gaps[:, column].all() else np.nanmedian(x[:, column])
     return fill.tolist(), flagged.tolist()
-
-
-def _by_name(name: str) -> tuple[list[str | int], str]:
-    """A key under which `x2` sorts before `x10`."""
-    parts = re.split(r"([0-9]{1,18})", name)
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
 
 
 def _category_counts(column: Column, values: pd.Series) -> pd.Series:
@@ -255,7 +248,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
             [name for name, words in self.categories.items() for _ in words],
             [each.name for each in self.derived for _ in each.features()],
         )
-        keys = [(kind, _by_name(name)) for kind, names in enumerate(kinds) for name in names]
+        keys = [(kind, natural_sort_key(name)) for kind, names in enumerate(kinds) for name in names]
         return tuple(sorted(range(len(keys)), key=keys.__getitem__))
 
     def describe(self) -> list[Mapping[str, object]]:

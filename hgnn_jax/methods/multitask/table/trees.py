@@ -95,7 +95,9 @@ def _boosted(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Gr
         rounds, baseline = model._predictors, model._baseline_prediction[0]
         del rounds[max(1, int(np.argmax(model.validation_score_))) :]
         values = functools.cache(lambda column: np.unique(train.x[:, column]))
-        converted = [[_off_the_values(_from_nodes(tree.nodes), values) for tree in trees] for trees in rounds]
+        converted = [
+            [_with_midway_thresholds(_from_nodes(tree.nodes), values) for tree in trees] for trees in rounds
+        ]
     except (AttributeError, IndexError, TypeError, ValueError) as error:
         raise InputError(_UNREADABLE) from error
     slots = classes[-trees_a_round:] if classifies else np.zeros(1, int)
@@ -121,10 +123,10 @@ def _from_nodes(nodes: np.ndarray) -> Tree:
     return Tree(feature, threshold, children, nodes["is_leaf"] > 0, value, int(nodes["depth"].max()))
 
 
-def _off_the_values(tree: Tree, values: Callable[[int], np.ndarray]) -> Tree:
-    """The tree with any threshold that is one of its column's sorted `values` moved halfway to the next.
+def _with_midway_thresholds(tree: Tree, values: Callable[[int], np.ndarray]) -> Tree:
+    """The tree with each threshold at least halfway from the one of its column's `values` below to the next.
 
-    That value must go the same way in an exported model, whose scaling is in float32.
+    A value on a threshold must go the same way in an exported model, whose scaling is in float32.
     """
     threshold = tree.threshold.copy()
     for node in np.flatnonzero(~tree.is_leaf):
