@@ -91,12 +91,7 @@ def with_types(data: Dataset, options: Options) -> Dataset:
     if (table := data.table) is None:
         if options.column_types and not options.earlier.columns:
             raise InputError(f"{data.origin} is no table, so --column-type does not apply")
-        if (
-            options.missing
-            and options.earlier.columns
-            and isinstance(data.x, np.ndarray)
-            and data.x.ndim == 2
-        ):
+        if options.missing and not options.labelled and isinstance(data.x, np.ndarray) and data.x.ndim == 2:
             numbers = pd.to_numeric(pd.Series(options.missing), errors="coerce").to_numpy(data.x.dtype)
             return dataclasses.replace(data, x=np.where(np.isin(data.x, numbers), np.nan, data.x))
         return data

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hgnn_jax.core.errors import InputError, listing
-from hgnn_jax.core.notes import log
+from hgnn_jax.core.notes import Cell, log
 from hgnn_jax.core.settings import arguments_section, checked, declared, setting
 from hgnn_jax.encoders.base import Layout
 from hgnn_jax.encoders.labels.known import FitLabels
@@ -171,7 +171,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         names = labels.as_vector(task, len(x), "the task")
         group = labels.positions(names, tasks)
         if (is_new := group < 0).any():
-            log.info("answering from the shared part for %s", listing(pd.unique(names[is_new])))
+            log.info("answering from the shared part for %s", Cell(listing(pd.unique(names[is_new]))))
         model = for_any_task(self.learnt_.model, len(tasks))
         return self._answers(x, np.where(is_new, len(tasks), group), model)
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.limits import MAX_CLASSES, MAX_TASKS
-from hgnn_jax.core.notes import log
+from hgnn_jax.core.notes import Cell, log
 from hgnn_jax.schema import arrow, cells
 from hgnn_jax.schema.column import FEW
 from hgnn_jax.schema.time_labels import TimeUnit
@@ -60,7 +60,10 @@ def in_one_spelling(vector: np.ndarray, what: str) -> np.ndarray:
     usual = cells.unified(values.tolist(), np.bincount(codes[codes >= 0]))
     changed = [f"{str(old)!r} as {str(new)!r}" for old, new in zip(values, usual, strict=True) if old != new]
     log.warning(
-        "among the %s, counting %s%s", what, ", ".join(sorted(changed)[:3]), " and so on" * (len(changed) > 3)
+        "among the %s, counting %s%s",
+        what,
+        Cell(", ".join(sorted(changed)[:3])),
+        " and so on" * (len(changed) > 3),
     )
     return np.array([*usual, None], object)[codes].astype(vector.dtype)
 
@@ -102,7 +105,7 @@ def encode(vector: np.ndarray, what: str, most: int) -> tuple[np.ndarray, np.nda
     spellings: dict[str, object] = {}
     for name in names:
         if (first := spellings.setdefault(cells.plain_text(name).rstrip("."), name)) != name:
-            log.warning("%s count as different %s; is one mistyped?", listing([first, name]), what)
+            log.warning("%s count as different %s; is one mistyped?", Cell(listing([first, name])), what)
     return names, codes.astype(np.int32)
 
 

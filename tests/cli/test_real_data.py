@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 from hgnn_jax import MultiTaskClassifier, load
+from hgnn_jax.core.notes import collected
+from hgnn_jax.schema import labels
 from tests.helpers import SMALL, blobs
 
 X, Y, _ = blobs(columns=2)
@@ -47,6 +49,21 @@ def test_an_empty_line_of_a_single_column_is_a_row(cli):
     assert answers(cli, "t.csv") == list(
         map(str, load("model").predict(pd.DataFrame({"a": [1, None, None, 2]})))
     )
+
+
+def test_notes_on_tasks_spelt_alike_keep_their_names_out_of_a_report(caplog):
+    with collected() as notes:
+        labels.encode_groups(["ann@private.example", "Ann@private.example", "7001", "7001.0"], 4, "task")
+    assert len(notes) == 2 and not re.search("private|7001", " ".join(notes)) and "Ann@" in caplog.text
+
+
+def test_marks_given_to_predict_apply_to_a_matrix(cli):
+    model = MultiTaskClassifier("dmtl", "none", **SMALL).fit(X, Y)
+    model.save("model")
+    np.savez("t.npz", x=np.full((3, 2), -200.0))
+    cli("predict", "model", "t.npz", "--missing", -200, "--out", "p.csv")
+    expected = model.predict_proba(np.full((3, 2), np.nan)).max(1)
+    np.testing.assert_allclose(pd.read_csv("p.csv").confidence, expected, atol=1e-6)
 
 
 def private_table(seed):
