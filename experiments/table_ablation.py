@@ -44,7 +44,7 @@ def _result(case: Case, seed: int, checkpoints: epath.Path) -> Result:
     # Each member answers once, and the blends are then mixed from those answers.
     answers = {name: outputs_of(member.model, x, group) for name, member in whole.items()}
     for name, members in blends.items():
-        weights, bias = weigh(data, list(members.values()))
+        weights, bias, _ = weigh(data, list(members.values()))
         mixed = sum(w * answers[member] for w, member in zip(weights[:, 0], members, strict=True))
         outputs = recoding.shift[group] + recoding.scale[group] * (mixed + bias)
         found.append(case.score(name, seed, "error", case.error([problem.target.link(outputs, group)])))

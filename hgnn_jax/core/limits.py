@@ -4,7 +4,8 @@ from hgnn_jax.core.errors import InputError
 
 MAX_PIXELS = 120_000_000
 MAX_CLASSES = 2_000
-MAX_TASKS = 2_000
+MAX_TASKS = 200_000
+MAX_PAIRED_TASKS = 2_000  # for the methods that relate every task to every other; also of domains
 MAX_CELLS = 1_000_000_000  # rows times columns, once dense: 4 GB of float32
 MAX_SPARSE_COLUMNS = 100_000_000
 

@@ -14,9 +14,11 @@ from hgnn_jax.data.dataset import Dataset, repeated
 from hgnn_jax.data.formats.text import plain_name
 from hgnn_jax.data.layout import totals
 from hgnn_jax.data.options import Options
+from hgnn_jax.schema.dependence import AUTO, Context, with_time_and_subject
 from hgnn_jax.schema.roles import assign_roles, read_names, read_weights
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.schema.table import Table
+from hgnn_jax.schema.task_names import read_tasks
 
 
 def _is_data(table: Table, keeps_blank_rows: bool) -> np.ndarray:
@@ -62,11 +64,11 @@ def from_table(table: Table, options: Options) -> Dataset:
         y = np.stack([_labels(table, name, marks, required=False) for name in schema.labels], 1)
     domain = repeated(plain_name(Path(origin).absolute()).stem, rows)
     if schema.task is not None:
-        domain = read_names(table.columns[schema.task], "task", required=True)
+        domain = read_tasks(table, schema.with_role("task"))
     weight = next((read_weights(table.columns[name]) for name in schema.with_role("weight")), None)
     if table.weights is not None:
         weight = table.weights * (1 if weight is None else weight)
-    features = schema.with_role("feature")
+    features = schema.feature_names
     if options.earlier.is_typed:  # other columns may hold anything
         wanted = {column.name for column in options.earlier.features if column.type != "id"}
         features = [name for name in features if name in wanted] or features
@@ -83,7 +85,7 @@ def _as_before_the_schema(x: pd.DataFrame, table: Table, schema: Schema) -> pd.D
         for data in map(table.columns.__getitem__, dated)
         if data.is_string
     }
-    return x.assign(**written).reindex(columns=schema.with_role("feature"))
+    return x.assign(**written).reindex(columns=schema.feature_names)
 
 
 def with_types(data: Dataset, options: Options) -> Dataset:
@@ -91,6 +93,8 @@ def with_types(data: Dataset, options: Options) -> Dataset:
     if (table := data.table) is None:
         if options.column_types and not options.earlier.columns:
             raise InputError(f"{data.origin} is no table, so --column-type does not apply")
+        if {options.time, options.subject} - {None, AUTO} and not options.earlier.columns:
+            raise InputError(f"{data.origin} is no table, so --time and --subject do not apply")
         if options.missing and not options.labelled and isinstance(data.x, np.ndarray) and data.x.ndim == 2:
             numbers = pd.to_numeric(pd.Series(options.missing), errors="coerce").to_numpy(data.x.dtype)
             return dataclasses.replace(data, x=np.where(np.isin(data.x, numbers), np.nan, data.x))
@@ -102,6 +106,8 @@ def with_types(data: Dataset, options: Options) -> Dataset:
         x = Schema.of_numbers(table.names).apply(table.with_gaps(marks))
     else:
         schema = schema.fit(table, options.column_types, options.missing)
-        x = schema.apply(table)
+        labels = None if data.y is None else data.y.reshape(len(data), -1)[:, 0]
+        roles = (None, None) if options.resumes_older_run else (options.time, options.subject)
+        schema, x = with_time_and_subject(schema, table, Context(data.domain, labels), *roles)
     x = _as_before_the_schema(x, table, schema) if options.resumes_older_run else x
     return dataclasses.replace(data, x=x, schema=schema, table=None)

@@ -28,6 +28,7 @@ class TrainingLabels(NamedTuple):
         np.ndarray
     )  # [rows, columns]: indicators of classes, or standard scores; NaN where not to be learnt from
     task: np.ndarray  # [rows]
+    fold: np.ndarray | None = None  # [rows]: rows that are not independent share one. None: all rows are
 
 
 LabelSource: TypeAlias = Callable[

@@ -42,7 +42,7 @@ def choose_encoder(settings: EncoderSettings, X: object = None, seed: int = 0) -
         raise InputError(f"{' and '.join(sorted(unused))}: only for images, with a backbone")
     if "batch_norm" in given and not (settings.finetune or isinstance(encoder, Network)):
         raise InputError("batch_norm needs finetune")
-    if not (for_tables := given & {"column_types", "missing", "text_encoder"}):
+    if not (for_tables := given & {"column_types", "missing", "text_encoder", "time", "subject"}):
         return encoder
     if not isinstance(encoder, TableEncoder):
         raise InputError(f"{' and '.join(sorted(for_tables))}: only for a table, or for sentences")

@@ -13,7 +13,7 @@ from hgnn_jax.encoders.base import TrainingLabels
 
 Features: TypeAlias = np.ndarray | Sparse  # [rows, features], each row of length 1 at most
 
-_FOLDS = 10
+FOLDS = 10
 _PENALTIES = (10.0, 2.0, 0.5)
 _PRIOR_ROWS = 2  # of no association, added to each feature's
 _MOST_SCORES = 100  # columns
@@ -78,19 +78,21 @@ def _explained(scores: np.ndarray, y: np.ndarray, known: np.ndarray) -> float:
 def _scores(x: Features, training_labels: TrainingLabels) -> tuple[np.ndarray, np.ndarray]:
     """The weights, and each row's scores from weights that did not see its label."""
     y, known = _regression_targets(training_labels)
-    fold = np.random.default_rng(0).permutation(len(y)) % _FOLDS
+    fold = training_labels.fold
+    if fold is None:
+        fold = np.random.default_rng(0).permutation(len(y)) % FOLDS
 
     def weights(known: np.ndarray, penalty: float, uses_prior: bool) -> np.ndarray:
         return ridge(x, y, known, penalty, _naive_bayes_prior(x, y, known) if uses_prior else 1.0)
 
     def merit(way: tuple[float, bool]) -> float:
-        held = (fold < _FOLDS // 3)[:, None]
+        held = (fold < max(1, (fold.max() + 1) // 3))[:, None]
         return _explained(x @ weights(known & ~held, *way), y, known & held)
 
     is_count_data = not isinstance(x, np.ndarray) and x.nnz > x.shape[0]
     way = max(itertools.product(_PENALTIES, [False, True][: 1 + is_count_data]), key=merit)
     scores = np.zeros_like(y)
-    for held in (fold == i for i in range(_FOLDS)):
+    for held in (fold == i for i in np.unique(fold)):
         scores[held] = x[held] @ weights(known & ~held[:, None], *way)
     return weights(known, *way), scores
 

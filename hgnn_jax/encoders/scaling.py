@@ -66,9 +66,11 @@ class Scaling(Part, saved_as="scaling"):
     # First of all, with `auto`, these columns' logarithms join the others; each is 0 up to `exp(log_floor)`.
     logged: Sequence[int] = static(default=())
     log_floor: np.ndarray | None = None
+    passed: int = static(default=0)  # so many more columns follow those, and stay the last, as they are
 
     @property
     def inputs(self) -> int:
+        """The number of columns that are scaled."""
         return len(self.mean) - len(self.logged)
 
     def with_logs(self, x: AnyArray) -> AnyArray:
@@ -88,7 +90,7 @@ class Scaling(Part, saved_as="scaling"):
         """The columns in which `x` has values out of bounds: those that vary, and those that are ignored."""
         if self.low is None or self.high is None:
             return np.zeros(0, int), np.zeros(0, int)
-        is_out = bounds.Range(self.low, self.high).is_left_by(self.with_logs(x))
+        is_out = bounds.Range(self.low, self.high).is_left_by(self.with_logs(x[:, : self.inputs]))
         is_out[list(self.logged)] = is_out[self.inputs :]  # a logarithm keeps what its column loses
         is_out, varies = is_out[: self.inputs], (self.low < self.high)[: self.inputs]
         return np.flatnonzero(is_out & varies), np.flatnonzero(is_out & ~varies)
@@ -104,6 +106,9 @@ class Scaling(Part, saved_as="scaling"):
 
     def apply(self, x: AnyArray) -> AnyArray:
         """Scales NumPy or JAX rows."""
+        if self.passed:
+            scaled = dataclasses.replace(self, passed=0).apply(x[:, : self.inputs])
+            return x.__array_namespace__().concat([scaled, x[:, self.inputs :]], axis=1)
         x = (self.uncentred(x) - self.mean[None]) / self.scale[None]
         x = x[:, np.array(self.order)] if self.order else x
         return ROW_LENGTH * _unit(x) if self.by_row else x

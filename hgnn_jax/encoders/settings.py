@@ -42,6 +42,15 @@ class EncoderSettings(ImageSettings):
     column_types: Mapping[str, str] | None = setting(
         None, "by column, a type in place of the guess: number, category, date, text, id, or mixed"
     )
+    time: str | int | None = setting(
+        "auto", "the column that orders the rows in time, or none", "COLUMN", none_is_default=False
+    )
+    subject: str | int | None = setting(
+        "auto",
+        "the column with an id that repeats, such as a patient's, or none",
+        "COLUMN",
+        none_is_default=False,
+    )
     missing: Sequence[str | float] | None = setting(
         None, "your own marks for a gap, in the columns and the labels, such as -200 or n.d."
     )

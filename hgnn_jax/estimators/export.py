@@ -23,7 +23,7 @@ def export(estimator: SavedEstimator) -> jax.export.Exported:
     """
     check_is_fitted(estimator)
     learnt = estimator.learnt_
-    encoder = learnt.encoder.traced(learnt.scaling.inputs)
+    encoder = learnt.encoder.traced(learnt.scaling.inputs + learnt.scaling.passed)
     scaling, answering = jax.tree.map(np.float32, learnt.scaling), learnt.model
     if _shares(estimator):
         answering = for_any_task(learnt.model, len(learnt.groups))

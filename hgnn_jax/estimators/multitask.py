@@ -1,6 +1,7 @@
 """`MultiTaskClassifier` and `MultiTaskRegressor`."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self, cast
 
@@ -30,6 +31,7 @@ from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.methods.used_settings import check_used, unused_settings
 from hgnn_jax.schema import labels
 from hgnn_jax.schema.arrow import is_frame
+from hgnn_jax.schema.task_names import find_tasks
 
 ByLabel = Any  # an array; with several labels a list of them, as in scikit-learn
 
@@ -42,7 +44,9 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
     """
 
     _: KW_ONLY
-    task: str | int | None = setting(None, "the column of `X` that names each row's task, or its position")
+    task: str | int | Sequence[str | int] | None = setting(
+        None, "the column of `X` that names each row's task, or its position; or a list of several"
+    )
 
     target_type: ClassVar[type[Target]]
 
@@ -63,10 +67,11 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
             raise InputError("metric and class_weight are for classes, and these labels are numbers")
         self._check_labels(y, self.target_type, "MultiTaskRegressor")
         X, task, roles = task_columns.separated(X, task, self.task)
-        if roles.columns and inputs.column_types is not None:
-            inputs.column_types = task_columns.types_by_feature(inputs.column_types, roles, X)
+        inputs, shared = task_columns.for_features(inputs, roles, X), task_columns.shared_columns(roles)
         labelled = FitLabels(y, task, sample_weight, settings.class_weight)
-        preprocessed = preprocess_multitask(inputs, self.target_type, X, labelled, abilities, settings.seed)
+        preprocessed = preprocess_multitask(
+            inputs, self.target_type, X, labelled, abilities, settings.seed, shared
+        )
         problem, trainer = preprocessed.problem, self._trainer(preprocessed)
         if problem.weight is not None and not abilities.weights:
             raise InputError(f"augment={settings.augment!r} takes no weights")
@@ -74,7 +79,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         check_used(settings, unused, "augment")
         self._note_scaling(settings.augment, preprocessed)
         fitted = fit_labels(method, problem, trainer)
-        recipe = vars(settings) | dict.fromkeys(unused) | {"task": roles.task} | fitted.recipe
+        recipe = vars(settings) | dict.fromkeys(unused) | {"task": shared or roles.task} | fitted.recipe
         learnt = preprocessed.learnt(fitted, recipe | {"method": recipe["augment"]})
         if roles.columns:
             learnt = replace(learnt, schema=task_columns.with_types(roles, learnt.schema))
@@ -133,6 +138,14 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         """Whether `unknown_task` is `shared`. It is read when predicting, so it may be set after `fit`."""
         return declared(MultiTaskSettings)["unknown_task"].checked(self.unknown_task) == "shared"
 
+    def find_tasks(self, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each name's index in `tasks_`, or -1; and a mask of the names that the model will answer for.
+
+        Where several columns name the tasks, it answers for a new combination of values that it knows.
+        """
+        found, is_known = find_tasks(names, self.tasks_, len(self.learnt_.schema.with_role("task")))
+        return found, is_known | self.shares_with_unknown_tasks()
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
@@ -147,6 +160,8 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
     def _with_tasks(self, X: object, task: ArrayLike | None) -> tuple[object, ArrayLike | None]:
         """The features, and the tasks: those given, or else those in the column that training had."""
         check_is_fitted(self)
+        if isinstance(task, list | tuple) and task_columns.names_columns(task, X):
+            return task_columns.split_off(X, task_columns.schema_of(X, task))
         if task_columns.is_column(task, X) and labels.positions(np.array([task]), self.tasks_)[0] < 0:
             return task_columns.split_off(X, task_columns.schema_of(X, task))
         needs_tasks = task is None and len(self.tasks_) > 1 and is_frame(X)
@@ -165,13 +180,17 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
             )
         if task is None:
             return self._answers(x, np.zeros(len(x), np.int32))
-        if not self.shares_with_unknown_tasks():
-            advice = '. With unknown_task="shared", the part that they share answers for a new one'
-            return self._answers(x, labels.lookup(task, tasks, len(x), "task", advice))
         names = labels.as_vector(task, len(x), "the task")
-        group = labels.positions(names, tasks)
-        if (is_new := group < 0).any():
-            log.info("answering from the shared part for %s", Cell(listing(pd.unique(names[is_new]))))
+        group, is_answered = self.find_tasks(names)
+        if not is_answered.all():
+            row = int(is_answered.argmin())
+            raise InputError(
+                f"unknown task {str(names[row])!r} in row {row + 1}; the model knows {listing(tasks)}. With "
+                'unknown_task="shared", the part that they share answers for a new one'
+            )
+        if not (is_new := group < 0).any():
+            return self._answers(x, group)
+        log.info("answering from the shared part for %s", Cell(listing(pd.unique(names[is_new]))))
         model = for_any_task(self.learnt_.model, len(tasks))
         return self._answers(x, np.where(is_new, len(tasks), group), model)
 

@@ -2,14 +2,17 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from hgnn_jax.core.choices import ScalingName
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.io.files import digest
 from hgnn_jax.core.types import JsonObject
+from hgnn_jax.encoders import condensing
 from hgnn_jax.encoders.base import Encoder, TrainingLabels
 from hgnn_jax.encoders.choice import choose_encoder
 from hgnn_jax.encoders.labels.adaptation import AdaptationLabels, encode_adaptation_labels
@@ -22,8 +25,10 @@ from hgnn_jax.encoders.scaling import Scaling, are_features, fit_scaling
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.encoders.tuning import Examples, Tunable, Tuning
+from hgnn_jax.estimators.dependence import with_schema, with_subject_effects
 from hgnn_jax.estimators.state import EstimatorState, note_bounds
 from hgnn_jax.methods.base import Abilities, Fitted
+from hgnn_jax.methods.folds import Folds
 from hgnn_jax.methods.label_scale import calibrated, with_label_scales
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.schema import labels
@@ -45,6 +50,7 @@ class Preprocessed(NamedTuple):
     was_bounded: bool  # whether the scaling has had to bound any training row
     is_table: bool  # whether the numbers are a table's columns, and no features such as a backbone's
     missing_labels: list[str]  # the labels that stood for a missing one
+    subjects: pd.Series | None = None  # the id of each row of `X`, if subjects are to get effects
 
     def weights_digest(self) -> str | None:
         return self.encoder.weights_digest() if isinstance(self.encoder, Tunable) else None
@@ -56,7 +62,7 @@ class Preprocessed(NamedTuple):
         target = calibrated(self.problem, fitted.held_out or (fitted.source_only or fitted).held_out)
         scales = [part.scale.name for part in target.columns() if isinstance(part, Values) and part.scale]
         of_labels = {"label_scale": ", ".join(scales), "missing_labels": self.missing_labels}
-        return EstimatorState(
+        state = EstimatorState(
             inputs.encoder,
             inputs.scaling,
             self.groups,
@@ -68,6 +74,7 @@ class Preprocessed(NamedTuple):
             recipe=recipe | fitted.recipe | {name: value for name, value in of_labels.items() if value},
             schema=self.encoder.schema if isinstance(self.encoder, TableEncoder) else Schema(),
         )
+        return with_subject_effects(state, self.problem, self.subjects)
 
 
 def missing_labels(settings: EncoderSettings) -> MissingLabels:
@@ -83,7 +90,9 @@ def _label_scale(settings: EncoderSettings, target_type: type[Target], abilities
     return name if target_type is Values and is_wanted else None
 
 
-def _training_labels(target_type: type[Target], known: KnownLabels, scale: str | None) -> TrainingLabels:
+def _training_labels(
+    target_type: type[Target], known: KnownLabels, scale: str | None, folds: Folds
+) -> TrainingLabels:
     y = known.y
     if scale is not None:  # or a few large labels would decide the scores
         y = known.values()
@@ -101,7 +110,7 @@ def _training_labels(target_type: type[Target], known: KnownLabels, scale: str |
     every = np.full((len(known.is_kept), kept.shape[1]), np.nan, kept.dtype)
     task = np.zeros(len(every), known.group.dtype)
     every[known.is_kept], task[known.is_kept] = kept, known.group
-    return TrainingLabels(every, task)
+    return TrainingLabels(every, task, None if folds.keys is None else folds.deal(condensing.FOLDS))
 
 
 def preprocess_multitask(
@@ -111,14 +120,26 @@ def preprocess_multitask(
     given: FitLabels,
     abilities: Abilities = _NO_ABILITIES,
     seed: int = 0,
+    task_columns: Sequence[str] = (),
 ) -> Preprocessed:
-    """The problem for a method with these `abilities`, with the encoder and scaling that made it."""
+    """The problem for a method with these `abilities`, with the encoder and scaling that made it.
+
+    `task_columns` are those of `X` that name the tasks together, if several do.
+    """
     scale = _label_scale(settings, target_type, abilities)
     known_of = functools.cache(
         functools.partial(KnownLabels.of, target_type, given, missing_labels(settings))
     )
-    encoder, x = choose_encoder(settings, X, seed).fit_with_labels(
-        X, lambda rows: _training_labels(target_type, known_of(rows), scale)
+    encoder, X, folds, subjects = with_schema(
+        choose_encoder(settings, X, seed),
+        settings,
+        X,
+        "X",
+        lambda rows: known_of(rows).context(),
+        task_columns,
+    )
+    encoder, x = encoder.fit_with_labels(
+        X, lambda rows: _training_labels(target_type, known_of(rows), scale, folds)
     )
     known, examples = known_of(len(x)), _examples(encoder, [X])
     if not known.is_kept.all():
@@ -126,9 +147,17 @@ def preprocess_multitask(
     target, coded = fit_target(target_type, known.y, known.group)
     weight = training_weights(target, coded, known.weight, given.class_weight)
     problem = Problem(
-        x, coded, known.group, target, examples=examples, weight=weight, sample_weight=known.weight
+        x,
+        coded,
+        known.group,
+        target,
+        examples=examples,
+        weight=weight,
+        sample_weight=known.weight,
+        folds=folds.take(known.is_kept),
     )
     scaled = _scaled(settings, encoder, known, problem, target.strata(coded), abilities.mixed_units)
+    scaled = scaled._replace(subjects=subjects)
     if scale is None:
         return scaled
     return scaled._replace(problem=with_label_scales(scaled.problem, known.values(), scale))
@@ -157,9 +186,15 @@ def preprocess_adaptation(
 
     def source_labels(rows: int) -> TrainingLabels:
         known = known_of(rows)
-        return _training_labels(target_type, known._replace(group=np.zeros_like(known.group)), scale)
+        by_source = folds.for_new_task(known.context().tasks)
+        return _training_labels(
+            target_type, known._replace(group=np.zeros_like(known.group)), scale, by_source
+        )
 
     encoder = choose_encoder(settings, X, seed).for_inputs([X, X_target])
+    encoder, X, folds, _ = with_schema(
+        encoder, settings, X, "the source", lambda rows: known_of(rows).context()
+    )
     encoder, source = encoder.fit_with_labels(X, source_labels, "the source")
     known, target = known_of(len(source)), encoder.checked_transform(X_target, "the target")
     x = np.concatenate([source if known.is_kept.all() else source[known.is_kept], target])
@@ -169,7 +204,13 @@ def preprocess_adaptation(
     examples = _examples(encoder, [X, X_target])
     examples = examples and examples.take(np.append(known.is_kept, np.ones(len(target), bool)))
     problem = Problem(
-        x, coded.y, group, coded.target, examples=examples, anchored=anchored if anchored.any() else None
+        x,
+        coded.y,
+        group,
+        coded.target,
+        examples=examples,
+        anchored=anchored if anchored.any() else None,
+        folds=folds.take(known.is_kept).with_new_rows(len(target)),
     )
     classes = coded.target.strata(coded.y[: len(known.group)])
     scaled = _scaled(settings, encoder, known, problem, classes, abilities.mixed_units)
@@ -219,6 +260,7 @@ def _scaled(
     scaling = _shared_scaling(unscaled, name, classes, len(known.group), is_table and not is_older)
     if isinstance(encoder, TableEncoder) and encoder.schema.columns and not is_older:
         scaling = scaling.in_order(encoder.sorted_order())
+    time = encoder.time_feature() if isinstance(encoder, TableEncoder) else None
     was_bounded = note_bounds(encoder, scaling, unscaled.x)
     tuning = None
     if isinstance(encoder, Tunable) and (settings.finetune or not encoder.is_pretrained):
@@ -229,5 +271,6 @@ def _scaled(
         x=scaling.transform(unscaled.x),
         scaled_by_row=scaling.by_row,
         are_features=scaling.by_row or not is_table,
+        time_column=time if time is None or not scaling.order else scaling.order.index(time),
     )
     return Preprocessed(problem, encoder, scaling, known.tasks, tuning, was_bounded, is_table, known.left_out)

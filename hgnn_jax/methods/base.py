@@ -71,6 +71,7 @@ class Abilities(NamedTuple):
     mixed_units: bool = False  # `auto` should scale by columns for it, unless the inputs are features
     anchors: bool = False  # it heeds `Problem.anchored`; for others, those rows are copied into the source
     label_scale: bool = False  # `auto` may put long-tailed labels on another scale for it
+    many_tasks: bool = False  # its cost is linear in the tasks, so it takes more than `MAX_PAIRED_TASKS`
 
 
 def abilities_of(method: Method) -> Abilities:

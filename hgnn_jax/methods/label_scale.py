@@ -11,6 +11,7 @@ from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.encoders.labels.scales import POWERS, LabelScale, is_long_tailed
 from hgnn_jax.encoders.labels.targets import Target, Values
 from hgnn_jax.methods.base import HeldOut
+from hgnn_jax.methods.folds import Split
 from hgnn_jax.methods.problem import Problem
 
 _FOLDS, _FEWEST_ROWS, _MOST_ROWS = 3, 50, 4000
@@ -29,17 +30,17 @@ def _quick_model(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
     return (linear + trees.fit(x, y).predict(new)) / 2
 
 
-def _held_out(x: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """The quick model's answers for each row, from the other folds. Each task's mean label is a column."""
-    answers, fold = np.zeros(len(y)), np.arange(len(y)) % _FOLDS
-    for held in (fold == each for each in range(_FOLDS)):
-        centre, spread = y[~held].mean(), y[~held].std() or 1.0
-        scores, tasks = (y[~held] - centre) / spread, group.max() + 1
-        means = np.bincount(group[~held], scores, tasks) / (
-            np.bincount(group[~held], None, tasks) + _ROWS_FOR_HALF_MEAN
+def _held_out(x: np.ndarray, y: np.ndarray, group: np.ndarray, splits: list[Split]) -> np.ndarray:
+    """The quick model's answers for the held-out rows, and NaN in others. Each task's mean label is a column."""
+    answers = np.full(len(y), np.nan)
+    for kept, held in splits:
+        centre, spread = y[kept].mean(), y[kept].std() or 1.0
+        scores, tasks = (y[kept] - centre) / spread, group.max() + 1
+        means = np.bincount(group[kept], scores, tasks) / (
+            np.bincount(group[kept], None, tasks) + _ROWS_FOR_HALF_MEAN
         )
         with_tasks = np.column_stack([x, means[group]])
-        answers[held] = centre + spread * _quick_model(with_tasks[~held], scores, with_tasks[held])
+        answers[held] = centre + spread * _quick_model(with_tasks[kept], scores, with_tasks[held])
     return answers
 
 
@@ -50,12 +51,17 @@ def _chosen(name: str, rows: Problem, values: np.ndarray) -> LabelScale:
     ):
         return LabelScale.of(values, "linear")
     some = np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS]
-    weight, losses = None if rows.sample_weight is None else rows.sample_weight[some], {}
+    splits, losses = rows.folds.within_time().take(some).splits(_FOLDS, np.arange(len(some))), {}
+    is_held = np.any([split.held_out for split in splits], axis=0)
+    weight, truth = (
+        None if rows.sample_weight is None else rows.sample_weight[some][is_held],
+        values[some][is_held],
+    )
     for scale in (LabelScale.of(values, each) for each in (POWERS if name == "auto" else [name])):
         with limited_threads(1):
-            answers = _held_out(rows.x[some], scale.forward(values[some]), rows.group[some])
-        scale = scale.calibrated(answers, values[some], weight, slope=False)
-        losses[scale] = np.average(scale.deviances(scale.inverse(answers), values[some]), weights=weight)
+            answers = _held_out(rows.x[some], scale.forward(values[some]), rows.group[some], splits)[is_held]
+        scale = scale.calibrated(answers, truth, weight, slope=False)
+        losses[scale] = np.average(scale.deviances(scale.inverse(answers), truth), weights=weight)
     return min(losses, key=losses.__getitem__)
 
 

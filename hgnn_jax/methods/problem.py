@@ -7,6 +7,7 @@ import numpy as np
 from hgnn_jax.core.io.files import digest
 from hgnn_jax.encoders.labels.targets import Target
 from hgnn_jax.encoders.tuning import Examples
+from hgnn_jax.methods.folds import Folds
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,6 +27,8 @@ class Problem:
     weight: np.ndarray | None = None  # in the shape of `y`: how much each counts, 1 on average; None if alike
     sample_weight: np.ndarray | None = None  # the rows' own part in `weight`, without their classes'
     anchored: np.ndarray | None = None  # a mask of the labelled target rows, if there are any
+    folds: Folds = Folds()  # which rows may be held out from which
+    time_column: int | None = None  # the one of `x` that grows with the folds' time
 
     @property
     def columns(self) -> int:
@@ -66,10 +69,12 @@ class Problem:
             weight=None if self.weight is None else self.weight[rows],
             sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
             anchored=None if self.anchored is None else self.anchored[rows],
+            folds=self.folds.take(rows),
         )
 
     def fingerprint(self) -> str:
         # A backbone's features differ by rounding between device counts, so examples go by their contents.
         rows = self.x if self.examples is None else self.examples.keys
-        optional = [each for each in (self.weight, self.anchored) if each is not None]
+        known = (self.weight, self.anchored, self.folds.subjects, self.folds.time)
+        optional = [each for each in known if each is not None]
         return digest(rows, self.y, self.group, *optional)

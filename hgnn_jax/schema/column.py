@@ -6,12 +6,13 @@ from typing import Literal, TypeAlias
 from hgnn_jax.core.choices import DateOrder
 from hgnn_jax.core.io.serialization import saved_as
 
-Role: TypeAlias = Literal["feature", "label", "task", "weight", "ignored"]
+Role: TypeAlias = Literal["feature", "label", "task", "time", "subject", "weight", "ignored"]
 # What training showed of a column's numbers, and a few later rows may not: all were whole, or durations, or
 # counted from 1970, or were codes such as 1.1 and 1.10.
 Form: TypeAlias = Literal["whole", "duration", "unix", "codes"]
 
 MOST = 0.8  # of a column's cells: if so many are numbers or dates, so is the column
+DECLARED = "you gave its type"
 FEW = 12  # distinct values: no more than these do as well as categories, whatever they look like
 
 
@@ -40,5 +41,9 @@ class Column:
 
     @property
     def is_used(self) -> bool:
-        """Whether a model learns from it, so that later tables must have it."""
-        return self.role == "feature" and self.type not in ("id", "empty")
+        """Whether later tables must have it. Without a subject, a row is of a new one."""
+        return self.role in ("feature", "time") and self.type not in ("id", "empty")
+
+    @property
+    def is_declared(self) -> bool:
+        return self.why == DECLARED

@@ -16,17 +16,17 @@ from hgnn_jax.schema.parsing import dates, numerals
 from hgnn_jax.schema.table import ColumnData
 
 # Rules of thumb. `hgnn-jax inspect` shows what they decide.
-_PEOPLE = (
+PEOPLE = (
     "customer|client|patient|subject|participant|respondent|person|employee|member|student|pupil|user|account"
 )
 _NUMBERED = (
-    f"{_PEOPLE}|row|record|obs|observation|line|entry|case|order|invoice|ticket|transaction|policy|claim|loan|"
+    f"{PEOPLE}|row|record|obs|observation|line|entry|case|order|invoice|ticket|transaction|policy|claim|loan|"
     "serial|sample|item|product|part|document|reference|ref|registration|sequence|seq|phone|card|id"
 )
 _NUMBERING = "idx|index|no|nr|num|number|row|record|obs"  # but a price index is a measurement
 _IDENTIFYING = re.compile(rf"(.* )?(id|key|uuid|guid|serial)|id .*|((.* )?({_NUMBERED}) )?({_NUMBERING})")
 _PERSONAL = re.compile(
-    rf"(.* )?((({_PEOPLE}|first|last|full|sur) ?name)|({_PEOPLE})( ?(id|key|code|{_NUMBERING}))?)|name"
+    rf"(.* )?((({PEOPLE}|first|last|full|sur) ?name)|({PEOPLE})( ?(id|key|code|{_NUMBERING}))?)|name"
     r"|(.* )?(e ?mail|phone|telephone|mobile|ssn|mrn|iban|passport|address|ip)( (address|number|no))?"
 )
 _MOMENT = re.compile(r"(.* )?(timestamp|datetime|time|date|epoch|unix|unixtime|ts|at|created|updated)( .*)?")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError, listing
-from hgnn_jax.core.limits import MAX_CLASSES, MAX_TASKS
+from hgnn_jax.core.limits import MAX_CLASSES, MAX_PAIRED_TASKS, MAX_TASKS
 from hgnn_jax.core.notes import Cell, log
 from hgnn_jax.schema import arrow, cells
 from hgnn_jax.schema.column import FEW
@@ -122,7 +122,8 @@ def encode_classes(y: ArrayLike, rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 def encode_groups(values: ArrayLike | None, rows: int, what: str) -> tuple[np.ndarray, np.ndarray]:
     """The names of the tasks or domains, and each row's index. None puts all rows in one."""
-    return encode(as_vector(0 if values is None else values, rows, f"the {what}"), f"{what}s", MAX_TASKS)
+    most = MAX_TASKS if what == "task" else MAX_PAIRED_TASKS
+    return encode(as_vector(0 if values is None else values, rows, f"the {what}"), f"{what}s", most)
 
 
 def positions(vector: np.ndarray, names: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from hgnn_jax.schema.schema import Schema, find_column
 from hgnn_jax.schema.table import ColumnData
 from hgnn_jax.schema.types import TYPES
 
+NAMED = "you named it"
 _USUAL_NAMES = {"label": ("label", "labels", "class", "target"), "task": ("task", "domain")}
 _NO_TASK = ("", "?", "#N/A")
 _NO_LABEL = (*_NO_TASK, "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
@@ -44,6 +45,11 @@ class Roles:
     label: str | None = None
     labels: tuple[str, ...] = ()  # several, in place of `label`; they may have gaps
     task: str | None = None
+    tasks: tuple[
+        str, ...
+    ] = ()  # several, in place of `task`; so is a `task` with commas that names no column
+    time: str | None = None  # or auto
+    subject: str | None = None
     weight: str | None = None
     ignore: tuple[str, ...] = ()
     labelled: bool = True  # False: labels may be absent, wholly or in part
@@ -54,6 +60,12 @@ class Roles:
     def label_columns(self) -> tuple[str, ...]:
         return self.labels if self.label is None else (self.label,)
 
+    def task_columns(self, names: Sequence[str]) -> tuple[str, ...]:
+        """The columns that name the tasks, in a table with these `names`."""
+        if self.task is None:
+            return self.tasks
+        return (self.task,) if find_column(self.task, names) else tuple(map(str.strip, self.task.split(",")))
+
     @property
     def earlier_names(self) -> list[str]:
         return self.earlier.names if self.earlier.features else []
@@ -61,11 +73,13 @@ class Roles:
     def following(self, earlier: Schema, labelled: bool) -> Self:
         """A copy for a table that has the columns and the roles of `earlier`."""
         labels, weight = tuple(earlier.labels), earlier.with_role("weight")
+        tasks = tuple(earlier.with_role("task"))
         return dataclasses.replace(
             self,
             label=labels[0] if len(labels) == 1 else None,
             labels=labels if len(labels) > 1 else (),
-            task=earlier.task,
+            task=earlier.task if len(tasks) == 1 else None,
+            tasks=tasks if len(tasks) > 1 else (),
             weight=weight[0] if weight and labelled else None,
             ignore=(*earlier.with_role("ignored"), *([] if labelled else weight)),
             labelled=labelled,
@@ -87,7 +101,7 @@ class Roles:
         )
 
 
-def with_role(name: str, role: Role, why: str = "you named it", label_index: int = 0) -> Column:
+def with_role(name: str, role: Role, why: str = NAMED, label_index: int = 0) -> Column:
     return Column(name, role, *_ROLES[role], why, label_index)
 
 
@@ -114,7 +128,7 @@ def assign_roles(header: Sequence[str], roles: Roles, origin: str) -> Schema:
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{origin} has more than one column named {listing(twice)}")
     labels = _find("labels" if roles.labels else "label", roles.label_columns, names, roles, origin)
-    tasks = _find("task", [roles.task], names, roles, origin)
+    tasks = _find("task", roles.task_columns(names), names, roles, origin)
     ignored = _find("ignore", roles.ignore, names, roles, origin)
     if roles.earlier_names and not roles.labelled:  # a column that training ignored may name the tasks now
         ignored = [name for name in ignored if name not in tasks]
@@ -126,7 +140,7 @@ def assign_roles(header: Sequence[str], roles: Roles, origin: str) -> Schema:
     if twice := [name for name, count in taken.items() if count > 1]:
         raise InputError(f"{origin}: column {twice[0]!r} is named twice; a column can have only one role")
     free = [name for name in names if name not in taken and name not in roles.earlier_names]
-    open_roles: dict[Role, bool] = {"label": not roles.label_columns, "task": roles.task is None}
+    open_roles: dict[Role, bool] = {"label": not roles.label_columns, "task": not (roles.task or roles.tasks)}
     for role in filter(open_roles.__getitem__, open_roles):
         if len(usual := [name for name in free if name.casefold() in _USUAL_NAMES[role]]) == 1:
             log.info("%s: taking column %r as the %s", origin, usual[0], role)

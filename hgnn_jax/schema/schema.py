@@ -11,7 +11,7 @@ from hgnn_jax.core.errors import InputError, check_choice, listing
 from hgnn_jax.core.io.serialization import saved_as
 from hgnn_jax.core.notes import log
 from hgnn_jax.schema.cells import letters_in, plain_text
-from hgnn_jax.schema.column import Column, Role
+from hgnn_jax.schema.column import DECLARED, Column, Role
 from hgnn_jax.schema.guessing import guess
 from hgnn_jax.schema.table import IS_READ, Table
 from hgnn_jax.schema.types import TYPES
@@ -47,8 +47,8 @@ def find_column(wanted: object, names: Sequence[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def _note(column: Column, is_guess: bool) -> None:
-    if column.type in ("id", "mixed") and is_guess:
+def _note(column: Column) -> None:
+    if column.type in ("id", "mixed") and not column.is_declared:
         log.warning(
             "column %r: %s, as %s; --column-type overrules that", column.name, column.read_as, column.why
         )
@@ -81,7 +81,13 @@ class Schema:
 
     @property
     def features(self) -> list[Column]:
-        return [column for column in self.columns if column.role == "feature"]
+        """The columns that an encoder is given. The tasks' are among them if there are several."""
+        roles = ("feature", "time", "subject", *(["task"] if len(self.with_role("task")) > 1 else []))
+        return [column for column in self.columns if column.role in roles]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [column.name for column in self.features]
 
     @property
     def labels(self) -> list[str]:
@@ -90,11 +96,20 @@ class Schema:
 
     @property
     def task(self) -> str | None:
+        """The column that names the tasks, or the first of several."""
         return next(iter(self.with_role("task")), None)
 
     @property
+    def time(self) -> str | None:
+        return next(iter(self.with_role("time")), None)
+
+    @property
+    def subject(self) -> str | None:
+        return next(iter(self.with_role("subject")), None)
+
+    @property
     def is_typed(self) -> bool:
-        return any(column.type for column in self.features)
+        return any(column.type for column in self.features if column.role != "task")
 
     @property
     def missing(self) -> tuple[str, ...]:
@@ -145,8 +160,9 @@ class Schema:
         table = table.with_gaps(dict.fromkeys(self.with_role("feature"), missing))
         declared = self.declared_types(column_types, table.origin)
         table.parse_numbers(self.with_role("feature"))
-        guesses = {c.name: guess(table.columns[c.name]) for c in self.features if c.name not in declared}
-        decided = guesses | {name: (type_name, "you gave its type") for name, type_name in declared.items()}
+        free = [column for column in self.columns if column.role == "feature"]
+        guesses = {c.name: guess(table.columns[c.name]) for c in free if c.name not in declared}
+        decided = guesses | {name: (type_name, DECLARED) for name, type_name in declared.items()}
         if all(type_name in ("id", "empty") for type_name, _ in decided.values()):
             for name in (name for name, (type_name, _) in guesses.items() if type_name == "id"):
                 type_name = "text" if table.columns[name].floats is None else "number"
@@ -158,8 +174,13 @@ class Schema:
             letters = letters_in(data.distinct.cells[:_SAMPLE].to_pylist()) if is_words else ""
             column = Column(name, type=type_name, why=why, missing=tuple(missing), letters=letters)
             fitted.append(TYPES[type_name].fit(data, column))
-            _note(fitted[-1], is_guess=name in guesses)
         return self.updated(fitted)
+
+    def note_types(self) -> None:
+        """Tells the user of each feature that is not read in a plain way."""
+        for column in self.columns:
+            if column.role == "feature":
+                _note(column)
 
     def spelled(self, names: Sequence[str]) -> list[str]:
         """These names, as the schema has those that differ from its own only in case or spacing."""
@@ -170,9 +191,8 @@ class Schema:
     def apply(self, table: Table) -> pd.DataFrame:
         """The table's features as floats, datetimes and text, found by name. Unused ones may be absent."""
         table = table.renamed(self.spelled(table.names))
-        if absent := [
-            column.name for column in self.columns if column.is_used and column.name not in table.columns
-        ]:
+        needed = (column.name for column in self.features if column.is_used or column.role == "task")
+        if absent := [name for name in needed if name not in table.columns]:
             message = f"{table.origin} lacks the columns {listing(absent)}; it has {listing(table.names)}"
             raise MissingColumns(message, absent)
         present = [column for column in self.features if column.name in table.columns]

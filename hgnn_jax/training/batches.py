@@ -33,13 +33,16 @@ class Sampler:
         size: rows per stratum and step.
         seed: with the step, decides the draw.
         strata: each row's stratum within its group, such as its class. One stratum by default.
+        count: the number of groups, if the last ones may have no rows.
     """
 
-    def __init__(self, groups: np.ndarray, size: int, seed: int, strata: np.ndarray | None = None):
+    def __init__(
+        self, groups: np.ndarray, size: int, seed: int, strata: np.ndarray | None = None, count: int = 0
+    ):
         strata = np.zeros_like(groups) if strata is None else strata
         per_group = int(strata.max()) + 1
         self.seed, self.size = seed, size
-        self.shape = (int(groups.max()) + 1, per_group * size)
+        self.shape = (max(int(groups.max()) + 1, count), per_group * size)
         cells = groups * per_group + strata
         shuffled = np.random.default_rng(seed).permutation(len(cells))
         self._order = shuffled[np.argsort(cells[shuffled], kind="stable")]

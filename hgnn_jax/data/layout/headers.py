@@ -33,7 +33,14 @@ def _has_header(head: list[list[str]], file: File) -> bool:
     first, body, options = head[0], head[1:], file.options
     if options.header is not None:
         return options.header
-    named = (*options.label_columns, options.task, options.weight, *options.ignore, *options.earlier_names)
+    named = (
+        *options.label_columns,
+        *options.task_columns(()),
+        options.task,
+        options.weight,
+        *options.ignore,
+        *options.earlier_names,
+    )
     known = {name.casefold() for name in named if name and is_word(name)}
     if known & {cell.casefold() for cell in first} or first == [str(i) for i in range(max(len(first), 3))]:
         return True

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.encoders.labels.targets import Target, Values
 from hgnn_jax.schema import labels
+from hgnn_jax.schema.dependence import Context
 from hgnn_jax.schema.missing_labels import MissingLabels
 
 
@@ -52,6 +53,13 @@ class KnownLabels(NamedTuple):
         )
         weight = None if weight is None else weight[is_kept]
         return cls(is_kept, y, tasks[kept_tasks], group.astype(np.int32), weight, left_out)
+
+    def context(self) -> Context:
+        """The task and the first label of every row, with -1 and None in those that are not kept."""
+        tasks, first = np.full(len(self.is_kept), -1), np.full(len(self.is_kept), None)
+        tasks[self.is_kept] = self.group
+        first[self.is_kept] = np.asarray(self.y, object).reshape(len(self.group), -1)[:, 0]
+        return Context(tasks, first)
 
     def values(self) -> np.ndarray:
         """Numeric labels as floats `[rows, labels]`, with NaN at the gaps."""

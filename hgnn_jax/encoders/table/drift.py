@@ -48,10 +48,12 @@ class TrainingStatistics(Part, saved_as="habits"):
             seen.gaps, {name: [float(low), float(high)] for name, (low, high) in ranges.items() if low < high}
         )
 
-    def compare(self, seen: Observed, what: str) -> None:
+    def compare(self, seen: Observed, what: str, time: str | None = None) -> None:
+        """Notes what has changed. The `time` column is expected to move on."""
         note_rises(what, "missing, unlike in training", seen.gaps, self.gaps)
         outside = {
             name: float(np.mean((seen.values[name] < low) | (seen.values[name] > high)))
             for name, (low, high) in self.ranges.items()
+            if name != time
         }
         note_rises(what, "outside the range that training had", outside, {})

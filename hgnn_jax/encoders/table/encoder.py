@@ -29,6 +29,7 @@ from hgnn_jax.encoders.table.categories import (
 from hgnn_jax.encoders.table.columns import Amounts, Calendar, ColumnEncoder
 from hgnn_jax.encoders.table.drift import Observed, TrainingStatistics, note_unseen
 from hgnn_jax.encoders.table.inputs import TEXT, as_matrix, as_table, fit_schema
+from hgnn_jax.encoders.table.subjects import SubjectEffects
 from hgnn_jax.encoders.table.text import Embeddings, NGrams
 from hgnn_jax.schema.cells import are_codes, is_word, looks_numeric, natural_sort_key
 from hgnn_jax.schema.column import Column
@@ -69,6 +70,14 @@ def _category_counts(column: Column, values: pd.Series) -> pd.Series:
     return counts
 
 
+def _encoded_columns(schema: Schema, frame: pd.DataFrame) -> list[Column]:
+    """The features, less the subject's id, and less any of the tasks' columns that alone tells them apart."""
+    parts = [column.name for column in schema.features if column.role == "task"]
+    tasks = len(frame[parts].drop_duplicates())
+    left_out = [schema.subject, *(name for name in parts if frame[name].nunique() == tasks)]
+    return [column for column in schema.features if column.name not in left_out]
+
+
 class TableEncoder(Encoder, saved_as="table_encoder"):
     """Turns a matrix or a table into numbers, gap flags, indicators and derived features, in that order."""
 
@@ -86,6 +95,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
     salts: dict[str, str] = static_dict()  # by column, of those whose values are kept as digests
     rare: dict[str, float] = static_dict()  # by column: the share of the rows whose value occurred once
     derived: Sequence[ColumnEncoder] = ()
+    subjects: SubjectEffects | None = None  # learnt after the model, and so the last features
     statistics: TrainingStatistics | None = None
 
     def fit(self, X: object, what: str = "X") -> Self:
@@ -100,8 +110,10 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
         if isinstance(table, np.ndarray):
             planned, inputs = type(self)(), table
         else:
-            is_decided = self.schema.with_role("feature") == table.names  # the commands do it on all rows
-            schema = self.schema if is_decided else fit_schema(X, table, self.column_types, self.missing)
+            schema = self.schema
+            if schema.feature_names != table.names:  # the estimators and the commands decide it beforehand
+                schema = fit_schema(X, table, self.column_types, self.missing)
+                schema.note_types()
             inputs = schema.apply(table)
             planned = self._planned(schema, inputs)
         if self.text_encoder and not any(isinstance(each, Embeddings) for each in planned.derived):
@@ -126,7 +138,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
         """A copy that knows what each column becomes, by its type. Its column encoders are not yet fitted."""
         numeric, categories, salts, rare, derived = [], {}, {}, {}, list[ColumnEncoder]()
         is_alone = sum(column.is_used for column in schema.columns) == 1
-        for column in schema.features:
+        for column in _encoded_columns(schema, frame):
             name = column.name
             if column.type in ("number", "empty"):
                 numeric.append(name)
@@ -170,14 +182,18 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
                 raise InputError(f"{what} has {table.shape[1]} feature columns, but the model has {width}")
             if self.schema.columns:
                 table = Table.of(pd.DataFrame(table, columns=self.schema.names), what)
-        parsed = self._parsed(table if isinstance(table, np.ndarray) else self.schema.apply(table), what)
+        inputs = table if isinstance(table, np.ndarray) else self.schema.apply(table)
+        parsed = self._parsed(inputs, what)
         if self.statistics is not None:
-            self.statistics.compare(parsed.observed, what)
+            self.statistics.compare(parsed.observed, what, self.schema.time)
         for name in (name for name in parsed.codes if name in self.rare):
             note_unseen(what, name, unseen_share(parsed.codes[name]), self.rare[name])
         for each in self.derived:
             note_unseen(what, each.name, *each.unseen(parsed.inputs[each.name]))
-        return self._joined(parsed, [each.transform(parsed.inputs[each.name]) for each in self.derived])
+        coded = [each.transform(parsed.inputs[each.name]) for each in self.derived]
+        if self.subjects is not None and isinstance(inputs, pd.DataFrame):
+            coded.append(self.subjects.of_rows(inputs))
+        return self._joined(parsed, coded)
 
     def _parsed(self, frame: np.ndarray | pd.DataFrame, what: str) -> _Parsed:
         """The inputs of each step, from a matrix or from what the schema has read."""
@@ -226,12 +242,20 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
     def with_weights(self, path: PathLike) -> Self:
         return dataclasses.replace(self, derived=[each.with_weights(path) for each in self.derived])
 
+    def _column_encoders(self) -> list[ColumnEncoder]:
+        return [*self.derived, *([self.subjects] if self.subjects else [])]
+
+    def time_feature(self) -> int | None:
+        """The index of the feature that grows with the schema's time, if it has one."""
+        names = self.feature_names()
+        return names.index(self.schema.time) if self.schema.time in names else None
+
     def feature_names(self) -> list[str]:
         numeric = self._numeric_names
         with_indicators = [name for name, words in self.categories.items() for _ in words]
         coded = [
             each.name * (i < each.plain_features())
-            for each in self.derived
+            for each in self._column_encoders()
             for i in range(len(each.features()))
         ]
         return [*numeric, *(numeric[i] for i in self.flagged), *with_indicators, *coded]
@@ -263,5 +287,9 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
                 for name, words in self.categories.items()
                 for word in words
             ),
-            *({"column": each.name, "derived": what} for each in self.derived for what in each.features()),
+            *(
+                {"column": each.name, "derived": what}
+                for each in self._column_encoders()
+                for what in each.features()
+            ),
         ]

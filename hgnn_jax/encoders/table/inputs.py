@@ -10,6 +10,7 @@ from hgnn_jax.core.errors import InputError
 from hgnn_jax.data.images import HEIC_SUFFIXES, SUFFIXES
 from hgnn_jax.data.matrices import numbers
 from hgnn_jax.schema.arrow import is_frame
+from hgnn_jax.schema.roles import with_role
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.schema.table import Table
 
@@ -59,8 +60,12 @@ def as_matrix(table: np.ndarray | Table) -> np.ndarray:
     )
 
 
-def fit_schema(X: object, table: Table, column_types: object, missing: Sequence[str] = ()) -> Schema:
-    """The schema of `table`, which was made from `X`. A plain list of sentences is text, however short."""
-    return Schema.of_features(table.names).fit(
-        table, column_types or ({TEXT: "text"} if is_list_of_text(X) else None), missing
-    )
+def fit_schema(
+    X: object, table: Table, column_types: object, missing: Sequence[str] = (), tasks: Sequence[str] = ()
+) -> Schema:
+    """The schema of `table`, which was made from `X`. A plain list of sentences is text, however short.
+
+    `tasks` are its columns that name the tasks together.
+    """
+    schema = Schema.of_features(table.names).updated(with_role(name, "task") for name in tasks)
+    return schema.fit(table, column_types or ({TEXT: "text"} if is_list_of_text(X) else None), missing)

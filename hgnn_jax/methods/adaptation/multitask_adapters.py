@@ -41,11 +41,18 @@ class ByDomain(Model, saved_as="by_domain"):
         return self.inner.outputs(self.moments.apply(x, group), jnp.asarray(self.task)[group])
 
 
+def _is_later(problem: Problem) -> bool:
+    """Whether the target is unlabelled, and has rows that lie after all the source's."""
+    if problem.time_column is None or problem.anchored is not None:
+        return False
+    return bool(problem.in_target[problem.x[:, problem.time_column].argmax()])
+
+
 def as_tasks(problem: Problem) -> tuple[Problem, np.ndarray]:
     """The labelled rows as a multi-task problem, and each domain's task.
 
-    The table model has a task for each source, and answers an unlabelled target from what they share.
-    For any other model the sources are one task.
+    The table model has a task for each source, and answers an unlabelled target from what they share:
+    its folds then hold out whole sources. For any other model the sources are one task.
     """
     labelled, sources = problem.take(problem.labelled), problem.groups - 1
     if sources > 1 and not problem.are_features and not unmet_requirement(labelled):
@@ -55,7 +62,11 @@ def as_tasks(problem: Problem) -> tuple[Problem, np.ndarray]:
     group, target = task[labelled.group], problem.target
     if isinstance(target, Values):  # all domains share one coding already
         target = Values(np.zeros(group.max() + 1), np.ones(group.max() + 1))
-    return dataclasses.replace(labelled, group=group, target=target, anchored=None), task
+    folds = labelled.folds if problem.anchored is not None else labelled.folds.for_new_task(group)
+    time = problem.time_column if folds.way != "tasks" and _is_later(problem) else None
+    return dataclasses.replace(
+        labelled, group=group, target=target, anchored=None, folds=folds, time_column=time
+    ), task
 
 
 def fit_labelled(

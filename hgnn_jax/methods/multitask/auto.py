@@ -27,7 +27,9 @@ class MultiTaskAuto:
     @property
     def abilities(self) -> Abilities:
         is_free = not self._deciding_settings()
-        return Abilities(weights=True, several_labels=True, mixed_units=is_free, label_scale=is_free)
+        return Abilities(
+            weights=True, several_labels=True, mixed_units=is_free, label_scale=is_free, many_tasks=True
+        )
 
     def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
         return self._method(problem).used_settings(problem, trainer)

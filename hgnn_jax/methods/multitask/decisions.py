@@ -13,7 +13,6 @@ from jax import Array
 from hgnn_jax.core.choices import MetricName
 from hgnn_jax.encoders.labels.targets import Classes, Target
 from hgnn_jax.methods.base import Fitted, HeldOut, Method
-from hgnn_jax.methods.folds import stratified_folds
 from hgnn_jax.methods.models import outputs_of
 from hgnn_jax.methods.multitask.each_label import fit_labels
 from hgnn_jax.methods.problem import Problem
@@ -67,8 +66,9 @@ def fit_decision_factors(
 def held_out_fifth(problem: Problem, seed: int) -> np.ndarray:
     """A mask that leaves every task a row of each of its classes, for each label."""
     columns = problem.y.reshape(len(problem.x), -1)
-    is_held = stratified_folds(_HELD_OUT_PART, columns[:, 0], seed=seed) == 0
+    is_held = problem.folds.splits(_HELD_OUT_PART, columns[:, 0], seed=seed)[0].held_out
     for column in columns.T:
+        column = column if isinstance(problem.target.columns()[0], Classes) else np.isnan(column)
         cells = pd.DataFrame({"task": problem.group, "class": column, "is_held": is_held})
         firsts = cells.sort_values("is_held", kind="stable").drop_duplicates(["task", "class"])
         is_held[firsts.index] = False

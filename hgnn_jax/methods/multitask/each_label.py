@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.limits import MAX_PAIRED_TASKS
 from hgnn_jax.encoders.labels.multi_label import MultiLabel
 from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.methods.base import Fitted, Method, abilities_of
@@ -71,6 +73,11 @@ def _fit_pairs(method: Method, problem: Problem, several: MultiLabel, trainer: T
 
 def fit_labels(method: Method, problem: Problem, trainer: Trainer) -> Fitted:
     """`method.fit`, however many labels the problem has."""
+    if problem.groups > MAX_PAIRED_TASKS and not abilities_of(method).many_tasks:
+        raise InputError(
+            f"{problem.groups:,} tasks exceed this method's limit of {MAX_PAIRED_TASKS:,}; is that the right "
+            "column? Only the model for tables, augment='table', takes more"
+        )
     if isinstance(problem.target, MultiLabel) and not abilities_of(method).several_labels:
         return _fit_pairs(method, problem, problem.target, trainer)
     return method.fit(problem, trainer)

@@ -10,6 +10,7 @@ from jax import Array
 from hgnn_jax.core.notes import log
 from hgnn_jax.methods.base import Abilities, Diagnostics, Fitted
 from hgnn_jax.methods.models import Blend, Model, outputs_of
+from hgnn_jax.methods.multitask.decisions import held_out_fifth
 from hgnn_jax.methods.multitask.shared_network import SharedNetwork
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import MultiTaskSettings
@@ -103,6 +104,8 @@ class WithRidge:
         rng, is_held = np.random.default_rng(self.settings.seed), np.zeros(len(problem.x), bool)
         for rows in problem.members():
             is_held[rng.permutation(rows)[: len(rows) // _HELD_OUT_PART]] = True
+        if problem.folds.keys is not None:
+            is_held = held_out_fifth(problem, self.settings.seed)
         if is_held.sum() < _FEWEST_HELD_OUT:
             return 0.0
         kept, held = problem.take(~is_held), problem.take(is_held)

@@ -27,7 +27,7 @@ def own_or_shared(model: Model, x: Array, task: Array, others: Array) -> Array:
     return jnp.where(task[:, None] < 0, summed / count, own)
 
 
-class WithUnknownTask(Model):
+class WithUnknownTask(Model, saved_as="with_unknown_task"):
     """Takes the index past the last task too. What the tasks share is the mean of their outputs."""
 
     model: Model
@@ -38,6 +38,9 @@ class WithUnknownTask(Model):
         return own_or_shared(
             self.model, x, jnp.where(group == self.unknown, -1, group), jnp.asarray(self.others)
         )
+
+    def features(self, x: Array, group: Array) -> Array:
+        return self.model.features(x, group)
 
 
 def for_any_task(model: Model, tasks: int) -> Model:

@@ -13,7 +13,7 @@ from hgnn_jax.core.numerics import AnyArray
 from hgnn_jax.core.parts import Part
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.methods.adaptation.shift.algebra import nearest, sample
-from hgnn_jax.methods.folds import group_folds
+from hgnn_jax.methods.folds import Folds
 from hgnn_jax.methods.multitask.ridge import blend_weight
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.whitening import fit_whitening
@@ -99,7 +99,7 @@ def _by_trial(problem: Problem, moved: Problem) -> float:
     truth = np.eye(outputs)[y] if isinstance(problem.target, Classes) else y
     if not np.ptp(problem.group[rows]):
         return 0.0
-    fold = group_folds(_TRIAL_FOLDS, problem.group[rows])
+    splits = Folds("tasks", tasks=problem.group[rows]).splits(_TRIAL_FOLDS)
     trees = ExtraTreesRegressor(
         _TRIAL_TREES,
         min_samples_leaf=max(3, outputs // 4),  # each leaf holds a number for every class
@@ -108,8 +108,8 @@ def _by_trial(problem: Problem, moved: Problem) -> float:
     )
     answers = np.zeros((2, *truth.shape))
     for own, x in zip(answers, (moved.x[rows], problem.x[rows]), strict=True):
-        for is_held in (fold == held for held in np.unique(fold)):
-            own[is_held] = trees.fit(x[~is_held], truth[~is_held]).predict(x[is_held])
+        for kept, held in splits:
+            own[held] = trees.fit(x[kept], truth[kept]).predict(x[held])
     return blend_weight(answers[0].ravel(), answers[1].ravel(), truth.ravel())
 
 

@@ -22,7 +22,7 @@ from hgnn_jax.methods.multitask.table.objective import BaggedObjective, Labels, 
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.methods.trainer import JobResult, Trainer
-from hgnn_jax.training.batches import Sampler, bucket, pad_rows
+from hgnn_jax.training.batches import Sampler, bucket, pad_rows, rows_of
 from hgnn_jax.training.job import Job
 from hgnn_jax.training.optimisers import Optimiser
 from hgnn_jax.training.placement import local_devices
@@ -144,7 +144,16 @@ class Bagging:
         }
         table = {name: values.astype(np.float32) for name, values in facts.items()}
         table |= {"numbers": pad_rows(numbers, slots).astype(np.int32), "rank": rank.astype(np.int32)}
-        return {name: np.stack([values] * FOLDS) for name, values in table.items()}
+        tables = {name: np.stack([values] * FOLDS) for name, values in table.items()}
+        if self.data.folds.keys is None:
+            return tables
+        # A batch has as many rows of a small fold as of a large one.
+        sizes = np.bincount(self.data.fold, minlength=FOLDS)
+        drawn = np.minimum(sizes, self.recipe.batch_size)
+        weights = self.data.fold_weights * sizes / np.maximum(drawn, 1)
+        return tables | {
+            "fold_weights": (weights * drawn.sum() / (weights @ drawn)[:, None]).astype(np.float32)
+        }
 
     def job(self) -> tuple[Job, Packing]:
         data, recipe, table = self.data, self.recipe, self.table()
@@ -156,12 +165,14 @@ class Bagging:
         params = packed * np.random.default_rng(data.seed).uniform(-1, 1, (FOLDS, len(packed))).astype(
             np.float32
         )
-        folds = (np.flatnonzero(data.fold == fold) for fold in range(FOLDS))
+        folds = (np.flatnonzero(data.fold == fold) for fold in np.unique(data.held_folds))
         reviewed = np.concatenate([data.some_of(rows, _MOST_REVIEWED_ROWS) for rows in folds])
 
         def held_out_losses(state: Params) -> np.ndarray:
             outputs = self.held_out({**state, "params": packing.unpack(state["params"])}, reviewed)
             losses = (data.weight[reviewed] * losses_of(outputs, data.truth[reviewed])).mean(1)
+            if data.folds.keys is not None:  # a fold of a few subjects, tasks or times says too little alone
+                return np.full(FOLDS, losses.mean())
             return np.bincount(data.fold[reviewed], losses) / np.bincount(data.fold[reviewed])
 
         optimiser = Optimiser(
@@ -176,10 +187,10 @@ class Bagging:
         job = Job(
             BaggedObjective(self.network, packing, recipe.dropout, AXIS),
             optimiser,
-            Sampler(data.fold, recipe.batch_size, data.seed),
+            Sampler(data.fold, recipe.batch_size, data.seed, count=FOLDS),
             params,
             {"params": params, "table": table},
-            name="networks",
+            name="networks" if data.folds.keys is None else f"networks-by-{data.folds.way}",
             labels=Labels(data.truth, data.weight, data.group),
             stopping=Stopping(held_out_losses, recipe.review_steps, recipe.patience),
             resident=False,
@@ -188,8 +199,12 @@ class Bagging:
 
     def held_out(self, variables: Params, rows: np.ndarray) -> np.ndarray:
         """The outputs for these rows, each by the member that has not seen it."""
+        return self.outputs(variables, rows, self.data.round_of(rows))
+
+    def outputs(self, variables: Params, rows: np.ndarray, member: np.ndarray) -> np.ndarray:
+        """The outputs for these rows, each by its `member`."""
         variables = jax.device_put(variables, local_devices()[0])
-        places = [np.flatnonzero(self.data.fold[rows] == fold) for fold in range(FOLDS)]
+        places = [np.flatnonzero(member == each) for each in range(FOLDS)]
         outputs = np.zeros((len(rows), self.data.labels * self.data.width), np.float32)
         for first in range(0, max(map(len, places)), _ROW_BLOCK):
             blocks = [own[first : first + _ROW_BLOCK] for own in places]
@@ -205,8 +220,9 @@ class Bagging:
         params = packing.unpack(training.state["params"])
         variables = {"params": params, "table": training.state["table"]}
         member = Member(
-            Networks(variables, self.recipe.hidden),
+            Networks(rows_of(variables, self.data.final_rounds(FOLDS)), self.recipe.hidden),
             self.held_out(variables, self.data.validation_rows),
+            lambda each, rows: self.outputs(variables, rows, np.full(len(rows), each)),
         )
         training = dataclasses.replace(training, params=params, original=problem)
         return Bagged(member, training, self._task_attention(params))

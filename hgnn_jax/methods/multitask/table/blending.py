@@ -1,7 +1,7 @@
 """Weighing the members by their held-out outputs, which also calibrates the blend."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +15,7 @@ from hgnn_jax.methods.multitask.table.data import FoldedData, Member, answers_of
 _TOWARDS_EQUAL = 6.0
 _TOWARDS_SUM_OF_ONE = 10.0
 _TOWARDS_NO_BIAS = 10.0
+_MOST_ROWS_OF_A_KEY = 10
 _LEAST_SHARE = 0.02  # below it, a member is not worth its size and its time
 
 
@@ -37,6 +38,12 @@ class LabelBlend(Model, saved_as="label_blend"):
 
     def features(self, x: Array, group: Array) -> Array:
         return self.members[0].features(x, group)
+
+
+class Weights(NamedTuple):
+    shares: np.ndarray  # [members, labels]
+    bias: np.ndarray  # [labels, width]
+    held_out: np.ndarray  # the blend's outputs for the validation rows
 
 
 def fit_weights(outputs: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -66,9 +73,15 @@ def fit_weights(outputs: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> t
     return values[:members], values[members:]
 
 
-def weigh(data: FoldedData, members: Sequence[Member]) -> tuple[np.ndarray, np.ndarray]:
-    """The members' weights `[members, labels]`, and a bias `[labels, width]`."""
+def weigh(data: FoldedData, members: Sequence[Member]) -> Weights:
     outputs = np.stack([member.held_out for member in members]).astype(float)
     truth, weight = data.truth[data.validation_rows], data.weight[data.validation_rows]
+    if (
+        keys := data.folds.keys
+    ) is not None:  # rows of one subject or task are less evidence than so many others
+        weight = weight * np.minimum(
+            1, _MOST_ROWS_OF_A_KEY * len(np.unique(keys[data.validation_rows])) / len(weight)
+        )
     found = [fit_weights(outputs[:, :, i], truth[:, i], weight[:, i]) for i in range(data.labels)]
-    return np.stack([shares for shares, _ in found], axis=1), np.stack([bias for _, bias in found])
+    shares, bias = np.stack([own for own, _ in found], axis=1), np.stack([own for _, own in found])
+    return Weights(shares, bias, np.einsum("ml,mnlk->nlk", shares, outputs) + bias)

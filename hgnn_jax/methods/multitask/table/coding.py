@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hgnn_jax.encoders.labels.targets import Values
-from hgnn_jax.methods.folds import stratified_folds
+from hgnn_jax.methods.folds import Way
 from hgnn_jax.methods.multitask.table.data import FOLDS, FoldedData
 from hgnn_jax.methods.problem import Problem
 
@@ -21,15 +21,18 @@ class Recoding(NamedTuple):
     scale: np.ndarray
 
 
-def _common_units(target: Values, coded: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _common_units(
+    target: Values, coded: np.ndarray, group: np.ndarray, way: Way
+) -> tuple[np.ndarray, np.ndarray]:
     """The shift and scale of one label: one mean and deviation for all tasks, unless those are far apart.
 
-    A small task's own mean is mostly noise, and a large one's is partly explained by the columns.
+    A small task's own mean is mostly noise, and a large one's is partly explained by the columns. A new
+    task has none.
     """
     values, counts = target.uncode(coded, group), np.bincount(group, minlength=len(target.centre))
     centre, spread = (np.append(each, each.mean()) for each in (target.centre, target.spread))
     common_centre, common_spread = values.mean(), values.std() or 1.0
-    if np.median(counts[counts > 0]) >= _FEWEST_ROWS:
+    if way != "tasks" and np.median(counts[counts > 0]) >= _FEWEST_ROWS:
         low, high = np.quantile(target.spread[counts >= _FEWEST_ROWS], [0.1, 0.9], method="nearest")
         if high > _MOST_UNLIKE_SPREADS * low:
             return np.zeros_like(centre), np.ones_like(centre)
@@ -48,10 +51,10 @@ def folded(problem: Problem, seed: int) -> tuple[FoldedData, Recoding]:
         known = np.flatnonzero(weight[:, i])
         labels, group = coded[known, i], problem.group[known]
         if isinstance(part, Values):
-            shift[:, i], scale[:, i] = _common_units(part, labels, group)
+            shift[:, i], scale[:, i] = _common_units(part, labels, group, problem.folds.way)
             truth[known, i, 0] = (labels - shift[group, i]) / scale[group, i]
         else:
             truth[known, i, labels.astype(int)] = 1
-    fold = stratified_folds(FOLDS, weight[:, 0] > 0, truth[:, 0].argmax(1), problem.group, seed=seed)
-    data = FoldedData(problem.x, problem.group, truth, weight, fold, seed)
+    fold = problem.folds.deal(FOLDS, weight[:, 0] > 0, truth[:, 0].argmax(1), problem.group, seed=seed)
+    data = FoldedData(problem.x, problem.group, truth, weight, fold, seed, problem.folds)
     return data, Recoding(shift.astype(np.float32), scale.astype(np.float32))

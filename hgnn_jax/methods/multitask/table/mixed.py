@@ -12,7 +12,7 @@ import scipy.optimize
 import scipy.sparse
 from jax import Array
 
-from hgnn_jax.methods.models import Model
+from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.multitask.table.data import FoldedData, Member, answers_of, losses_of
 
 _START = 10.0  # a prior worth about ten rows
@@ -94,9 +94,11 @@ class Design:
         self.squares, self.x = np.maximum(squares, 0), centred @ axes.astype(np.float32)
         self.axes = axes / spread[:, None]
         self.truth, self.base = data.truth[self.rows, None], data.base_outputs()
-        is_held = (data.fold[self.rows, None] == np.arange(data.rounds))[..., None]
+        is_held = (data.fold[self.rows, None] == data.held_folds[: data.rounds])[..., None]
         self.held_weight = data.weight[self.rows, None] * is_held  # [rows, rounds, labels]
-        self.weight = data.weight[self.rows, None] * ~is_held
+        self.weight = (
+            data.weight[self.rows, None] * data.fold_weights[: data.rounds].T[data.fold[self.rows], :, None]
+        )
         shares = data.mean_truth()
         self.curvature = 1.0 if data.width == 1 else float((shares * (1 - shares)).mean())
 
@@ -193,20 +195,11 @@ def _with_tasks(design: Design, data: FoldedData, best: Solution) -> Solution:
     return min(best, _tuned(design, tried, "slopes"), key=lambda solution: solution.loss)
 
 
-def fit_mixed(data: FoldedData) -> Member:
-    cut = Design(data, cuts_tails=True)
-    designs = [Design(data, cuts_tails=False), *([cut] if cut.is_cut else [])]
-    design, shared = min(
-        ((each, _shared_first(each, data)) for each in designs), key=lambda pair: pair[1].loss
-    )
-    effects = _with_tasks(design, data, shared).effects
-    by_row = np.argsort(design.rows)
-    places = by_row[np.searchsorted(design.rows[by_row], data.validation_rows)]
-    held_out = design.outputs(effects)[places, data.fold[data.validation_rows]]
-
-    # The mean of the rounds, in the table's own columns.
+def _model_of(design: Design, effects: Effects, rounds: np.ndarray) -> MixedModel:
+    """The mean of these rounds, in the table's own columns."""
+    shape = design.weight.shape[1], design.base.size
     mean = Effects(
-        *(values.reshape(*values.shape[:-1], data.rounds, design.base.size).mean(-2) for values in effects)
+        *(values.reshape(*values.shape[:-1], *shape)[..., rounds, :].mean(-2) for values in effects)
     )
     kernel, slopes = design.axes @ mean.kernel, None
     intercepts = (
@@ -218,4 +211,22 @@ def fit_mixed(data: FoldedData) -> Member:
     low, high, kernel, intercepts = (
         a.astype(np.float32) for a in (design.low, design.high, kernel, intercepts)
     )
-    return Member(MixedModel(low, high, kernel, intercepts, slopes), held_out)
+    return MixedModel(low, high, kernel, intercepts, slopes)
+
+
+def fit_mixed(data: FoldedData) -> Member:
+    cut = Design(data, cuts_tails=True)
+    designs = [Design(data, cuts_tails=False), *([cut] if cut.is_cut else [])]
+    design, shared = min(
+        ((each, _shared_first(each, data)) for each in designs), key=lambda pair: pair[1].loss
+    )
+    effects = _with_tasks(design, data, shared).effects
+    by_row = np.argsort(design.rows)
+    places = by_row[np.searchsorted(design.rows[by_row], data.validation_rows)]
+    held_out = design.outputs(effects)[places, data.round_of(data.validation_rows)]
+
+    def in_round(each: int, rows: np.ndarray) -> np.ndarray:
+        model = _model_of(design, effects, np.array([each]))
+        return outputs_of(model, data.x[rows], data.group[rows]).reshape(len(rows), *design.base.shape)
+
+    return Member(_model_of(design, effects, data.final_rounds(data.rounds)), held_out, in_round)

@@ -45,7 +45,7 @@ class Packing(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class BaggedObjective:
-    """The loss of one network for each fold. A batch's groups are the folds, and each omits its own.
+    """The loss of one network for each fold. A batch's groups are the folds.
 
     The parameters are packed, `[members, size]`. The state has their running average as `params`, and each
     member's `table`, whose `sparsity` weighs the gains' absolute values: idle columns are switched off.
@@ -57,10 +57,16 @@ class BaggedObjective:
     axis_name: str | None = None
 
     def __call__(self, params: Array, state: Params, batch: Batch, key: Array, step: Array) -> Loss:
-        others = np.array([[fold for fold in range(FOLDS) if fold != own] for own in range(FOLDS)])
+        # Without `fold_weights`, the folds are of one size and each member omits its own.
+        omits = "fold_weights" not in state["table"]
+        others = np.array(
+            [[fold for fold in range(FOLDS) if fold != own or not omits] for own in range(FOLDS)]
+        )
         shares = jax.tree.map(lambda leaf: leaf[others].reshape(FOLDS, -1, *leaf.shape[2:]), batch)
         shares = shares._replace(slot=shares.slot * FOLDS + np.arange(FOLDS)[:, None])
         losses, penalties = jax.vmap(self._one_member, (0, 0, 0, None))(params, state["table"], shares, key)
+        if not omits:
+            losses *= jnp.repeat(state["table"]["fold_weights"], batch.mask.shape[1], axis=1)
         loss = masked_mean(losses, shares.mask, self.axis_name, 1).mean()
         sparsity = penalties.mean()
         rate = (_AVERAGING + 1) / (step + _AVERAGING + 1)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import sklearn
@@ -15,8 +15,8 @@ from sklearn.ensemble import (
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.threads import limited_threads
-from hgnn_jax.methods.multitask.table.data import FoldedData, Member
-from hgnn_jax.methods.multitask.table.forest import LEAST_SHARE, Tree, build_forest, leaf
+from hgnn_jax.methods.multitask.table.data import NONE_HELD, FoldedData, Member
+from hgnn_jax.methods.multitask.table.forest import LEAST_SHARE, Forest, Tree, build_forest, leaf
 
 # Chosen on the development tables of docs/defaults.md.
 _ROWS_FOR_HALF_MEAN = 10  # a task's mean label is drawn to the common one
@@ -70,15 +70,16 @@ class Grown(NamedTuple):
     outputs: Callable[[np.ndarray], np.ndarray]  # as scikit-learn computes them: [rows, width]
 
 
-Grow = Callable[
-    [TreeData, TreeData, FoldedData, int], Grown | None
-]  # training rows, held-out rows, the whole, a seed
+# The rows that say when to stop adding trees; or if there are none, how many the other rounds added.
+Stop: TypeAlias = TreeData | int
+Grow: TypeAlias = Callable[[TreeData, Stop, FoldedData, int], Grown | None]  # the last is a seed
 
 
-def _boosted(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Grown | None:
+def _boosted(train: TreeData, held: Stop, data: FoldedData, seed: int) -> Grown | None:
     classifies, classes = data.width > 1, np.unique(train.y)
-    held = held.take(np.isin(held.y, classes)) if classifies else held
-    if len(classes) < 2 or not len(held.x):
+    if classifies and isinstance(held, TreeData):
+        held = held.take(np.isin(held.y, classes))
+    if len(classes) < 2 or not (len(held.x) if isinstance(held, TreeData) else held):
         return None
     trees_a_round = len(classes) if classifies and len(classes) > 2 else 1
     is_large = len(train.x) > _MANY_ROWS
@@ -90,11 +91,16 @@ def _boosted(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Gr
         **_BOOSTING,
     )
     with limited_threads(None if is_large else 1, "openmp"):
-        model.fit(train.x, train.y, train.weight, X_val=held.x, y_val=held.y, sample_weight_val=held.weight)
+        if isinstance(held, TreeData):
+            model.fit(
+                train.x, train.y, train.weight, X_val=held.x, y_val=held.y, sample_weight_val=held.weight
+            )
+        else:
+            model.set_params(early_stopping=False, max_iter=held).fit(train.x, train.y, train.weight)
     try:  # scikit-learn has no public way to these trees, so `_check_conversion` tests what we read
         rounds, baseline = model._predictors, model._baseline_prediction[0]
-        del rounds[max(1, int(np.argmax(model.validation_score_))) :]
-        values = functools.cache(lambda column: np.unique(train.x[:, column]))
+        del rounds[held if isinstance(held, int) else max(1, int(np.argmax(model.validation_score_))) :]
+        values = functools.cache(lambda column: np.unique(train.x[:, column]).astype(float))
         converted = [
             [_with_midway_thresholds(_from_nodes(tree.nodes), values) for tree in trees] for trees in rounds
         ]
@@ -131,14 +137,16 @@ def _with_midway_thresholds(tree: Tree, values: Callable[[int], np.ndarray]) -> 
     threshold = tree.threshold.copy()
     for node in np.flatnonzero(~tree.is_leaf):
         own = values(tree.feature[node])
-        above = own.searchsorted(np.float32(threshold[node]), "right")
+        above = own.searchsorted(threshold[node], "right")
         if 0 < above < len(own):
             halfway = own[above - 1] / 2 + own[above] / 2
-            threshold[node] = min(max(threshold[node], halfway), np.nextafter(own[above], -np.inf))
+            threshold[node] = min(
+                max(threshold[node], halfway), np.nextafter(own[above], -np.inf, dtype=np.float32)
+            )
     return tree._replace(threshold=threshold)
 
 
-def _randomised(train: TreeData, held: TreeData, data: FoldedData, seed: int) -> Grown:
+def _randomised(train: TreeData, held: Stop, data: FoldedData, seed: int) -> Grown:
     """Extremely randomised trees. Classes are indicators, whose squared error is Gini's impurity."""
     model = ExtraTreesRegressor(
         _RANDOMISED_TREES,
@@ -172,8 +180,10 @@ def _task_codes(data: FoldedData, rows: np.ndarray, label: int) -> np.ndarray:
     return np.column_stack([*means, np.arange(data.tasks + 1)[:, None] == largest]).astype(np.float32)
 
 
-def _rows(data: FoldedData, rows: np.ndarray, label: int, codes: np.ndarray) -> TreeData:
-    weight = data.weight[rows, label]
+def _rows(
+    data: FoldedData, rows: np.ndarray, label: int, codes: np.ndarray, factor: np.ndarray | float = 1
+) -> TreeData:
+    weight = data.weight[rows, label] * factor
     x = np.column_stack([data.x[rows], codes[data.group[rows]]])
     return TreeData(x, data.truth[rows, label], None if (weight == 1).all() else weight)
 
@@ -194,39 +204,71 @@ def _check_conversion(grown: Grown, x: np.ndarray, are_shares: bool) -> None:
         raise InputError(_UNREADABLE)
 
 
-def _fit(data: FoldedData, grow: Grow, most_rows: int, in_one_sum: bool) -> Member:
-    """One forest with the trees of every label and round. Each of those has codes of its own."""
-    held_out, columns = np.zeros(data.truth[data.validation_rows].shape, np.float32), data.x.shape[1]
+class _Round(NamedTuple):
+    grown: Grown
+    codes: np.ndarray
+
+
+def _grow_label(data: FoldedData, label: int, grow: Grow, most_rows: int, in_one_sum: bool) -> list[_Round]:
+    """One label's trees from every round. Those that hold nothing out go last, and follow the others."""
+    known, found = data.weight[:, label] > 0, dict[int, _Round]()
+    for each in sorted(range(data.rounds), key=lambda each: data.held_folds[each] == NONE_HELD):
+        factor, fold = data.fold_weights[each, data.fold], data.held_folds[each]
+        train = data.some_of(np.flatnonzero(known & (factor > 0)), most_rows)
+        codes = _task_codes(data, train, label)
+        rows = data.validation_rows[known[data.validation_rows] & (data.fold[data.validation_rows] == fold)]
+        stop: Stop = _rows(data, rows, label, codes)
+        if fold == NONE_HELD:
+            stop = round(np.mean([max(map(len, own.grown.sums)) - 2 for own in found.values()]).clip(0))
+        seed = int(np.random.default_rng([data.seed, label, each]).integers(2**31))
+        training = _rows(data, train, label, codes, factor[train])
+        if grown := grow(training, stop, data, seed) if len(train) else None:
+            _check_conversion(grown, training.x, are_shares=in_one_sum and data.width > 1)
+        found[each] = _Round(grown or _base_rate(data, label, in_one_sum), codes)
+    return [found[each] for each in range(data.rounds)]
+
+
+def _joined(data: FoldedData, by_label: list[list[_Round]], are_shares: bool) -> Forest:
+    """One forest with the trees of every label and final round. Each of those has codes of its own."""
+    final, columns = data.final_rounds(data.rounds), data.x.shape[1]
     all_codes: list[np.ndarray] = []
     all_sums: list[list[Tree]] = []
-    for label in range(data.labels):
-        known = data.weight[:, label] > 0
-        sums = [list[Tree]() for _ in range(1 if in_one_sum else data.width)]
-        for fold in range(data.rounds):
-            train = data.some_of(np.flatnonzero(known & (data.fold != fold)), most_rows)
-            places = np.flatnonzero(known[data.validation_rows] & (data.fold[data.validation_rows] == fold))
-            codes, offset = _task_codes(data, train, label), sum(own.shape[1] for own in all_codes)
-            held = _rows(data, data.validation_rows[places], label, codes)
-            seed = int(np.random.default_rng([data.seed, label, fold]).integers(2**31))
-            training = _rows(data, train, label, codes)
-            if grown := grow(training, held, data, seed) if len(train) else None:
-                _check_conversion(grown, training.x, are_shares=in_one_sum and data.width > 1)
-            grown = grown or _base_rate(data, label, in_one_sum)
-            if len(places):
-                held_out[places, label] = grown.outputs(held.x)
+    for rounds in by_label:
+        sums = [list[Tree]() for _ in rounds[0].grown.sums]
+        for grown, codes in map(rounds.__getitem__, final):
+            offset = sum(own.shape[1] for own in all_codes)
             all_codes.append(codes)
             for terms, trees in zip(sums, grown.sums, strict=True):
                 for tree in trees:
                     feature = np.where(tree.feature < columns, tree.feature, tree.feature + offset)
-                    terms.append(tree._replace(feature=feature, value=tree.value / data.rounds))
+                    terms.append(tree._replace(feature=feature, value=tree.value / len(final)))
         all_sums += sums
-    return Member(
-        build_forest(all_sums, np.hstack(all_codes), are_shares=in_one_sum and data.width > 1), held_out
-    )
+    return build_forest(all_sums, np.hstack(all_codes), are_shares)
+
+
+def _fit(data: FoldedData, grow: Grow, most_rows: int, in_one_sum: bool) -> Member:
+    by_label = [_grow_label(data, label, grow, most_rows, in_one_sum) for label in range(data.labels)]
+
+    def in_round(each: int, rows: np.ndarray) -> np.ndarray:
+        outputs = [
+            grown.outputs(_rows(data, rows, label, codes).x)
+            for label, (grown, codes) in enumerate(rounds[each] for rounds in by_label)
+        ]
+        return np.stack(outputs, axis=1).astype(np.float32)
+
+    held_out = np.zeros(data.truth[data.validation_rows].shape, np.float32)
+    round_of = data.round_of(data.validation_rows)
+    for each in map(int, np.unique(round_of)):
+        held_out[round_of == each] = in_round(each, data.validation_rows[round_of == each])
+    return Member(_joined(data, by_label, in_one_sum and data.width > 1), held_out, in_round)
 
 
 def fit_boosted(data: FoldedData) -> Member:
     return _fit(data, _boosted, _MOST_BOOSTED_CELLS // data.x.shape[1], in_one_sum=False)
+
+
+def fit_constant(data: FoldedData) -> Member:
+    return _fit(data, lambda *_: None, 0, in_one_sum=False)
 
 
 def fit_randomised(data: FoldedData) -> Member:

@@ -1,0 +1,202 @@
+"""The blend for rows that lie after all of training: members that follow each task's latest level and trend.
+
+Every member comes in several versions, shifted by what it has lately missed of each task. Forward folds
+weigh them all. The constants were chosen on the development tables of docs/dependence.md.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.optimize
+from jax import Array
+
+from hgnn_jax.core.parts import static
+from hgnn_jax.methods.effects import Residuals, sums_by
+from hgnn_jax.methods.models import Model
+from hgnn_jax.methods.multitask.table import trees
+from hgnn_jax.methods.multitask.table.blending import Weights
+from hgnn_jax.methods.multitask.table.data import FoldedData, Member, answers_of, losses_of
+from hgnn_jax.methods.multitask.table.mixed import fit_mixed
+
+_DECAY = 0.5  # of the weights, from one period to the one before
+# The memory of a level and of a slope: the share of the training span over which a row's weight falls by e.
+_MEMORIES = ((0.3, None), (0.01, None), (0.01, 0.1), (0.01, 0.3))
+
+
+class _Priors(NamedTuple):
+    level: float  # in rows
+    slope: float
+    equal_weights: float  # against a loss of 1 for the best version. Three periods are little evidence
+
+
+_FOR_VALUES, _FOR_CLASSES = _Priors(0.01, 0.001, 0.3), _Priors(1.0, 0.1, 0.05)
+_TINY = 1e-9
+
+
+class Later(Model, saved_as="later"):
+    """`later` for rows whose time is past the `last` of training, and `within` for the others."""
+
+    within: Model
+    later: Model
+    last: np.ndarray
+    column: int = static()
+
+    takes_unknown_task: ClassVar[bool] = True
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        is_later = x[:, self.column, None] > self.last
+        return jnp.where(is_later, self.later.outputs(x, group), self.within.outputs(x, group))
+
+    def features(self, x: Array, group: Array) -> Array:
+        return self.within.features(x, group)
+
+
+class Trends(Model, saved_as="trends"):
+    """A straight line in time for each task and output."""
+
+    level: np.ndarray  # [tasks + 1, outputs], at the time `origin`
+    slope: np.ndarray
+    origin: np.ndarray  # [tasks + 1]
+    column: int = static()
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        ahead = x[:, self.column] - jnp.asarray(self.origin)[group]
+        return jnp.asarray(self.level)[group] + jnp.asarray(self.slope)[group] * ahead[:, None]
+
+
+def later_members(
+    data: FoldedData, column: int, fit_networks: Callable[[FoldedData], Member]
+) -> dict[str, Member]:
+    """Members that see the time and members that do not, most with recent rows weighted up."""
+    timeless_x = data.x.copy()
+    timeless_x[:, column] = 0
+    recent = dataclasses.replace(data, decay=_DECAY)
+    timeless = dataclasses.replace(recent, x=timeless_x)
+    members = {
+        "networks": fit_networks(recent),
+        "linear": fit_mixed(recent),
+        "linear, timeless": fit_mixed(timeless),
+    }
+    if data.width <= trees.MOST_BOOSTED_CLASSES:
+        members["boosted trees, timeless"] = trees.fit_boosted(timeless)
+    return members | {"extra trees": trees.fit_randomised(data), "level alone": trees.fit_constant(data)}
+
+
+def _priors(data: FoldedData) -> _Priors:
+    return _FOR_VALUES if data.width == 1 else _FOR_CLASSES
+
+
+def latest_trends(data: FoldedData, column: int, rows: np.ndarray, outputs: np.ndarray) -> list[Trends]:
+    """For each pair of memories, the lines that follow what these `outputs` lately missed of their `rows`."""
+    time, group, tasks = data.x[rows, column].astype(float), data.group[rows], data.tasks + 1
+    last, span, priors = np.full(tasks, time.min()), float(np.ptp(data.x[:, column])), _priors(data)
+    np.maximum.at(last, group, time)
+    age, answers = (last[group] - time)[:, None, None] / span, answers_of(outputs)
+    truth, weight = data.truth[rows], data.weight[rows, :, None]
+    curvature = 1.0 if data.width == 1 else 2 * answers * (1 - answers)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return sums_by(group, values, tasks)
+
+    found = []
+    for level_memory, slope_memory in _MEMORIES:
+        slope = np.zeros((tasks, *truth.shape[1:]))
+        if slope_memory is not None:
+            recent = weight * np.exp(-age / slope_memory)
+            after = (total(recent * curvature * age) / (total(recent * curvature) + _TINY))[group] - age
+            slope = total(recent * (truth - answers) * after) / (
+                total(recent * curvature * after**2) + priors.slope
+            )
+        residuals = Residuals(
+            outputs - slope[group] * age, truth, (weight * np.exp(-age / level_memory))[..., 0]
+        )
+        level = residuals.effects(group, tasks, priors.level)
+        found.append(Trends(level.reshape(tasks, -1), slope.reshape(tasks, -1) / span, last, column))
+    return found
+
+
+def _backtested(data: FoldedData, column: int, member: Member) -> np.ndarray:
+    """The held-out outputs of each version of a member, `[versions, validation rows, labels, width]`."""
+    versions, round_of = np.stack([member.held_out] * len(_MEMORIES)), data.round_of(data.validation_rows)
+    for each in map(int, np.unique(round_of)):
+        earlier, is_held = np.flatnonzero(data.fold < data.held_folds[each]), round_of == each
+        group, time = (own[data.validation_rows[is_held]] for own in (data.group, data.x[:, column]))
+        for version, lines in zip(
+            versions, latest_trends(data, column, earlier, member.in_round(each, earlier)), strict=True
+        ):
+            shifts = lines.level[group] + lines.slope[group] * (time - lines.origin[group])[:, None]
+            version[is_held] += shifts.reshape(-1, data.labels, data.width)
+    return versions
+
+
+def forward_weights(
+    outputs: np.ndarray, truth: np.ndarray, weight: np.ndarray, period: np.ndarray, pull: float
+) -> np.ndarray:
+    """One label's weights on `outputs` `[versions, rows, width]`. They sum to 1; for classes, to 1 at most.
+
+    Each period's loss counts in units of its best version's, and a period half as much as the next.
+    """
+    count, periods = len(outputs), np.unique(period)
+    importance = _DECAY ** (periods.max() - periods)
+    least = sums_by(
+        np.searchsorted(periods, period), (losses_of(outputs, truth) * weight).T, len(periods)
+    ).min(1)
+    weight = weight * (importance / importance.sum() / (least + _TINY))[np.searchsorted(periods, period)]
+
+    def objective(shares: np.ndarray) -> tuple[float, np.ndarray]:
+        blended, gap = np.tensordot(shares, outputs, 1), shares - 1 / count
+        slope = np.tensordot(outputs, weight[:, None] * (answers_of(blended) - truth))
+        return weight @ losses_of(blended, truth) + pull * gap @ gap, slope + 2 * pull * gap
+
+    start = np.full(count, 1 / count)
+    size = objective(start)[0] + _TINY  # on noiseless labels, the loss in those units is huge
+    total = scipy.optimize.LinearConstraint(np.ones(count), truth.shape[1] == 1, 1)
+    return scipy.optimize.minimize(
+        lambda shares: tuple(part / size for part in objective(shares)),
+        start,
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, 1)] * count,
+        constraints=total,
+        options={"maxiter": 300, "ftol": 1e-9},
+    ).x.clip(0)
+
+
+def weigh_later(data: FoldedData, column: int, members: Mapping[str, Member]) -> tuple[Weights, Trends]:
+    """The members' weights, and the lines that the blend then adds for each task."""
+    rows, every_row = data.validation_rows, np.arange(len(data.x))
+    versions = np.concatenate([_backtested(data, column, member) for member in members.values()]).astype(
+        float
+    )
+    by_label = [
+        forward_weights(
+            versions[:, :, i],
+            data.truth[rows, i],
+            data.weight[rows, i],
+            data.fold[rows],
+            _priors(data).equal_weights,
+        )
+        for i in range(data.labels)
+    ]
+    shares, lines = np.stack(by_label, axis=1), []
+    for member in members.values():
+        outputs = np.mean(
+            [member.in_round(each, every_row) for each in data.final_rounds(data.rounds)], axis=0
+        )
+        lines += latest_trends(data, column, every_row, outputs)
+    by_output = np.repeat(shares, data.width, axis=1)
+    level, slope = (
+        sum(own[None] * getattr(line, name) for own, line in zip(by_output, lines, strict=True)).astype(
+            np.float32
+        )
+        for name in ("level", "slope")
+    )
+    weights = Weights(
+        shares.reshape(len(members), -1, data.labels).sum(1),
+        np.zeros((data.labels, data.width)),
+        np.einsum("ml,mnlk->nlk", shares, versions),
+    )
+    return weights, Trends(level, slope, lines[0].origin.astype(np.float32), column)
