@@ -15,6 +15,7 @@ from hgnn_jax.encoders.labels.targets import Classes, Values
 from hgnn_jax.evaluation import holdouts, metrics
 from hgnn_jax.evaluation.intervals import Comparison
 from hgnn_jax.evaluation.outcomes import Answers, Outcomes, Truth, truths
+from hgnn_jax.methods.folds import Split
 
 _HALF = 4  # columns that each of the two models sees
 _TASKS = 6
@@ -43,8 +44,8 @@ def simulated(case: Case, rng: np.random.Generator) -> Dataset:
     )
 
 
-def _outcomes(case: Case, x: np.ndarray, truth: Truth, train: np.ndarray, seed: int) -> Outcomes:
-    rows, y = np.flatnonzero(~train), truth.coded
+def _outcomes(case: Case, x: np.ndarray, truth: Truth, split: Split, seed: int) -> Outcomes:
+    train, rows, y = split.training, np.flatnonzero(split.held_out), truth.coded
     trees = {"min_samples_leaf": 15, "random_state": seed}
     if truth.classes is None:
         model = (Ridge() if case.model == "linear" else ExtraTreeRegressor(**trees)).fit(x[train], y[train])
@@ -62,12 +63,14 @@ def claims(case: Case, seed: int) -> tuple[bool, bool]:
     metric = metrics.verdict_metric([truth])
     if case.holdout == "six":
         rows = np.arange(len(data))
-        holdout = holdouts.Holdout("rows", [rows >= 6], holdouts.clusters_of(np.minimum(rows, 6)), "")
+        holdout = holdouts.Holdout(
+            "rows", [Split(rows >= 6, rows < 6)], holdouts.clusters_of(np.minimum(rows, 6)), ""
+        )
     else:
         holdout = holdouts.holdout_of(data, case.holdout, 0.7, 3)
-    comparison = Comparison(metric, [truth], holdout.cluster, holdout.way == "rows")
+    comparison = Comparison(metric, [truth], holdout.cluster, holdout.overlaps)
     first, second = (
-        [_outcomes(case, half, truth, train, 10 * split + i) for split, train in enumerate(holdout.training)]
+        [_outcomes(case, half, truth, split, 10 * n + i) for n, split in enumerate(holdout.splits)]
         for i, half in enumerate(np.split(np.asarray(data.x)[:, : 2 * _HALF], 2, axis=1))
     )
     gain = comparison.gain(Outcomes.joined(first, "split"), Outcomes.joined(second, "split"))

@@ -84,7 +84,10 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
     if columns:
         group.add_argument("--label", metavar="COLUMN", help="the labels: a name or a zero-based position")
         group.add_argument(
-            "--task", "--domain", metavar="COLUMN", help="the column that names each row's task or domain"
+            "--task",
+            "--domain",
+            metavar="COLUMN",
+            help="the column that names each row's task or domain; or several, as A,B",
         )
         group.add_argument(
             "--ignore", metavar="A,B", type=names, action="extend", help="columns to leave out"
@@ -96,6 +99,7 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
             action=_ColumnTypes,
             help=declared(EncoderSettings)["column_types"].help + "; repeat it for each column",
         )
+        add_settings(group, EncoderSettings, "time", "subject")
     group.add_argument(
         "--missing",
         metavar="A,B",
@@ -213,7 +217,13 @@ def add_running(parser: argparse.ArgumentParser, trains: bool = True) -> None:
 def estimator_settings(args: argparse.Namespace, record: type) -> dict[str, object]:
     """The settings that were given, of the inputs and of `record`."""
     known = declared(EncoderSettings) | declared(record)
-    return {name: value for name, value in vars(args).items() if name in known and value is not None}
+    given = {name: value for name, value in vars(args).items() if name in known and value is not None}
+    return given | {role: _column_for(args, role) for role in ("time", "subject") if role in given}
+
+
+def _column_for(args: argparse.Namespace, role: str) -> str | None:
+    given = vars(args).get(role) or "auto"
+    return None if given.lower() == "none" else given
 
 
 def run_settings(args: argparse.Namespace) -> dict[str, object]:
@@ -233,6 +243,8 @@ def reading_options(args: argparse.Namespace) -> "Options":
         labels=labels if len(labels) > 1 else (),
         weight=given.get("weight"),
         task=given.get("task"),
+        time=_column_for(args, "time"),
+        subject=_column_for(args, "subject"),
         ignore=tuple(given.get("ignore") or ()),
         header={"yes": True, "no": False}.get(given.get("header", "")),
         decimal={"point": ".", "comma": ","}.get(given.get("decimal", "")),

@@ -27,6 +27,8 @@ def inspect_data(
         missing, target_type = MissingLabels(finds_sentinels=finds_sentinels), target_type_of(data)
         y, _ = without_missing(data.named_labels(), target_type, missing, len(data), data.domain, gaps=True)
         data = dataclasses.replace(data, y=np.asarray(y))
-    overview.describe(Report(name, say), data, printed=True)
+    report = Report(name, say)
+    overview.describe(report, data, printed=True)
+    overview.note_roles(report, data.schema)
     if data.y is None and data.schema.features:
         say("No column is the label yet; name one with --label.")

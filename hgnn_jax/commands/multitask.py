@@ -5,13 +5,16 @@ import functools
 from pathlib import PurePath
 
 import pandas as pd
+from etils import epath
 
 from hgnn_jax.commands.arguments import Request
 from hgnn_jax.commands.fitting import options_for, saved, with_known_labels
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.notes import collected, log
 from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read
+from hgnn_jax.estimators.multitask import MultiTaskEstimator
 from hgnn_jax.evaluation import holdouts
 from hgnn_jax.report.multitask import write_multitask_report
 from hgnn_jax.report.page import Report
@@ -36,6 +39,20 @@ def _without(data: Dataset, column: str) -> Dataset:
     return dataclasses.replace(data, x=pd.DataFrame(data.x).drop(columns=column), schema=schema)
 
 
+def _final_model(
+    data: Dataset, given: inputs.Given, reading: Options, checkpoints: epath.Path
+) -> MultiTaskEstimator:
+    """The model to save. It is made ready for a new task, which `predict` may be asked about."""
+    if reading.resumes_older_run:
+        return fit_multitask(data, given, checkpoints)
+    model, wanted = (
+        fit_multitask(data, {**given, "unknown_task": "shared"}, checkpoints),
+        given.get("unknown_task", "error"),
+    )
+    model.recipe_["unknown_task"] = wanted
+    return model.set_params(unknown_task=wanted)
+
+
 def train_multitask(
     request: Request, name: str, kind: Kind | None, seeds: int, fraction: float, holdout: str | None = None
 ) -> None:
@@ -44,6 +61,7 @@ def train_multitask(
     reading = dataclasses.replace(
         options_for(request), ignore=tuple(each for each in ignored if each != timing)
     )
+    holdout = holdout or ("rows" if reading.resumes_older_run else None)
     with collected() as notes:
         data = checked_for_multitask(inputs.with_kind(read(name, reading), kind), request.given)
         splits = holdouts.holdout_of(data, holdout, fraction, seeds)
@@ -52,7 +70,7 @@ def train_multitask(
     report = Report(f"Multi-task {data.kind}: {PurePath(data.origin).name}", request.say)
     identity = {**request.identity, "command": "multitask", "data": data.fingerprint()}
     with open_study(request.out, identity) as study:
-        model = saved(study, "model", data, functools.partial(fit_multitask, data, prepared.given))
+        model = saved(study, "model", data, functools.partial(_final_model, data, prepared.given, reading))
         results = evaluate_on_holdout(study, data, prepared.given, splits)
         write_multitask_report(report, model, prepared, results)
         overview.list_notes(report, notes)

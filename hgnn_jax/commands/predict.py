@@ -46,7 +46,7 @@ def read_for(model: SavedEstimator, name: str, given: Options) -> Dataset:
     def all_of(task: str, data: Dataset) -> Dataset:
         return dataclasses.replace(data, domain=repeated(task, len(data)))
 
-    if given.task is not None and labels.positions(np.array([given.task]), tasks)[0] >= 0:
+    if given.task is not None and model.find_tasks(np.array([given.task]))[0][0] >= 0:
         return all_of(given.task, read(name, options))
     try:
         data = read(name, dataclasses.replace(options, task=given.task or options.task))
@@ -65,7 +65,7 @@ def read_for(model: SavedEstimator, name: str, given: Options) -> Dataset:
     tops = data.top_folders()  # unlabelled images lie at task/image
     if tops is not None and (labels.positions(data.domain, tasks) < 0).all():
         data = dataclasses.replace(data, domain=tops) if (labels.positions(tops, tasks) >= 0).any() else data
-    if not shares and (unknown := labels.positions(data.domain, tasks) < 0).any():
+    if (unknown := ~model.find_tasks(data.domain)[1]).any():
         row = int(unknown.argmax())
         where = f"row {row + 1}" if data.schema.task else "which does not name its task (give it with --task)"
         raise InputError(f"unknown task {data.domain[row]!r} in {name}, {where}; {known}{_ADVICE}")

@@ -1,8 +1,10 @@
 """The commands' report, for data and an estimator in Python."""
 
 import dataclasses
+import functools
 import os
 import tempfile
+from collections.abc import Callable
 from html import escape
 
 import flax.linen as nn
@@ -17,12 +19,15 @@ from hgnn_jax.commands.multitask import checked_for_multitask
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.io.files import output_path, write_atomically
 from hgnn_jax.core.notes import collected
+from hgnn_jax.core.settings import checked
 from hgnn_jax.core.types import PathLike
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.data.matrices import numbers_or_sparse, stays_sparse
-from hgnn_jax.encoders.table.inputs import as_table, fit_schema, is_list_of_text
+from hgnn_jax.encoders.settings import EncoderSettings
+from hgnn_jax.encoders.table.inputs import is_list_of_text
 from hgnn_jax.estimators import task_columns
 from hgnn_jax.estimators.adapter import Adapter
+from hgnn_jax.estimators.dependence import as_table_for, decide_schema
 from hgnn_jax.estimators.multitask import MultiTaskEstimator
 from hgnn_jax.estimators.storage import check_not_of_a_model
 from hgnn_jax.evaluation import holdouts
@@ -36,11 +41,13 @@ from hgnn_jax.runs.multitask import evaluate_on_holdout
 from hgnn_jax.runs.study import open_study, versions
 from hgnn_jax.schema import labels
 from hgnn_jax.schema.arrow import is_frame, to_pandas
+from hgnn_jax.schema.dependence import AUTO, Context
 from hgnn_jax.schema.roles import with_role
-from hgnn_jax.schema.schema import Schema, marks_of
+from hgnn_jax.schema.schema import Schema
 from hgnn_jax.schema.table import Table
 
 Ours = Adapter | MultiTaskEstimator
+_NO_ROLES = Schema()
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -66,30 +73,36 @@ class Findings:
 
 
 def _inputs(
-    estimator: Ours, X: object, what: str, schema: Schema | None
+    estimator: Ours, X: object, what: str, decide: Callable[[Table], tuple[Schema, pd.DataFrame]]
 ) -> tuple[np.ndarray | pd.DataFrame, Schema]:
-    """`X` as a `Dataset` has it, and its features' schema, which is fitted unless one is given."""
+    """`X` as a `Dataset` has it, and its features' schema. `decide` gives both for a table."""
     if estimator.backbone is not None:
         return np.array([os.fspath(path) for path in np.asarray(X, object).ravel()], object), Schema()
     if isinstance(estimator.encoder, nn.Module):
         return np.asarray(X), Schema()
     if estimator.encoder is not None and is_list_of_text(X):
         raise InputError(f"with an encoder of your own, a report needs {what} to have rows and columns")
-    table = numbers_or_sparse(X, what) if stays_sparse(X) else as_table(X, what)
+    table = numbers_or_sparse(X, what) if stays_sparse(X) else as_table_for(estimator, X, what)
     if estimator.encoder is not None:
         if is_frame(X):
             return to_pandas(X), Schema()
         return table.cells.to_pandas() if isinstance(table, Table) else table, Schema()
-    if (estimator.column_types or estimator.missing) and isinstance(table, np.ndarray):
-        table = Table.of(pd.DataFrame(table), what)
     if not isinstance(table, Table):
         return table, Schema()
-    schema = (
-        schema
-        if schema and schema.is_typed
-        else fit_schema(X, table, estimator.column_types, marks_of(estimator.missing))
-    )
-    return schema.apply(table), Schema(tuple(schema.features))
+    schema, frame = decide(table)
+    return frame, Schema(tuple(schema.features))
+
+
+def _labels(y: ArrayLike | None, rows: int, gaps: bool) -> tuple[np.ndarray | None, list[object]]:
+    """The labels as a `Dataset` has them, and their names."""
+    names: list[object] = [getattr(y, "name", None) or "label"]
+    if y is None:
+        return None, names
+    if (columns := labels.as_columns(y, rows)) is not None:
+        return columns.to_numpy(object), list(columns)
+    known = labels.in_one_spelling(labels.as_vector(y, rows, "the label", gaps=gaps), "labels")
+    # As objects, times can stand beside None.
+    return labels.with_gaps(known, pd.isna(known)) if known.dtype.kind in "mM" else known, names
 
 
 def _dataset(
@@ -99,24 +112,30 @@ def _dataset(
     groups: ArrayLike | None,
     what: str,
     earlier: Schema | None = None,
+    roles: Schema = _NO_ROLES,
 ) -> Dataset:
-    x, features = _inputs(estimator, X, what, earlier)
-    rows, names = x.shape[0], [getattr(y, "name", None) or "label"]
-    known: np.ndarray | None = None
-    if y is not None and (columns := labels.as_columns(y, rows)) is not None:
-        known, names = columns.to_numpy(object), list(columns)
-    elif y is not None:
-        known = labels.in_one_spelling(
-            labels.as_vector(y, rows, "the label", gaps=what == "the target"), "labels"
-        )
-    if known is not None and known.dtype.kind in "mM":  # as objects, they can stand beside None
-        known = labels.with_gaps(known, pd.isna(known))
-    names = [f"{name} (label)" if str(name) in features.names else str(name) for name in names]
-    schema = Schema(
-        (*features.columns, *(with_role(name, "label", label_index=i) for i, name in enumerate(names)))
+    """The rows as the commands would read them. `roles` are those of `X` before any task was split off."""
+    labels_of = functools.cache(lambda rows: _labels(y, rows, gaps=what == "the target"))
+    groups_of = functools.cache(
+        lambda rows: labels.encode_groups("source" if groups is None else groups, rows, "task")
     )
-    domains, group = labels.encode_groups("source" if groups is None else groups, rows, "task")
-    path = x if estimator.backbone is not None else None
+
+    def decide(table: Table) -> tuple[Schema, pd.DataFrame]:
+        if earlier and earlier.is_typed:
+            return earlier, earlier.apply(table)
+        rows, settings = (
+            table.cells.num_rows,
+            task_columns.for_features(checked(EncoderSettings, estimator), roles, X),
+        )
+        context = Context.of(groups_of(rows)[1], labels_of(rows)[0])
+        return decide_schema(settings, X, table, context, task_columns.shared_columns(roles))
+
+    x, features = _inputs(estimator, X, what, decide)
+    (known, given_names), (domains, group) = labels_of(x.shape[0]), groups_of(x.shape[0])
+    names = [f"{name} (label)" if str(name) in features.names else str(name) for name in given_names]
+    others = [with_role(name, "label", label_index=i) for i, name in enumerate(names)]
+    others += [roles[name] for name in roles.with_role("task") if name not in roles.feature_names]
+    path, schema = x if estimator.backbone is not None else None, Schema((*features.columns, *others))
     data = Dataset(
         x, known, domains.astype(str).astype(object)[group], what, path, estimator.target_type.kind, schema
     )
@@ -127,13 +146,9 @@ def _tasks(
     estimator: MultiTaskEstimator, X: object, y: ArrayLike, task: ArrayLike | None, weight: ArrayLike | None
 ) -> Dataset:
     X, task, roles = task_columns.separated(X, task, estimator.task)
-    if roles.columns and estimator.column_types:
-        types = task_columns.types_by_feature(estimator.column_types, roles, X)
-        estimator = clone(estimator).set_params(column_types=types)
-    data = _dataset(estimator, X, y, task, "X")
-    schema = Schema((*data.schema.columns, *(roles[name] for name in roles.with_role("task"))))
+    data = _dataset(estimator, X, y, task, "X", roles=roles)
     weight = None if weight is None else labels.as_weights(weight, len(data))
-    return checked_for_multitask(dataclasses.replace(data, weight=weight, schema=schema), _given(estimator))
+    return checked_for_multitask(dataclasses.replace(data, weight=weight), _given(estimator))
 
 
 def _given(estimator: Ours) -> inputs.Given:
@@ -148,7 +163,7 @@ def report(
     *,
     task: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
-    holdout: str | None = None,
+    holdout: str | None = AUTO,
     seeds: int = 3,
     train_fraction: float = 0.7,
     X_target: object = None,
@@ -161,8 +176,9 @@ def report(
     Args:
         estimator: any of the four. Only its settings are used, and it is left as it is.
         X, y, task, sample_weight, X_target, domain: as in its `fit`.
-        holdout: for multi-task learning, what to score on: `rows` (the default), `tasks` or `time:COLUMN`.
-        seeds: how many random splits of the rows to score on.
+        holdout: for multi-task learning, what to score on: `rows`, `tasks`, `subjects` or `time:COLUMN`.
+            `auto` takes new subjects if there are subjects, later rows if there is a time, and else `rows`.
+        seeds: how many random splits of the rows, or backtests in time, to score on.
         train_fraction: the share of the rows that each split trains on.
         y_target: labels for some of the target's rows, with None or NaN in the others. They only score,
             unless `use_target_labels` is set; then the score is cross-validated.
@@ -173,7 +189,7 @@ def report(
         )
     adapts = isinstance(estimator, Adapter)
     others = (
-        {"task": task, "sample_weight": sample_weight, "holdout": holdout}
+        {"task": task, "sample_weight": sample_weight, "holdout": None if holdout == AUTO else holdout}
         if adapts
         else {"X_target": X_target, "y_target": y_target, "domain": domain}
     )

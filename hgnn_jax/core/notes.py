@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import threading
 from collections.abc import Iterator
 
 log = logging.getLogger("hgnn_jax")
@@ -9,6 +10,21 @@ log = logging.getLogger("hgnn_jax")
 
 class Cell(str):
     """An argument of a note that quotes the user's rows. The terminal shows it, and a report does not."""
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Drops the notes that this thread makes inside."""
+    thread = threading.get_ident()
+
+    def is_of_another(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    log.filters.insert(0, is_of_another)  # before any that collects them
+    try:
+        yield
+    finally:
+        log.removeFilter(is_of_another)
 
 
 @contextlib.contextmanager

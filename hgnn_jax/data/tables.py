@@ -106,8 +106,7 @@ def with_types(data: Dataset, options: Options) -> Dataset:
         x = Schema.of_numbers(table.names).apply(table.with_gaps(marks))
     else:
         schema = schema.fit(table, options.column_types, options.missing)
-        labels = None if data.y is None else data.y.reshape(len(data), -1)[:, 0]
         roles = (None, None) if options.resumes_older_run else (options.time, options.subject)
-        schema, x = with_time_and_subject(schema, table, Context(data.domain, labels), *roles)
+        schema, x = with_time_and_subject(schema, table, Context.of(data.domain, data.y), *roles)
     x = _as_before_the_schema(x, table, schema) if options.resumes_older_run else x
     return dataclasses.replace(data, x=x, schema=schema, table=None)

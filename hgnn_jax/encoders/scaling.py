@@ -234,7 +234,7 @@ def fit_scaling(
     labels: np.ndarray | None = None,
     members: list[np.ndarray] | None = None,
     labelled_rows: int | None = None,
-    adds_logs: bool = False,
+    is_table: bool = False,
 ) -> Scaling:
     """Learns a scaling from `x`. `auto` bounds each column, and scales by rows if many have like ranges.
 
@@ -242,7 +242,8 @@ def fit_scaling(
         labels: the classes of the first rows. Without them, `auto` scales by columns.
         members: each task's or domain's rows.
         labelled_rows: how many of the first rows have labels; by default all.
-        adds_logs: whether `auto` adds the logarithm of each column that spans many powers of ten.
+        is_table: whether `auto` adds the logarithm of each column that spans many powers of ten, and keeps
+            each column that only describes a few groups within their range.
     """
     if name == "none":
         return _identity(x.shape[1])
@@ -250,20 +251,27 @@ def fit_scaling(
         return _by_rows(x)
     if name == "columns":
         return _by_columns(x)
-    scaling = _automatic(x, labels, members or [], labelled_rows)
-    if scaling.by_row or not (adds_logs and (wide := _wide_columns(x))):
+    scaling = _automatic(x, labels, members or [], labelled_rows, is_table)
+    if scaling.by_row or not (is_table and (wide := _wide_columns(x))):
         return scaling
     logged, floor = tuple(wide), np.array(list(wide.values()))
     widened = dataclasses.replace(scaling, logged=logged, log_floor=floor).with_logs(x)
-    scaling = _automatic(widened, None, members or [], labelled_rows)
+    scaling = _automatic(widened, None, members or [], labelled_rows, is_table)
     return dataclasses.replace(scaling, logged=logged, log_floor=floor)
 
 
 def _automatic(
-    x: np.ndarray, labels: np.ndarray | None, members: list[np.ndarray], labelled_rows: int | None
+    x: np.ndarray,
+    labels: np.ndarray | None,
+    members: list[np.ndarray],
+    labelled_rows: int | None,
+    is_table: bool,
 ) -> Scaling:
     inliers, seen = bounds.inlier_range(x, members), bounds.extremes(x)
     low, high = bounds.column_bounds(inliers, seen)
+    if is_table:
+        labelled = [rows for rows in members if len(rows) and rows[0] < (labelled_rows or len(x))]
+        low, high = bounds.within_groups(bounds.Range(low, high), x, labelled)
     is_idle = np.ptp(x[:labelled_rows], axis=0) == 0  # nothing can be learnt about such a column
     columns = _bounded(
         _by_columns, x, bounds.Range(np.where(is_idle, x[0], low), np.where(is_idle, x[0], high))

@@ -191,6 +191,14 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         if not (is_new := group < 0).any():
             return self._answers(x, group)
         log.info("answering from the shared part for %s", Cell(listing(pd.unique(names[is_new]))))
+        if (
+            self.recipe_.get("unknown_task") == "error"
+            and "shares_for_a_new_task" not in self.recipe_
+            and self.recipe_["method"] == "table"
+        ):
+            log.warning(
+                'answers for a new task may be too sure; a fit with unknown_task="shared" checks them on whole tasks'
+            )
         model = for_any_task(self.learnt_.model, len(tasks))
         return self._answers(x, np.where(is_new, len(tasks), group), model)
 

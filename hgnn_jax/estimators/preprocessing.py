@@ -235,13 +235,13 @@ def _scalings_of(*key: object) -> list[Scaling]:
 
 
 def _shared_scaling(
-    rows: Problem, name: ScalingName, classes: np.ndarray | None, labelled_rows: int, adds_logs: bool
+    rows: Problem, name: ScalingName, classes: np.ndarray | None, labelled_rows: int, is_table: bool
 ) -> Scaling:
     """The scaling of these rows, cached: studies refit them often, and `auto`'s trial can outlast a fit."""
     contents = digest(rows.x, rows.group, [] if classes is None else classes)
-    kept = _scalings_of(contents, rows.x.dtype, name, labelled_rows, adds_logs)
+    kept = _scalings_of(contents, rows.x.dtype, name, labelled_rows, is_table)
     if not kept:
-        kept.append(fit_scaling(rows.x, name, classes, rows.members(), labelled_rows, adds_logs))
+        kept.append(fit_scaling(rows.x, name, classes, rows.members(), labelled_rows, is_table))
     return kept[0]
 
 

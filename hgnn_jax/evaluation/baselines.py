@@ -12,6 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from hgnn_jax.core.choices import MetricName
+from hgnn_jax.core.limits import MAX_PAIRED_TASKS
 from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.encoders.labels.known import FitLabels
@@ -33,7 +34,7 @@ _PENALTIES = np.logspace(-3, 4, 15)  # half a decade apart
 _STRENGTHS = (0.01, 0.1, 1.0, 10.0)  # logistic regression's C
 _RATE, _USUAL_ROUNDS = 0.1, 100  # scikit-learn's, for boosting
 _MOST_RATE = 0.3  # many classes divide the trees among them, so their fewer rounds must learn faster
-_FEWEST_HELD_OUT = 10  # rows, for them to choose a setting
+_FOLDS, _FEWEST_HELD_OUT = 5, 10  # rows, for them to choose a setting
 _ROUNDING = 1e-5  # of the labels' deviation
 _TINY = 1e-30  # the probability of a class that a task never had
 # Bounds on the cost.
@@ -63,9 +64,19 @@ def _ridge(rows: Problem) -> BaseEstimator:
     return RidgeCV(_PENALTIES).fit(rows.x, rows.y, rows.weight)
 
 
+def _tuned_ridge(rows: Problem) -> BaseEstimator:
+    """`_ridge`; or where rows are not independent, with the penalty that suits their folds."""
+    if rows.folds.keys is None:
+        return _ridge(rows)
+    splits = [tuple(map(np.flatnonzero, split)) for split in rows.folds.splits(_FOLDS)]
+    return RidgeCV(_PENALTIES, cv=splits, scoring="neg_mean_squared_error").fit(rows.x, rows.y, rows.weight)
+
+
 def _divided(rows: Problem) -> tuple[Problem, Problem] | None:
     """A split into four fifths, with every class among them, and the rest. None if the rows are too few."""
-    is_held = np.random.default_rng(0).permutation(len(rows.x)) % 5 == 0
+    is_held = np.random.default_rng(0).permutation(len(rows.x)) % _FOLDS == 0
+    if rows.folds.keys is not None:
+        is_held = rows.folds.splits(_FOLDS)[0].held_out
     if isinstance(rows.target, Classes):
         is_held[np.unique(rows.y, return_index=True)[1]] = False
     return (rows.take(~is_held), rows.take(is_held)) if is_held.sum() >= _FEWEST_HELD_OUT else None
@@ -221,7 +232,8 @@ class Baseline(NamedTuple):
 def simple_baselines(data: Dataset) -> dict[str, Baseline]:
     """Untuned linear models, for each task and for all tasks pooled, by the name to show."""
     name, fit = ("ridge", _ridge) if data.kind == "regression" else ("logistic", _logistic)
-    return {f"{name}, per task": Baseline(fit, "apart"), f"{name}, pooled": Baseline(fit, "pooled")}
+    apart = {f"{name}, per task": Baseline(fit, "apart")} if len(data.names) <= MAX_PAIRED_TASKS else {}
+    return apart | {f"{name}, pooled": Baseline(fit, "pooled")}
 
 
 def target_type_of(data: Dataset) -> type[Target]:
@@ -234,7 +246,7 @@ def all_answers(
     """The answers of the usual baselines and of any `more`, by name and label."""
     targets = [rows.problem.target for rows in by_label]
     classifies = isinstance(targets[0], Classes)
-    models = {**more, LINEAR: Baseline(_tuned_logistic if classifies else _ridge, "column")}
+    models = {**more, LINEAR: Baseline(_tuned_logistic if classifies else _tuned_ridge, "column")}
     if max(target.outputs for target in targets) <= _MOST_BOOSTED_CLASSES:
         models[BOOSTED] = Baseline(_boosted, "column", is_trees=True)
     found = {name: [model.answers(rows, metric) for rows in by_label] for name, model in models.items()}

@@ -1,29 +1,37 @@
-"""Which rows are held out: some of every task, whole tasks, or the latest."""
+"""Which rows a report holds out: some of every task, whole tasks, whole subjects, or the latest."""
 
-import dataclasses
 import itertools
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import log
 from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.estimators.dependence import folds_of
 from hgnn_jax.evaluation.outcomes import truths
 from hgnn_jax.evaluation.splits import check_fraction, strata_of, training_rows
-from hgnn_jax.methods.folds import group_folds
-from hgnn_jax.schema.schema import Schema
-from hgnn_jax.schema.table import Table
+from hgnn_jax.evaluation.timeline import Timeline
+from hgnn_jax.methods.folds import Folds, Split, Way
+from hgnn_jax.schema.dependence import AUTO
 
 _CLUSTERS = 30  # enough for an interval, and few enough to leave each out in turn
-_TASK_FOLDS, _PERIODS = 5, 10
+_TASK_FOLDS, _MOST_SUBJECT_FOLDS, _PERIODS = 5, 10, 10
+_ORIGINS_IN_A_HORIZON = 3
 
 
 class Holdout(NamedTuple):
-    way: Literal["rows", "tasks", "time"]
-    training: list[np.ndarray]  # a mask for each split
+    way: Way
+    splits: list[Split]
     cluster: np.ndarray  # of each row: rows that may err together share one
     description: str
+    timeline: Timeline | None = None  # if the held-out rows come after those of training
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether the splits are repeats, which hold out many of the same rows."""
+        return self.way in ("rows", "time")
 
 
 def clusters_of(keys: np.ndarray) -> np.ndarray:
@@ -41,8 +49,6 @@ def _with_every_task(train: np.ndarray, data: Dataset, keys: np.ndarray) -> np.n
 
 
 def of_rows(data: Dataset, fraction: float, seeds: int) -> Holdout:
-    if not (isinstance(seeds, int) and seeds >= 1):
-        raise InputError(f"seeds must be a whole number, 1 or more, not {seeds!r}")
     keys, strata = data.row_keys(), strata_of(data)
     if data.kind != "regression":
         # Not task by task: held-out rows would then repeat each task's chance mix of classes in training,
@@ -53,7 +59,7 @@ def of_rows(data: Dataset, fraction: float, seeds: int) -> Holdout:
     ]
     times = f", drawn anew for each of {seeds} splits" if seeds > 1 else ""
     share = f"a random {1 - fraction:.0%} of the rows"
-    return Holdout("rows", masks, clusters_of(keys), share + times)
+    return Holdout("rows", [Split(mask, ~mask) for mask in masks], clusters_of(keys), share + times)
 
 
 def of_tasks(data: Dataset) -> Holdout:
@@ -61,71 +67,97 @@ def of_tasks(data: Dataset) -> Holdout:
     sizes = pd.Series(data.domain).value_counts()
     if len(sizes) < 2:
         raise InputError(f"--holdout tasks needs two tasks or more, and {data.origin} has one; see --task")
-    fold, cluster = group_folds(_TASK_FOLDS, data.domain), sizes.index.get_indexer(data.domain) % _CLUSTERS
+    rank = sizes.index.get_indexer(data.domain)
     description = "each task in turn" if len(sizes) <= _TASK_FOLDS else "a fifth of the tasks at a time"
-    return Holdout("tasks", [fold != each for each in np.unique(fold)], cluster, description)
+    return Holdout("tasks", Folds("tasks", tasks=rank).splits(_TASK_FOLDS), rank % _CLUSTERS, description)
 
 
-def _moments(column: pd.Series, origin: str) -> np.ndarray:
-    """Each row's time, as a number."""
-    name, moments = str(column.name), column
-    if column.dtype.kind not in "Mf":  # a task, or codes
-        table = dataclasses.replace(Table.of(column.to_frame(), origin), is_text=True)
-        moments = pd.to_numeric(column, errors="coerce")
-        if moments.isna().any() and (schema := Schema.of_features([name]).fit(table))[name].type == "date":
-            moments = schema.apply(table)[name]
-        elif not moments.notna().equals(column.notna()):
-            raise InputError(
-                f"{origin}, column {name!r} holds neither dates nor numbers, so it cannot order the rows"
-            )
-    if (gaps := moments.isna().to_numpy()).any():
+def of_subjects(data: Dataset, fraction: float) -> Holdout:
+    """A holdout in which every subject is held out once."""
+    folds = folds_of(data.schema, data.x)
+    if folds.way != "subjects" or folds.keys is None:
         raise InputError(
-            f"{origin}, row {gaps.argmax() + 1}, column {name!r}: --holdout time needs every row's time"
+            f"--holdout subjects needs a column of several subjects in {data.origin}; see --subject"
         )
-    return moments.to_numpy()
+    splits = folds.splits(int(np.clip(round(1 / (1 - fraction)), 2, _MOST_SUBJECT_FOLDS)))
+    description = f"all rows of each value of {data.schema.subject!r} together, in {len(splits)} turns"
+    return Holdout("subjects", splits, clusters_of(folds.keys), description)
 
 
-def of_time(data: Dataset, name: str, fraction: float) -> Holdout:
-    """A holdout of the latest rows. Rows of one moment stay together."""
-    check_fraction(fraction)
-    columns = dict(data.x.items()) if isinstance(data.x, pd.DataFrame) else {}
-    columns |= {data.schema.task: pd.Series(data.domain, name=name)} if data.schema.task else {}
-    if name not in columns:
-        raise InputError(
-            f"{data.origin} has no column {name!r} (--holdout); it has {listing(columns, 30) or 'none'}"
-        )
-    _, moment, counts = np.unique(
-        _moments(columns[name], data.origin), return_inverse=True, return_counts=True
-    )
-    if len(counts) < 2:
+def of_time(data: Dataset, name: str, fraction: float, seeds: int) -> Holdout:
+    """Rolling backtests that all look equally far ahead. The first holds out the latest rows."""
+    timeline = Timeline.of(data, name)
+    step = min((1 - fraction) / _ORIGINS_IN_A_HORIZON, fraction / 2 / seeds)
+    starts = fraction - step * np.arange(seeds)
+    splits = Folds("time", time=timeline.time).backtests(starts, 1 - fraction)
+    if not splits:
         raise InputError(f"{data.origin}, column {name!r} has one value, so no rows are the latest")
-    is_early = moment <= np.abs(np.cumsum(counts)[:-1] - fraction * len(data)).argmin()
-    period = np.zeros(len(data), int)
-    order = np.argsort(np.argsort(moment[~is_early], kind="stable"))
-    period[~is_early] = order * _PERIODS // len(order)
-    return Holdout(
-        "time", [is_early], period, f"the latest {1 - is_early.mean():.0%} of the rows by {name!r}"
+    is_held, period = np.any([split.held_out for split in splits], axis=0), np.zeros(len(data), int)
+    order = np.argsort(np.argsort(timeline.time[is_held], kind="stable"))
+    period[is_held] = order * _PERIODS // len(order)
+    description = f"the latest {splits[0].held_out.mean():.0%} of the rows by {name!r}"
+    if earlier := len(splits) - 1:
+        description += (
+            f", and {earlier} earlier stretch{'es' * (earlier > 1)} as long, each from the rows before it"
+        )
+    return Holdout("time", splits, period, description, timeline)
+
+
+def _of_later_subjects(data: Dataset, name: str, fraction: float) -> Holdout:
+    """The latest rows, each predicted from the earlier rows of other subjects."""
+    subjects, later = of_subjects(data, fraction), of_time(data, name, fraction, 1)
+    before, after = later.splits[0]
+    splits = [Split(kept & before, held & after) for kept, held in subjects.splits]
+    return subjects._replace(
+        splits=[split for split in splits if split.held_out.any()],
+        description=f"{later.description}, each from the earlier rows of other values of {data.schema.subject!r}",
+        timeline=later.timeline,
     )
 
 
 def time_column(holdout: str | None) -> str | None:
     """The column that the setting `holdout` names, if any, once it is checked."""
-    if holdout in (None, "rows", "tasks"):
+    if holdout in (None, AUTO, "rows", "tasks", "subjects"):
         return None
     if not (isinstance(holdout, str) and holdout.startswith("time:") and holdout != "time:"):
-        raise InputError(f"holdout must be rows, tasks or time:COLUMN, not {holdout!r}")
+        raise InputError(f"holdout must be auto, rows, tasks, subjects or time:COLUMN, not {holdout!r}")
     return holdout.removeprefix("time:")
 
 
-def holdout_of(data: Dataset, holdout: str | None, fraction: float, seeds: int) -> Holdout:
-    if name := time_column(holdout):
-        found = of_time(data, name, fraction)
-    else:
-        found = of_tasks(data) if holdout == "tasks" else of_rows(data, fraction, seeds)
-    for truth, train in itertools.product(truths(data), found.training):
-        if pd.Series(truth.coded[train]).nunique() < (1 if truth.classes is None else 2):
+def _checked(holdout: Holdout, data: Dataset) -> Holdout:
+    for truth, split in itertools.product(truths(data), holdout.splits):
+        if pd.Series(truth.coded[split.training]).nunique() < (1 if truth.classes is None else 2):
             raise InputError(
-                f"{data.origin}: without {found.description}, the rest have too few values of "
+                f"{data.origin}: without {holdout.description}, the rest have too few values of "
                 f"{truth.name!r} to learn from"
             )
-    return found
+    return holdout
+
+
+def _by_the_schema(data: Dataset, fraction: float, seeds: int) -> Holdout:
+    """The strictest holdout that the schema calls for and the rows allow."""
+    time, subject = data.schema.time, data.schema.subject
+    ways = [lambda: _of_later_subjects(data, str(time), fraction)] if time and subject else []
+    ways += [lambda: of_subjects(data, fraction)] if subject else []
+    ways += [lambda: of_time(data, str(time), fraction, seeds)] if time else []
+    for way in ways:
+        try:
+            return _checked(way(), data)
+        except InputError as error:
+            log.warning(
+                "%s; so the rows are held out in a less strict way, which may flatter the model", error
+            )
+    return _checked(of_rows(data, fraction, seeds), data)
+
+
+def holdout_of(data: Dataset, holdout: str | None, fraction: float, seeds: int) -> Holdout:
+    if not (isinstance(seeds, int) and seeds >= 1):
+        raise InputError(f"seeds must be a whole number, 1 or more, not {seeds!r}")
+    check_fraction(fraction)
+    if name := time_column(holdout):
+        return _checked(of_time(data, name, fraction, seeds), data)
+    if holdout == "rows":
+        return _checked(of_rows(data, fraction, seeds), data)
+    if holdout in ("tasks", "subjects"):
+        return _checked(of_tasks(data) if holdout == "tasks" else of_subjects(data, fraction), data)
+    return _by_the_schema(data, fraction, seeds)

@@ -14,6 +14,7 @@ from hgnn_jax.methods.multitask.decisions import f1_classes
 
 _IMBALANCED = 0.6  # if one class has more of the rows, accuracy mostly counts that class
 _MOST_RANKED_CLASSES = 200
+MOST_LISTED_TASKS = 2000  # the largest
 
 
 class Score(TypedDict):
@@ -200,6 +201,8 @@ def task_names(data: Dataset, truths: Sequence[Truth], row: np.ndarray, label: n
 def by_task(data: Dataset, truths: Sequence[Truth], outcomes: Outcomes) -> dict[str, dict[str, float]]:
     """Each task's accuracy and balanced accuracy, or its MSE over the labels' variance; by metric."""
     found: dict[str, dict[str, float]] = {}
+    sizes = pd.Series(data.domain).value_counts(sort=False)
+    listed = sizes.index[sizes.rank(method="first", ascending=False) <= MOST_LISTED_TASKS]
     for label, truth in enumerate(truths):
         own = outcomes.take(outcomes.label == label)
         names = task_names(data, truths, own.row, own.label)
@@ -207,7 +210,7 @@ def by_task(data: Dataset, truths: Sequence[Truth], outcomes: Outcomes) -> dict[
         # The variance of all a task's rows: that of a handful of test rows can be nearly zero.
         variances = pd.Series(truth.coded).groupby(data.domain).var(ddof=0)
         variances = variances.where(variances > 0, np.nanvar(truth.coded) or 1.0)
-        for task in filter(entries.__contains__, data.names):
+        for task in filter(entries.__contains__, listed):
             rows = own.take(entries[task])
             if truth.classes is None:
                 values = {"nmse": _rmse(rows, truth) ** 2 / variances[task]}

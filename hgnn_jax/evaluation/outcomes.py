@@ -8,12 +8,13 @@ import pandas as pd
 
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.encoders.labels.multi_label import MultiLabel
-from hgnn_jax.encoders.labels.targets import Classes, Target
+from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators.base import raw_answers
 from hgnn_jax.estimators.multitask import MultiTaskEstimator
 from hgnn_jax.schema import labels
 
 _LEAST_CHANCE = 1e-4  # or one row that a model has ruled out would decide its log loss
+_DOUBT = 0.1
 
 
 class Answers(NamedTuple):
@@ -59,6 +60,17 @@ class Truth(NamedTuple):
         if isinstance(target, Classes):
             return cls(name, target.codes(y, len(y)).astype(float), target.names)
         return cls(name, labels.as_values(y, len(y)), None)
+
+    def as_answers(self, rows: np.ndarray) -> np.ndarray:
+        """The labels of these rows as a model without error would give them, `[rows, classes or 1]`."""
+        coded = self.coded[rows, None]
+        return coded if self.classes is None else (coded == np.arange(len(self.classes))).astype(float)
+
+    def answers(self, means: np.ndarray) -> Answers:
+        """The answers of a baseline that gives such `means` of `as_answers`. None rules a class out."""
+        if self.classes is None:
+            return Answers(Values(np.zeros(1), np.ones(1)), means[:, 0])
+        return Answers(Classes(self.classes), (1 - _DOUBT) * means + _DOUBT / len(self.classes))
 
     def shares(self) -> pd.Series:
         """The classes' shares, the commonest first."""
@@ -114,10 +126,13 @@ class Outcomes(NamedTuple):
         return cls.joined(parts, "label")
 
     @classmethod
+    def end_to_end(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    @classmethod
     def joined(cls, parts: Sequence["Outcomes"], numbering: str) -> "Outcomes":
         """The `parts` end to end. `numbering` names the field that says which part an entry is from."""
-        whole = cls._make(map(np.concatenate, zip(*parts, strict=True)))
-        return whole._replace(
+        return cls.end_to_end(parts)._replace(
             **{numbering: np.repeat(np.arange(len(parts)), [len(own.row) for own in parts])}
         )
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import heapq
+from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 Way: TypeAlias = Literal["rows", "subjects", "tasks", "time"]
 
-_FEWEST_TASKS = 3
+FEWEST_TASKS = 3  # for folds of whole ones
 
 
 def stratified_folds(count: int, *strata: np.ndarray, seed: int = 0) -> np.ndarray:
@@ -66,7 +67,7 @@ class Folds:
 
     def for_new_task(self, group: np.ndarray) -> "Folds":
         """Folds of whole tasks, if there are enough for those that stay to show how tasks differ."""
-        if len(np.unique(group)) < _FEWEST_TASKS:
+        if len(np.unique(group)) < FEWEST_TASKS:
             return self
         return dataclasses.replace(self, way="tasks", tasks=group)
 
@@ -118,3 +119,16 @@ class Folds:
         if self.are_forward:
             return [Split(fold < each, fold == each) for each in range(last, last // 2, -1)]
         return [Split(fold != each, fold == each) for each in range(last + 1)]
+
+    def backtests(self, starts: Iterable[float], horizon: float) -> list[Split]:
+        """Splits in time that train on about each share of the rows, and hold out the `horizon` after it."""
+        assert self.time is not None
+        moment = np.maximum(pd.factorize(self.time, sort=True)[0], 0)
+        shares = np.cumsum(np.bincount(moment)) / len(moment)
+        if len(shares) < 2:
+            return []
+        ends: dict[int, int] = {}
+        for start in starts:
+            origin = int(np.abs(shares[:-1] - start).argmin())
+            ends.setdefault(origin, max(origin + 1, int(np.abs(shares - start - horizon).argmin())))
+        return [Split(moment <= origin, (origin < moment) & (moment <= end)) for origin, end in ends.items()]

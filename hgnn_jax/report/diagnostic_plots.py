@@ -13,7 +13,7 @@ from hgnn_jax.report.plots import figure_of, short
 MOST_CONFUSED = 12  # classes that a matrix shows
 _WIDTH = 4.2  # inches
 _BINS, _BIN_ROWS = 10, 30
-_MOST_POINTS = 2000
+_MOST_POINTS, _MOST_MARKED = 2000, 40
 
 
 def confusion(outcomes: Outcomes, truth: Truth) -> bytes:
@@ -76,6 +76,25 @@ def against_truth(outcomes: Outcomes, truth: Truth) -> bytes:
         ax.plot(ends, ends, ":", color="0.3")
         ax.locator_params(nbins=5)
         ax.set(title="Predicted against true", xlabel=f"true {short([truth.name])[0]}", ylabel="predicted")
+    return png.getvalue()
+
+
+def over_time(points: pd.DataFrame, title: str, label: str) -> bytes:
+    """A plot of the `truth` and, where there is one, the `prediction` against the `time`."""
+    from matplotlib import dates
+
+    png, style = io.BytesIO(), "o-" if len(points) < _MOST_MARKED else "-"
+    with figure_of(png, 1, (_WIDTH, _WIDTH * 0.62)) as (ax,):
+        ax.plot(points.time, points.truth, style, color="0.45", label="truth", linewidth=1, markersize=3)
+        ax.plot(points.time, points.prediction, style, color="C0", label="your model", markersize=3)
+        ax.axvline(points.time[points.prediction.notna()].min(), color="0.2", linestyle="--", linewidth=0.8)
+        if points.time.dtype.kind == "M":
+            ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        else:
+            ax.locator_params("x", nbins=5, integer=True)
+        ax.set(title=short([title], 40)[0], ylabel=short([label])[0])
+        ax.legend(frameon=False, fontsize=8)
     return png.getvalue()
 
 

@@ -10,11 +10,15 @@ from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.estimators.multitask import MultiTaskEstimator
 from hgnn_jax.evaluation import metrics
 from hgnn_jax.evaluation.baselines import simple_baselines
+from hgnn_jax.evaluation.holdouts import Holdout
 from hgnn_jax.evaluation.intervals import Comparison
+from hgnn_jax.evaluation.leaks import suspected_leak
 from hgnn_jax.report import plots, verdicts
 from hgnn_jax.report.page import Report, Verdict
+from hgnn_jax.report.questions import question_of, subjects_of
 from hgnn_jax.report.sections import overview, scorecards
 from hgnn_jax.report.sections.tasks import describe_attention, describe_tasks
+from hgnn_jax.report.sections.time import describe_time
 from hgnn_jax.runs import inputs
 from hgnn_jax.runs.multitask import (
     LABELS_APART,
@@ -27,9 +31,9 @@ from hgnn_jax.runs.multitask import (
 from hgnn_jax.schema import labels
 
 _OURS = {
-    WITHOUT_TASKS: "our model, trained on the same rows but not told their tasks",
-    LABELS_APART: "our model, trained once for each label",
-    OURS: "our model, as it is saved but for the held-out rows",
+    WITHOUT_TASKS: "your model, trained on the same rows but not told their tasks",
+    LABELS_APART: "your model, trained once for each label",
+    scorecards.YOURS: "the one that was saved, but trained here without the held-out rows",
 }
 _MOST_PLOTTED_LABELS = 6
 
@@ -39,9 +43,12 @@ def _size(data: Dataset) -> str:
     return rows + tasks + f", with {len(data.schema.labels)} labels" * (len(data.schema.labels) > 1)
 
 
-def _model_summary(model: MultiTaskEstimator) -> str:
-    if shares := model.recipe_.get("shares"):
-        return "a blend of " + ", ".join(f"{name} {share:.0%}" for name, share in shares.items() if share)
+def _model_summary(model: MultiTaskEstimator, holdout: Holdout) -> str:
+    own = "shares_for_later_rows" if holdout.timeline else "shares_for_a_new_task" * (holdout.way == "tasks")
+    if shares := model.recipe_.get(own, model.recipe_.get("shares")):
+        return "a blend of " + ", ".join(
+            f"{name} {share:.0%}" for name, share in shares.items() if share >= 0.005
+        )
     return f"sharing={model.recipe_['sharing']}, augment={model.recipe_['augment']}"
 
 
@@ -57,12 +64,12 @@ def _score_table(results: HoldoutResults, label: int) -> pd.DataFrame:
                 value = metric(own, [truth]) if metric.of_label and len(own.row) else values.mean()
                 spread = f" ± {metric.show(values.std(), value)}" if len(values) > 1 else ""
                 cells[scorecards.title_of(metric)] = metric.show(value) + spread
-        table[name] = cells
+        table[scorecards.YOURS if name == OURS else name] = cells
     return pd.DataFrame(table).T
 
 
 def _describe_models(report: Report, results: HoldoutResults, comparison: Comparison) -> None:
-    metric, splits = comparison.metric, len(results.holdout.training)
+    metric, splits = comparison.metric, len(results.holdout.splits)
     report.heading("The models side by side")
     spread = " ± is the standard deviation from split to split." * (splits > 1)
     report.text(
@@ -73,9 +80,12 @@ def _describe_models(report: Report, results: HoldoutResults, comparison: Compar
         if len(results.truths) > 1:
             report.text(f"Label '{truth.name}':")
         table = _score_table(results, i)
-        report.table(table[sorted(table, key=lambda title: title != scorecards.title_of(metric))])
+        report.table(
+            table[sorted(table, key=lambda title: title != scorecards.title_of(metric))],
+            marked=scorecards.YOURS,
+        )
     shown = [own.title for own in metrics.applicable(results.truths[0]).values()]
-    scorecards.explain(report, [*results.outcomes, *shown], _OURS)
+    scorecards.explain(report, [*results.outcomes, scorecards.YOURS, *shown], _OURS)
     scorecards.describe_gains(report, comparison, results.outcomes, OURS)
 
 
@@ -103,7 +113,7 @@ def _describe_training(report: Report, results: HoldoutResults) -> None:
         printed=False,
     )
     if results.curves:
-        caption = "The network's loss as it trained on the first split, raised a little by deliberate noise."
+        caption = "The network's error, or loss, as it trained on the first split; deliberate noise raises it a little."
         if len(results.curves) > 1:
             caption += (
                 " Here the held-out rows are a part of the training rows, and decide which step is kept."
@@ -111,12 +121,41 @@ def _describe_training(report: Report, results: HoldoutResults) -> None:
         report.figure(plots.curves({"loss": results.curves}), caption)
 
 
+def _hint(data: Dataset, holdout: Holdout) -> str:
+    """Advice for a user whose question is not the one that was answered."""
+    if holdout.way == "tasks":
+        return "for a new task, train and predict with --unknown-task shared"
+    if holdout.way == "subjects":
+        other = f"time:{data.schema.time}" if data.schema.time else "rows"
+        return f"it also learns each one's own level, so for known {subjects_of(data.schema)} run again with --holdout {other}"
+    if holdout.way == "time":
+        return "train it again as new rows come in, since errors grow the further ahead it looks"
+    return "if it is meant for a task that is not among these, run again with --holdout tasks" * (
+        len(data.names) > 1
+    )
+
+
+def _circumstances(data: Dataset, results: HoldoutResults, reliance: pd.Series) -> verdicts.Circumstances:
+    holdout, ours, basis = results.holdout, results.outcomes[OURS], ""
+    if holdout.way == "tasks":
+        basis = f" of {len(data.names):,} tasks"
+    elif holdout.way == "subjects":
+        basis = f" of {pd.DataFrame(data.x)[data.schema.subject].iloc[ours.row].nunique():,} {subjects_of(data.schema)}"
+    leaks = (
+        suspected_leak(data, truth, holdout.splits[0], ours.take(ours.label == i), reliance)
+        for i, truth in enumerate(results.truths[:_MOST_PLOTTED_LABELS])
+    )
+    question = question_of(holdout, data.schema, len(data.names))
+    return verdicts.Circumstances(question, basis, _hint(data, holdout), next(filter(None, leaks), None))
+
+
 def write_multitask_report(
     report: Report, model: MultiTaskEstimator, prepared: inputs.Prepared, results: HoldoutResults
 ) -> Verdict:
     """Adds every section to `report`, and returns the verdict. `model` was trained on all the rows."""
     data, given, holdout = prepared.data, prepared.given, results.holdout
-    report.text(f"{str(data.kind).capitalize()}: {_size(data)}. Model: {_model_summary(model)}.")
+    report.text(f"{str(data.kind).capitalize()}: {_size(data)}. Model: {_model_summary(model, holdout)}.")
+    overview.note_roles(report, data.schema)
     overview.note_unit(report, data)
     group = labels.positions(data.domain, model.tasks_)
     data, aliases = overview.with_aliases(report, data)
@@ -129,14 +168,17 @@ def write_multitask_report(
             outcomes={k: v for k, v in results.outcomes.items() if k not in simple_baselines(data)}
         )
     metric = metrics.verdict_metric(results.truths, given.get("metric"), given.get("class_weight"))
-    comparison = Comparison(metric, results.truths, holdout.cluster, overlapping=holdout.way == "rows")
+    comparison = Comparison(
+        metric, results.truths, holdout.cluster, overlapping=holdout.way in ("rows", "time")
+    )
     _describe_models(report, results, comparison)
+    describe_time(report, data, results)
     describe_tasks(report, data, results, comparison)
     _describe_quality(report, results)
     reliance = scorecards.describe_reliance(report, model, data, group)
     _describe_training(report, results)
     describe_attention(report, model, data)
     overview.describe(report, data)
-    verdict = verdicts.of_multitask(comparison, results.outcomes, holdout, reliance, len(data.names))
+    verdict = verdicts.of_multitask(comparison, results, _circumstances(data, results, reliance))
     report.conclude(verdict)
     return verdict

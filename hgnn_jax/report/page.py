@@ -24,6 +24,7 @@ thead th { position: sticky; top: 0; background: #fff; white-space: normal; vert
   z-index: 1 }
 tbody th { text-align: left; position: sticky; left: 0; background: #fff; max-width: 40vw; overflow: hidden;
   text-overflow: ellipsis }
+.marked th, .marked td { background: #f1f6fb; font-weight: 700 }
 .words th, .words td, details td { text-align: left }
 details { margin-top: 2rem } details td { white-space: normal; overflow-wrap: anywhere }
 dl, figcaption { color: #4a545e; font-size: .9rem } dl div { margin: .15rem 0 }
@@ -56,7 +57,9 @@ _QUESTIONS = Verdict("Did it help?", "How far can I trust that?", "What should I
 def _prose(text: str) -> str:
     """The text as HTML, with no line break within a flag."""
     return re.sub(
-        r"(?<= )--[a-z-]+( (tasks|shared|LABEL|balanced_accuracy))?", r"<code>\g<0></code>", escape(text)
+        r"(?<= )--[a-z-]+( (tasks|rows|none|shared|LABEL|balanced_accuracy))?",
+        r"<code>\g<0></code>",
+        escape(text),
     )
 
 
@@ -102,9 +105,11 @@ class Report:
         entries = (f"<div><dt>{escape(k)}:</dt> <dd>{escape(v)}.</dd></div>" for k, v in meanings.items())
         self._parts.append(f"<dl>{''.join(entries)}</dl>")
 
-    def table(self, table: pd.DataFrame, printed: bool = True, left: bool = False) -> None:
-        """Adds a table; aligned `left` if it is one of words."""
+    def table(self, table: pd.DataFrame, printed: bool = True, left: bool = False, marked: str = "") -> None:
+        """Adds a table; aligned `left` if it is one of words. The row named `marked` stands out."""
         html = table.to_html(border=0, escape=True, na_rep="", classes="words" if left else None)
+        if marked:
+            html = re.sub(rf"<tr>(?=\s*<th>{re.escape(escape(marked))}</th>)", '<tr class="marked">', html)
         self._parts.append(f'<div class="table" tabindex="0">{html}</div>')
         if printed and left:
             rows = [["", *table.columns], *map(list, table.itertuples())]

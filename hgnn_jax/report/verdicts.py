@@ -3,37 +3,32 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import pandas as pd
+import numpy as np
 
 from hgnn_jax.evaluation import baselines
-from hgnn_jax.evaluation.holdouts import Holdout
 from hgnn_jax.evaluation.intervals import Comparison, Gain
-from hgnn_jax.evaluation.metrics import LOG_LOSS
+from hgnn_jax.evaluation.metrics import ACCURACY, LOG_LOSS, RMSE
 from hgnn_jax.evaluation.outcomes import Outcomes
+from hgnn_jax.evaluation.timeline import LAST_VALUE, SAME_SEASON
 from hgnn_jax.methods.base import Estimates
 from hgnn_jax.report.page import Verdict
 from hgnn_jax.runs.adaptation import UNADAPTED
-from hgnn_jax.runs.multitask import LABELS_APART, OURS, WITHOUT_TASKS
+from hgnn_jax.runs.multitask import LABELS_APART, OURS, WITHOUT_TASKS, HoldoutResults
 
 FEW_ROWS = 30  # labelled, below which a verdict is called rough
-# A model with so little loss, and with one column so far ahead of the next, may have been told the label.
-_NEARLY_NO_LOSS, _DOMINANT = 0.02, 3
 _CALLED = {
     baselines.COMMONEST: "always giving the commonest answer",
     baselines.MEAN: "always giving the mean",
     baselines.LINEAR: "a linear model",
     baselines.BOOSTED: "boosted trees",
+    LAST_VALUE: "repeating the last value",
+    SAME_SEASON: "repeating the same season before",
     "logistic, per task": "a linear model for each task",
     "ridge, per task": "a linear model for each task",
     "logistic, pooled": "one linear model for all tasks",
     "ridge, pooled": "one linear model for all tasks",
 }
 _DO_NOT_RELY = "Do not rely on this model yet: add labelled rows, or columns that bear on the label"
-_SCOPE = {
-    "rows": "new rows like these",
-    "tasks": "a new task like these",
-    "time": "later rows, if things go on changing as they did",
-}
 
 
 class _Match(NamedTuple):
@@ -53,6 +48,8 @@ class _Match(NamedTuple):
         metric = self.comparison.metric
         ours, theirs = map(metric.amount, self.scores)
         direction = "" if metric.higher_is_better else ", where lower is better"
+        if metric is LOG_LOSS:
+            return f"log loss, a score of the probabilities, {ours} against {theirs}{direction}"
         return f"{metric.title} {ours} against {theirs}{direction}"
 
     def range(self) -> str:
@@ -79,13 +76,40 @@ def _simple(
     )
 
 
-def _sharing(comparison: Comparison, outcomes: Mapping[str, Outcomes]) -> str:
-    for name, what in ((WITHOUT_TASKS, "knowing the tasks"), (LABELS_APART, "learning the labels together")):
-        if name in outcomes:
-            gain = comparison.gain(outcomes[OURS], outcomes[name])
-            effect = "helped" if gain.is_better else "hurt" if gain.is_worse else "made no clear difference"
-            return f"; {what} {effect}"
-    return ""
+class Circumstances(NamedTuple):
+    """What a multi-task verdict says beside the scores."""
+
+    question: str  # the rows that it speaks of
+    basis: str = ""  # what the held-out rows come from, such as " of 12 patients"
+    hint: str = ""  # on other questions
+    leak: str | None = None  # a column that may give the label away
+
+
+def _in_plain_words(comparison: Comparison, ours: Outcomes) -> str:
+    """How well the model does, in the label's own units."""
+    truth, *others = comparison.truths
+    ours = ours.take(ours.label == 0)
+    which = f" for '{truth.name}'" * bool(others)
+    if truth.classes is None:
+        return f"is typically off by {RMSE.show(RMSE(ours, [truth]))} in '{truth.name}' (its RMSE)"
+    rare = truth.shares().index[-1]
+    is_rare, is_called = (own == list(truth.classes).index(rare) for own in (ours.truth, ours.predicted))
+    if comparison.metric is ACCURACY or len(truth.classes) > 2 or not is_rare.any():
+        return f"is right{which} in {ACCURACY(ours, [truth]):.0f}% of the rows"
+    if not is_called.any():
+        return f"never answers '{rare}'{which}"
+    found, right = (
+        np.average((is_rare & is_called)[own], weights=ours.weight[own]) for own in (is_rare, is_called)
+    )
+    return f"finds {found:.0%} of the '{rare}' rows{which}, and is right {right:.0%} of the times that it says so"
+
+
+def _sharing(comparison: Comparison, results: HoldoutResults) -> str:
+    if (pair := results.shared_and_alone()) is None:
+        return ""
+    gain, what = comparison.gain(*pair), "label" if LABELS_APART in results.outcomes else "task"
+    effect = "helped" if gain.is_better else "hurt" if gain.is_worse else "made no clear difference"
+    return f" Against training each {what} alone, sharing {effect}."
 
 
 def _missed(comparison: Comparison, ours: Outcomes) -> str:
@@ -103,61 +127,43 @@ def _missed(comparison: Comparison, ours: Outcomes) -> str:
     )
 
 
-def _advice(comparison: Comparison, ours: Outcomes, holdout: Holdout, reliance: pd.Series, tasks: int) -> str:
-    """The most pressing advice on a model that is worth using."""
-    if (
-        len(reliance)
-        and ours.loss.mean() < _NEARLY_NO_LOSS
-        and reliance.iloc[0] > _DOMINANT * reliance.iloc[1]
-    ):
-        return f"; but first check that column '{reliance.index[0]}' does not give the label away"
-    if missed := _missed(comparison, ours):
-        return f"; {missed}"
-    if holdout.way == "tasks":
-        return "; for a new task, predict with --unknown-task shared"
-    if holdout.way == "rows" and tasks > 1:
-        return "; if it is meant for a task that is not among these, run again with --holdout tasks"
-    return ""
-
-
 def _rests_on(rows: int, what: str) -> str:
     return f"{'Hardly: it' if rows < FEW_ROWS else 'It'} rests on {rows:,} {what} row{'s' * (rows > 1)}"
 
 
-def of_multitask(
-    comparison: Comparison,
-    outcomes: Mapping[str, Outcomes],
-    holdout: Holdout,
-    reliance: pd.Series,
-    tasks: int,
-) -> Verdict:
+def of_multitask(comparison: Comparison, results: HoldoutResults, about: Circumstances) -> Verdict:
+    outcomes = results.outcomes
     constant, best = _simple(comparison, outcomes, OURS, (WITHOUT_TASKS, LABELS_APART))
-    rival, match, advice = (
-        _CALLED[best.rival],
-        best,
-        _advice(comparison, outcomes[OURS], holdout, reliance, tasks),
-    )
-    against = f"the best simple alternative, {rival} ({best.figures()}){_sharing(comparison, outcomes)}"
+    rival, match, advice = _CALLED[best.rival], best, _missed(comparison, outcomes[OURS]) or about.hint
+    against, advice = f"the best simple alternative, {rival} ({best.figures()})", f"; {advice}" * bool(advice)
     if best.gain.is_worse:
-        answer = f"No: the model did worse than {against}"
+        word, finding = "No", f"It did worse than {against}"
         step = _DO_NOT_RELY if best.rival == constant.rival else f"Use {rival} instead"
     elif not constant.gain.is_better:
-        match, rival = constant, _CALLED[constant.rival]
-        answer = f"Not that these rows show: the model did not clearly beat {rival} ({constant.figures()})"
-        step = (
-            _DO_NOT_RELY
-            if holdout.way != "tasks"
-            else "Test it on some labelled rows of a new task before relying on it there"
+        match, word = constant, "Not that these rows show"
+        finding, step = (
+            f"It did not clearly beat {_CALLED[constant.rival]} ({constant.figures()})",
+            _DO_NOT_RELY,
         )
+        if results.holdout.way == "tasks":
+            step = "Test it on some labelled rows of a new task before relying on it there"
     elif best.gain.is_better:
-        answer, step = f"Yes: the model beat {against}", f"Use the saved model{advice}"
+        word, finding, step = "Yes", f"It beat {against}", f"Use the saved model{advice}"
     else:
-        answer = f"Not clearly: chance could explain the gap between the model and {against}"
+        word, finding = "Not clearly", f"Chance could explain the gap between it and {against}"
         step = f"Use the saved model, or {rival} if you prefer{advice}"
-    rests = _rests_on(outcomes[OURS].distinct_rows(), "held-out") + f" of {tasks:,} tasks" * (
-        holdout.way == "tasks"
-    )
-    return Verdict(f"{answer}.", f"{rests} and speaks of {_SCOPE[holdout.way]}; {match.range()}.", f"{step}.")
+    rests = _rests_on(outcomes[OURS].distinct_rows(), "held-out") + about.basis
+    trust = f"{rests}, which the model had not seen; {match.range()}"
+    if about.leak is not None:
+        word = "Too good to be true"
+        trust = f"Not yet: column '{about.leak}' alone gives the label almost exactly, so it may be a leak"
+        step = (
+            f"Do not rely on this model until you have checked that '{about.leak}' is known before the label is; "
+            "if it is not, leave it out with --ignore and run again"
+        )
+    plain = _in_plain_words(comparison, outcomes[OURS])
+    answer = f"{word}: on {about.question}, your model {plain}. {finding}.{_sharing(comparison, results)}"
+    return Verdict(answer, f"{trust}.", f"{step}.")
 
 
 def of_scored_adaptation(

@@ -1,5 +1,6 @@
 """One multi-task recipe against what a user would run instead, on held-out rows."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,8 @@ import pandas as pd
 from etils import epath
 
 from hgnn_jax.core.choices import MetricName
+from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.notes import silenced
 from hgnn_jax.data.dataset import Dataset, repeated
 from hgnn_jax.estimators.multitask import MultiTaskClassifier, MultiTaskEstimator, MultiTaskRegressor
 from hgnn_jax.evaluation import baselines, metrics
@@ -23,13 +26,16 @@ from hgnn_jax.runs.curves import Curve, thinned
 from hgnn_jax.runs.inputs import Given
 from hgnn_jax.runs.study import Fit, Result, Study, scores
 
-OURS, WITHOUT_TASKS, LABELS_APART = "multi-task", "without tasks", "each label alone"
+OURS, WITHOUT_TASKS = "multi-task", "without tasks"
+TASKS_APART, LABELS_APART = "each task alone", "each label alone"
 TRAINING = "training_"  # starts the name of a metric that was measured on the training rows
 
 # Bounds on the cost.
 _MOST_KEPT_ROWS = 20_000  # of a split, for the intervals and the plots
 _MOST_TRAINING_ROWS = 2000  # that are scored
 _MOST_LABELS_APART = 8
+_MOST_FITS_APART = 12  # of one task alone
+FEWEST_JUDGED_ROWS = 5  # held out, of a task
 
 
 class _Found(Result):
@@ -43,6 +49,17 @@ class HoldoutResults(NamedTuple):
     curves: dict[str, Curve]  # of our model's losses, on the first split
     truths: list[Truth]
     holdout: Holdout
+    alone: Outcomes | None  # of each label, or some tasks, trained alone; maybe on the first splits only
+
+    def shared_and_alone(self) -> tuple[Outcomes, Outcomes] | None:
+        """Our model's outcomes and those `alone`, for the same rows in the same order."""
+        if self.alone is None or not len(self.alone.row):
+            return None
+        ours, alone = (
+            pd.MultiIndex.from_arrays([own.split, own.label, own.row])
+            for own in (self.outcomes[OURS], self.alone)
+        )
+        return self.outcomes[OURS].take(ours.get_indexer(alone)), self.alone
 
 
 def fit_multitask(data: Dataset, given: Given, checkpoints: epath.Path | None) -> MultiTaskEstimator:
@@ -73,7 +90,15 @@ class _Split(NamedTuple):
 
     @property
     def train(self) -> np.ndarray:
-        return self.holdout.training[self.seed]
+        return self.holdout.splits[self.seed].training
+
+    @property
+    def held(self) -> np.ndarray:
+        return self.holdout.splits[self.seed].held_out
+
+    def _kept(self, outcomes: Outcomes) -> Outcomes:
+        rows = _some(np.flatnonzero(self.held), _MOST_KEPT_ROWS // len(self.truths))
+        return outcomes.take(np.isin(outcomes.row, rows))
 
     def overall(
         self, name: str, answers: Sequence[Answers], rows: np.ndarray, prefix: str = ""
@@ -93,13 +118,12 @@ class _Split(NamedTuple):
 
     def found(self, by_model: Mapping[str, Sequence[Answers]]) -> _Found:
         """The scores and outcomes of each model's answers for the held-out rows."""
-        data, rows, result = self.data, np.flatnonzero(~self.train), _Found(scores=[], outcomes={})
-        kept = _some(rows, _MOST_KEPT_ROWS // len(self.truths))
+        data, rows, result = self.data, np.flatnonzero(self.held), _Found(scores=[], outcomes={})
         for name, answers in by_model.items():
             outcomes = Outcomes.of_labels(answers, self.truths, rows, data.weight)
             result["scores"] += metrics.task_scores(name, self.seed, data, self.truths, outcomes)
             result["scores"] += self.overall(name, answers, rows)
-            result["outcomes"][name] = outcomes.take(np.isin(outcomes.row, kept))
+            result["outcomes"][name] = self._kept(outcomes)
         return result
 
     def fit_baselines(
@@ -108,14 +132,21 @@ class _Split(NamedTuple):
         """The baselines' results. They are not told the tasks if whole tasks are held out."""
         knows_tasks = self.holdout.way != "tasks"
         data = plain.data if knows_tasks else _as_one_task(plain.data)
-        rows = baselines.encoded(data.take(self.train), data.take(~self.train), settings)
+        rows = baselines.encoded(data.take(self.train), data.take(self.held), settings)
         simple = baselines.simple_baselines(data) if knows_tasks else {}
-        return self.found(baselines.all_answers(rows, settings.metric, simple))
+        return self.found(baselines.all_answers(rows, settings.metric, simple) | self._forecasts())
+
+    def _forecasts(self) -> dict[str, list[Answers]]:
+        if (timeline := self.holdout.timeline) is None:
+            return {}
+        split = self.holdout.splits[self.seed]
+        by_label = [timeline.forecasts(self.data.domain, truth, split) for truth in self.truths]
+        return {name: [own[name] for own in by_label] for name in min(by_label, key=len)}
 
     def fit_ours(self, prepared: inputs.Prepared, checkpoints: epath.Path) -> _Found:
         data = prepared.data
-        model = fit_multitask(data.take(self.train), self._given(prepared), checkpoints)
-        result = self.found({OURS: answers_of(model, data.take(~self.train))})
+        model = self._fit(data.take(self.train), prepared, checkpoints)
+        result = self.found({OURS: answers_of(model, data.take(self.held))})
         seen = _some(np.flatnonzero(self.train), _MOST_TRAINING_ROWS)
         result["scores"] += self.overall(OURS, answers_of(model, data.take(seen)), seen, TRAINING)
         history = model.history_
@@ -128,17 +159,60 @@ class _Split(NamedTuple):
 
     def fit_without_tasks(self, prepared: inputs.Prepared, checkpoints: epath.Path) -> _Found:
         data = _as_one_task(prepared.data)
-        model = fit_multitask(data.take(self.train), self._given(prepared), checkpoints)
-        return self.found({WITHOUT_TASKS: answers_of(model, data.take(~self.train))})
+        model = self._fit(data.take(self.train), prepared, checkpoints)
+        return self.found({WITHOUT_TASKS: answers_of(model, data.take(self.held))})
 
     def fit_labels_apart(self, prepared: inputs.Prepared, checkpoints: epath.Path) -> _Found:
-        train, test = prepared.data.take(self.train), prepared.data.take(~self.train)
-        given = self._given(prepared)
-        models = (fit_multitask(train.one_label(i)[1], given, None) for i in range(len(self.truths)))
+        train, test = prepared.data.take(self.train), prepared.data.take(self.held)
+        models = (self._fit(train.one_label(i)[1], prepared, None) for i in range(len(self.truths)))
         return self.found({LABELS_APART: [answers_of(model, test)[0] for model in models]})
 
-    def _given(self, prepared: inputs.Prepared) -> Given:
-        return {**prepared.given, "seed": self.seed, "unknown_task": "shared"}
+    def fit_tasks_apart(
+        self, prepared: inputs.Prepared, tasks: Sequence[str], checkpoints: epath.Path
+    ) -> _Found:
+        parts = []
+        for task in tasks:
+            train, held = (
+                np.flatnonzero(own & (self.data.domain == task)) for own in (self.train, self.held)
+            )
+            if len(train) and len(held):
+                answers = self._answers_alone(prepared, train, held)
+                parts.append(Outcomes.of_labels(answers, self.truths, held, self.data.weight))
+        if not parts:
+            return _Found(scores=[], outcomes={})
+        outcomes = Outcomes.end_to_end(parts)
+        found = metrics.task_scores(TASKS_APART, self.seed, self.data, self.truths, outcomes)
+        return _Found(scores=found, outcomes={TASKS_APART: self._kept(outcomes)})
+
+    def _answers_alone(self, prepared: inputs.Prepared, train: np.ndarray, held: np.ndarray) -> list[Answers]:
+        """The answers of our model on one task; or its mean label, if it has too little to fit a model to."""
+        with contextlib.suppress(InputError), silenced():
+            return answers_of(self._fit(prepared.data.take(train), prepared, None), prepared.data.take(held))
+        known = [train[~np.isnan(truth.coded[train])] for truth in self.truths]
+        return [
+            truth.answers(np.tile(truth.as_answers(rows).sum(0) / max(len(rows), 1), (len(held), 1)))
+            for truth, rows in zip(self.truths, known, strict=True)
+        ]
+
+    def _fit(
+        self, rows: Dataset, prepared: inputs.Prepared, checkpoints: epath.Path | None
+    ) -> MultiTaskEstimator:
+        """Our model, which answers for any task, but is tuned for new ones only if those are held out."""
+        unknown_task = "shared" if self.holdout.way == "tasks" else "error"
+        given = {**prepared.given, "seed": self.seed, "unknown_task": unknown_task}
+        return fit_multitask(rows, given, checkpoints).set_params(unknown_task="shared")
+
+
+def _tasks_to_train_alone(data: Dataset, holdout: Holdout) -> list[str]:
+    """The tasks that can be judged; of many, some that spread evenly from the largest to the smallest."""
+    trained, held = (pd.Series(data.domain[own]).value_counts() for own in holdout.splits[0])
+    times = min(len(holdout.splits), max(1, _MOST_FITS_APART // len(data.names)))
+    judged = trained.index[held.reindex(trained.index, fill_value=0) * times >= FEWEST_JUDGED_ROWS]
+    return (
+        list(judged[np.unique(np.linspace(0, len(judged) - 1, _MOST_FITS_APART).round().astype(int))])
+        if len(judged)
+        else []
+    )
 
 
 def overall_task(truth: Truth, among: Sequence[Truth]) -> str:
@@ -149,25 +223,31 @@ def overall_task(truth: Truth, among: Sequence[Truth]) -> str:
 def evaluate_on_holdout(study: Study, data: Dataset, given: Given, holdout: Holdout) -> HoldoutResults:
     prepared, plain = inputs.for_many_fits(data, given), inputs.for_baselines(data, given)
     settings, known, fits = baseline_settings(plain), truths(data), []
-    for seed in range(len(holdout.training)):
+    apart = [] if len(data.names) == 1 or prepared.encoding.finetune else _tasks_to_train_alone(data, holdout)
+    for seed in range(len(holdout.splits)):
         split = _Split(data, known, holdout, seed)
         ways = {"baselines": functools.partial(split.fit_baselines, plain, settings)}
-        if len(data.names) > 1:
+        if len(data.names) > 1 and len(data.schema.with_role("task")) < 2:  # several columns stay features
             ways[WITHOUT_TASKS] = functools.partial(split.fit_without_tasks, prepared)
-        elif 1 < len(known) <= _MOST_LABELS_APART and not isinstance(given.get("class_weight"), list):
+        if apart and (seed + 1) * len(apart) <= _MOST_FITS_APART:
+            ways[TASKS_APART] = functools.partial(split.fit_tasks_apart, prepared, apart)
+        if (
+            len(data.names) == 1
+            and 1 < len(known) <= _MOST_LABELS_APART
+            and not isinstance(given.get("class_weight"), list)
+        ):
             ways[LABELS_APART] = functools.partial(split.fit_labels_apart, prepared)
         ways[OURS] = functools.partial(split.fit_ours, prepared)
         fits += [Fit(("held out", name, seed), way) for name, way in ways.items()]
     results = study.run(fits, spread=not prepared.encoding.finetune)
 
     by_model: dict[str, list[Outcomes]] = {}
-    for result in results:
+    for fit, result in zip(fits, results, strict=True):
         for name, fields in result["outcomes"].items():
-            by_model.setdefault(name, []).append(Outcomes._make(map(np.array, fields)))
-    outcomes = {
-        name: Outcomes.joined(own, "split")
-        for name, own in by_model.items()
-        if len(own) == len(holdout.training)
-    }
+            found = Outcomes._make(map(np.array, fields))
+            by_model.setdefault(name, []).append(found._replace(split=np.full(len(found.row), fit.key[-1])))
+    outcomes = {name: Outcomes.end_to_end(own) for name, own in by_model.items()}
+    alone = outcomes.pop(TASKS_APART, outcomes.get(LABELS_APART))
+    outcomes = {name: own for name, own in outcomes.items() if len(by_model[name]) == len(holdout.splits)}
     curves = next(result["curves"] for result in results if "curves" in result)
-    return HoldoutResults(scores(results), outcomes, curves, known, holdout)
+    return HoldoutResults(scores(results), outcomes, curves, known, holdout, alone)

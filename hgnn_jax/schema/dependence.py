@@ -57,6 +57,10 @@ class Context(NamedTuple):
     tasks: np.ndarray
     labels: np.ndarray | None  # of the first label, with any gaps
 
+    @classmethod
+    def of(cls, tasks: np.ndarray, labels: np.ndarray | None) -> "Context":
+        return cls(tasks, None if labels is None else labels.reshape(len(tasks), -1)[:, 0])
+
 
 def time_values(column: pd.Series) -> np.ndarray:
     """A time column as floats, with NaN at the gaps. Dates are seconds."""
@@ -145,9 +149,10 @@ def _share_within(values: pd.Series, labels: np.ndarray, are_near_alike: bool) -
         return 1.0
     chance_margin = _STANDARD_ERRORS * at_random.std() / np.sqrt((~is_same).sum())
     least_between = max(at_random.mean() - chance_margin, at_random.mean() / 3)
-    if values.dtype.kind == "f" and following[~is_same].mean() < least_between:
-        return 1.0
-    return float(following[is_same].mean() / at_random.mean())
+    between = (
+        min(following[~is_same].mean(), at_random.mean()) if values.dtype.kind == "f" else at_random.mean()
+    )
+    return float(following[is_same].mean() / between) if between >= least_between else 1.0
 
 
 def _repeats(values: pd.Series, fewest: int, least_share: float) -> bool:

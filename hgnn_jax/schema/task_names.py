@@ -44,7 +44,9 @@ def find_tasks(names: np.ndarray, known: np.ndarray, columns: int) -> tuple[np.n
     for i in range(columns):
         values = own[i].unique().to_numpy(object)
         spelt.append(
-            pd.Series(np.append(values, None)[positions(given[i].to_numpy(object), values)], dtype=str)
+            pd.Series(
+                np.array([*values, None], object)[positions(given[i].to_numpy(object), values)], dtype=str
+            )
         )
     joined = _joined(spelt)
     return pd.Index(known).get_indexer(joined).astype(np.int32)[codes], pd.notna(joined)[codes]

@@ -11,12 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from hgnn_jax.core.choices import UnknownTask
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.encoders.labels.targets import Values
 from hgnn_jax.methods.adaptation.shift.importance import importance_weights
 from hgnn_jax.methods.adaptation.shift.moments import Moments
 from hgnn_jax.methods.adaptation.target_labels import cross_validated
 from hgnn_jax.methods.base import Abilities, Fitted, HeldOut
+from hgnn_jax.methods.folds import FEWEST_TASKS
 from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.multitask.auto import MultiTaskAuto
 from hgnn_jax.methods.multitask.ridge import fit_linear
@@ -51,8 +53,8 @@ def _is_later(problem: Problem) -> bool:
 def as_tasks(problem: Problem) -> tuple[Problem, np.ndarray]:
     """The labelled rows as a multi-task problem, and each domain's task.
 
-    The table model has a task for each source, and answers an unlabelled target from what they share:
-    its folds then hold out whole sources. For any other model the sources are one task.
+    The table model has a task for each source, and answers an unlabelled target as it does a new task.
+    For any other model the sources are one task.
     """
     labelled, sources = problem.take(problem.labelled), problem.groups - 1
     if sources > 1 and not problem.are_features and not unmet_requirement(labelled):
@@ -62,11 +64,8 @@ def as_tasks(problem: Problem) -> tuple[Problem, np.ndarray]:
     group, target = task[labelled.group], problem.target
     if isinstance(target, Values):  # all domains share one coding already
         target = Values(np.zeros(group.max() + 1), np.ones(group.max() + 1))
-    folds = labelled.folds if problem.anchored is not None else labelled.folds.for_new_task(group)
-    time = problem.time_column if folds.way != "tasks" and _is_later(problem) else None
-    return dataclasses.replace(
-        labelled, group=group, target=target, anchored=None, folds=folds, time_column=time
-    ), task
+    time = problem.time_column if _is_later(problem) and sources < FEWEST_TASKS else None
+    return dataclasses.replace(labelled, group=group, target=target, anchored=None, time_column=time), task
 
 
 def fit_labelled(
@@ -74,7 +73,10 @@ def fit_labelled(
 ) -> Fitted:
     """Our multi-task default, fitted to the labelled rows as the adaptation method of that `name`."""
     tasks, task = as_tasks(moments.moved(problem))
-    method = MultiTaskAuto(MultiTaskSettings(steps=settings.steps, seed=settings.seed))
+    unknown_task: UnknownTask = "shared" if problem.anchored is None else "error"
+    method = MultiTaskAuto(
+        MultiTaskSettings(steps=settings.steps, seed=settings.seed, unknown_task=unknown_task)
+    )
     fitted = method.fit(tasks, trainer.under(name))
     held_out = fitted.held_out
     return Fitted(

@@ -8,16 +8,19 @@ import pandas as pd
 
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.evaluation.metrics import MOST_LISTED_TASKS
 from hgnn_jax.report.page import Report
 from hgnn_jax.runs import inputs
 from hgnn_jax.schema import labels
 from hgnn_jax.schema.guessing import is_personal
+from hgnn_jax.schema.roles import NAMED
+from hgnn_jax.schema.schema import Schema
 from hgnn_jax.schema.time_labels import TimeUnit
 
 _EXAMPLE_LENGTH = 24
 _MOST_CLASS_COLUMNS = 6  # beside each task
 _FEWEST_SUMMARISED = 5  # rows of a task: the mean label of fewer would tell each one's
-_MOST_PRINTED = 20  # tasks or classes; a report has them all
+_MOST_PRINTED = 20  # tasks or classes; a report has many more
 
 
 def _gaps(values: pd.Series | np.ndarray) -> str:
@@ -38,7 +41,8 @@ def _label_columns(data: Dataset) -> dict[str, np.ndarray]:
 
 
 def _values_by_column(data: Dataset) -> dict:
-    values = {**dict(pd.DataFrame(data.x).items()), **_label_columns(data), data.schema.task: data.domain}
+    values = {**dict(pd.DataFrame(data.x).items()), **_label_columns(data)}
+    values.setdefault(data.schema.task, data.domain)
     return values | dict.fromkeys(data.schema.with_role("weight"), data.weight)
 
 
@@ -96,7 +100,7 @@ def describe(report: Report, data: Dataset, printed: bool = False) -> None:
 
     def section(title: str, table: pd.DataFrame, most: int | None = _MOST_PRINTED) -> None:
         report.heading(title, printed)
-        shown = table[:most] if printed else table
+        shown = table[: most if printed else MOST_LISTED_TASKS]
         report.table(shown, printed, left=most is None)
         if len(shown) < len(table):
             report.text(f"and {len(table) - len(shown):,} more, with as many rows or fewer")
@@ -109,6 +113,19 @@ def describe(report: Report, data: Dataset, printed: bool = False) -> None:
     section("Tasks or domains", _task_table(data, printed))
     for name, y in _label_columns(data).items():
         section(f"Label {name!r}", _label_table(y, data.kind, printed))
+
+
+def note_roles(report: Report, schema: Schema) -> None:
+    """Says which columns tie the rows together, and how to overrule that."""
+    meanings = {
+        "time": "orders the rows in time",
+        "subject": "names subjects that come back in several rows. The model never sees it as a number",
+    }
+    for role, name in (("time", schema.time), ("subject", schema.subject)):
+        if name is not None:
+            why = schema[name].why
+            overrule = f" To overrule that, give --{role} another column, or --{role} none." * (why != NAMED)
+            report.text(f"Column '{name}' is the {role}, since {why}: it {meanings[role]}.{overrule}")
 
 
 def note_unit(report: Report, data: Dataset) -> None:
@@ -134,7 +151,7 @@ def describe_target(report: Report, source: Dataset, target: Dataset) -> None:
 def with_aliases(report: Report, data: Dataset) -> tuple[Dataset, dict[str, str]]:
     """`data` with numbers for its tasks' names, if those are people's; and each name's alias."""
     names = [str(name) for name in pd.Series(data.domain).value_counts().index]
-    if not is_personal(data.schema.task or "", names):
+    if not any(is_personal(column, names) for column in data.schema.with_role("task") or [""]):
         return data, {}
     aliases = {name: f"task {number}" for number, name in enumerate(names, 1)}
     report.text("The tasks seem to be people, so they go by numbers here; the examples name them.")

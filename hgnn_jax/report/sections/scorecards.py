@@ -10,13 +10,17 @@ from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.evaluation import baselines, column_effects, metrics
 from hgnn_jax.evaluation.intervals import Comparison
 from hgnn_jax.evaluation.outcomes import Outcomes, Truth
+from hgnn_jax.evaluation.timeline import LAST_VALUE, SAME_SEASON
 from hgnn_jax.report import diagnostic_plots
 from hgnn_jax.report.page import Report
 
+YOURS = "your model"
 MOST_RANKED = 12  # columns in a plot
 _MODELS = {
     baselines.COMMONEST: "ignores the columns, and gives every row the class that was commonest in training",
     baselines.MEAN: "ignores the columns, and gives every row the mean of the training labels",
+    LAST_VALUE: "ignores the columns, and repeats each task's last label before the held-out rows",
+    SAME_SEASON: "repeats each task's label from the same time of the last year, or else week or day, in training",
     "logistic, per task": "a plain linear model for each task",
     "logistic, pooled": "one plain linear model for all tasks",
     "ridge, per task": "a linear model for each task",
@@ -56,7 +60,7 @@ def describe_gains(
     if gains := {f"over {name}": comparison.gain(outcomes[ours], outcomes[name]) for name in rivals}:
         report.figure(
             diagnostic_plots.gains(gains, gain_label(comparison.metric)),
-            "Our model's gain, with a 95% interval. A line that crosses 0 may be chance.",
+            "Your model's gain. The true one very likely (95%) lies on the line, so one that crosses 0 may be chance.",
         )
 
 

@@ -1,4 +1,4 @@
-"""Five networks trained side by side, each on four folds and stopped by the fifth."""
+"""Five networks trained side by side, one for each round, and stopped by the rows that those hold out."""
 
 import dataclasses
 import functools
@@ -113,6 +113,7 @@ class Bagged(NamedTuple):
     member: Member
     training: JobResult
     task_attention: np.ndarray
+    settings: NetworkSettings
 
 
 class Bagging:
@@ -225,7 +226,7 @@ class Bagging:
             lambda each, rows: self.outputs(variables, rows, np.full(len(rows), each)),
         )
         training = dataclasses.replace(training, params=params, original=problem)
-        return Bagged(member, training, self._task_attention(params))
+        return Bagged(member, training, self._task_attention(params), self.recipe)
 
     def _task_attention(self, params: Params) -> np.ndarray:
         """A softmax over the cosines between the tasks' effects, those of all members side by side."""

@@ -1,5 +1,6 @@
 """Weighing the members by their held-out outputs, which also calibrates the blend."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
@@ -15,7 +16,6 @@ from hgnn_jax.methods.multitask.table.data import FoldedData, Member, answers_of
 _TOWARDS_EQUAL = 6.0
 _TOWARDS_SUM_OF_ONE = 10.0
 _TOWARDS_NO_BIAS = 10.0
-_MOST_ROWS_OF_A_KEY = 10
 _LEAST_SHARE = 0.02  # below it, a member is not worth its size and its time
 
 
@@ -31,10 +31,23 @@ class LabelBlend(Model, saved_as="label_blend"):
 
     takes_unknown_task: ClassVar[bool] = True
 
-    def outputs(self, x: Array, group: Array) -> Array:
-        stacked = jnp.stack([member.outputs(x, group) for member in self.members], axis=1)
-        blended = (stacked * self.weights[None]).sum(1) + self.bias[None]
+    def by_member(self, x: Array, group: Array) -> Array:
+        return jnp.stack([member.outputs(x, group) for member in self.members], axis=1)
+
+    def blend(self, by_member: Array, group: Array) -> Array:
+        blended = (by_member * self.weights[None]).sum(1) + self.bias[None]
         return jnp.asarray(self.shift)[group] + jnp.asarray(self.scale)[group] * blended
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        return self.blend(self.by_member(x, group), group)
+
+    def without_idle_members(self, *others: "LabelBlend") -> "LabelBlend":
+        """A copy without the members that neither it nor the `others` weigh. The first stays, for its features."""
+        is_used = np.any([blend.weights.any(1) for blend in (self, *others)], axis=0)
+        kept = np.union1d(0, np.flatnonzero(is_used))
+        return dataclasses.replace(
+            self, members=tuple(self.members[i] for i in kept), weights=self.weights[kept]
+        )
 
     def features(self, x: Array, group: Array) -> Array:
         return self.members[0].features(x, group)
@@ -76,12 +89,6 @@ def fit_weights(outputs: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> t
 def weigh(data: FoldedData, members: Sequence[Member]) -> Weights:
     outputs = np.stack([member.held_out for member in members]).astype(float)
     truth, weight = data.truth[data.validation_rows], data.weight[data.validation_rows]
-    if (
-        keys := data.folds.keys
-    ) is not None:  # rows of one subject or task are less evidence than so many others
-        weight = weight * np.minimum(
-            1, _MOST_ROWS_OF_A_KEY * len(np.unique(keys[data.validation_rows])) / len(weight)
-        )
     found = [fit_weights(outputs[:, :, i], truth[:, i], weight[:, i]) for i in range(data.labels)]
     shares, bias = np.stack([own for own, _ in found], axis=1), np.stack([own for _, own in found])
     return Weights(shares, bias, np.einsum("ml,mnlk->nlk", shares, outputs) + bias)

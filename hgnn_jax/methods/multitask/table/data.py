@@ -14,7 +14,7 @@ from hgnn_jax.methods.models import Model
 FOLDS = 5
 NONE_HELD = -1
 # With more rows, or more cells of inputs and outputs, one fold says enough and the other four cost too much.
-_MOST_ROWS_FOR_EVERY_FOLD, _MOST_CELLS_FOR_EVERY_FOLD = 20_000, 5_000_000
+_MOST_ROWS_FOR_EVERY_FOLD, _MOST_CELLS_FOR_EVERY_FOLD = 50_000, 5_000_000
 _FEWEST_KEYS_FOR_ONE_FOLD = 1000  # subjects or tasks
 _FORWARD_ROUNDS = (4, NONE_HELD, 3, 2, NONE_HELD)  # the period that each holds out
 _OUTPUT_COST = 20  # of an output's cell, in those of the inputs

@@ -6,7 +6,7 @@ weigh them all. The constants were chosen on the development tables of docs/depe
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,6 +20,7 @@ from hgnn_jax.methods.multitask.table import trees
 from hgnn_jax.methods.multitask.table.blending import Weights
 from hgnn_jax.methods.multitask.table.data import FoldedData, Member, answers_of, losses_of
 from hgnn_jax.methods.multitask.table.mixed import fit_mixed
+from hgnn_jax.methods.problem import Problem
 
 _DECAY = 0.5  # of the weights, from one period to the one before
 # The memory of a level and of a slope: the share of the training span over which a row's weight falls by e.
@@ -43,11 +44,19 @@ class Later(Model, saved_as="later"):
     later: Model
     last: np.ndarray
     column: int = static()
+    tasks: int = static()  # from this index on, `within` answers at any time
 
     takes_unknown_task: ClassVar[bool] = True
 
+    @classmethod
+    def of(cls, within: Model, later: Model, problem: Problem, tasks: int) -> Self:
+        assert problem.time_column is not None
+        times = np.unique(problem.x[:, problem.time_column])
+        last = times[-1] + np.diff(times).min() / 2  # between two steps, where rounding cannot matter
+        return cls(within, later, np.array(last, np.float32), problem.time_column, tasks)
+
     def outputs(self, x: Array, group: Array) -> Array:
-        is_later = x[:, self.column, None] > self.last
+        is_later = ((x[:, self.column] > self.last) & (group < self.tasks))[:, None]
         return jnp.where(is_later, self.later.outputs(x, group), self.within.outputs(x, group))
 
     def features(self, x: Array, group: Array) -> Array:
@@ -70,7 +79,7 @@ class Trends(Model, saved_as="trends"):
 def later_members(
     data: FoldedData, column: int, fit_networks: Callable[[FoldedData], Member]
 ) -> dict[str, Member]:
-    """Members that see the time and members that do not, most with recent rows weighted up."""
+    """Members that see the time and members that do not, some with recent rows weighted up."""
     timeless_x = data.x.copy()
     timeless_x[:, column] = 0
     recent = dataclasses.replace(data, decay=_DECAY)
@@ -78,11 +87,15 @@ def later_members(
     members = {
         "networks": fit_networks(recent),
         "linear": fit_mixed(recent),
-        "linear, timeless": fit_mixed(timeless),
+        "linear without the time": fit_mixed(timeless),
     }
     if data.width <= trees.MOST_BOOSTED_CLASSES:
-        members["boosted trees, timeless"] = trees.fit_boosted(timeless)
-    return members | {"extra trees": trees.fit_randomised(data), "level alone": trees.fit_constant(data)}
+        members["boosted trees"] = trees.fit_boosted(data)
+    return members | {
+        "extra trees": trees.fit_randomised(data),
+        "extra trees without the time": trees.fit_randomised(timeless),
+        "the latest level": trees.fit_constant(data),
+    }
 
 
 def _priors(data: FoldedData) -> _Priors:
@@ -189,10 +202,8 @@ def weigh_later(data: FoldedData, column: int, members: Mapping[str, Member]) ->
         lines += latest_trends(data, column, every_row, outputs)
     by_output = np.repeat(shares, data.width, axis=1)
     level, slope = (
-        sum(own[None] * getattr(line, name) for own, line in zip(by_output, lines, strict=True)).astype(
-            np.float32
-        )
-        for name in ("level", "slope")
+        np.einsum("mk,mtk->tk", by_output, np.stack(own)).astype(np.float32)
+        for own in ([line.level for line in lines], [line.slope for line in lines])
     )
     weights = Weights(
         shares.reshape(len(members), -1, data.labels).sum(1),

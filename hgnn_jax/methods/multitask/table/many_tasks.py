@@ -8,6 +8,8 @@ import numpy as np
 from jax import Array
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from hgnn_jax.core.numerics import AnyArray
+from hgnn_jax.core.parts import Part
 from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.methods.effects import Residuals, sums_by
 from hgnn_jax.methods.models import Model
@@ -17,18 +19,34 @@ _FEWEST_ROWS, _MOST_KEPT = 20, 2000  # for a task to keep parameters of its own,
 _FEWEST_MERGED = 200  # tasks, for statistics to be worth it
 _FOLDS = 10
 _TURNS = 3  # of boosting and of the tasks' effects
+_SLOPE_PENALTIES = (2.0, 6.0, 20.0, 60.0)  # in rows
+_TINY = 1e-12
+# Bounds on the cost.
+_MOST_TRIED_COLUMNS = 100
 _MOST_COLUMNS, _MOST_ROWS = 8, 50_000  # of the labels, and for the boosting
+
+
+class Statistics(Part, saved_as="task_statistics"):
+    """Columns that describe a row's task: each a level, plus a slope along one of the row's own columns."""
+
+    level: np.ndarray  # [tasks + 1, statistics]
+    slope: np.ndarray
+    along: np.ndarray  # [statistics]: the column
+
+    def of_rows(self, x: AnyArray, group: AnyArray) -> AnyArray:
+        xp = x.__array_namespace__()
+        return xp.asarray(self.level)[group] + xp.asarray(self.slope)[group] * x[:, self.along]
 
 
 class WithTaskStatistics(Model, saved_as="with_task_statistics"):
     """`inner`, given the statistics of each row's task as further columns, and the small tasks as one."""
 
     inner: Model
-    statistics: np.ndarray  # [tasks + 1, columns]
+    statistics: Statistics
     merged: np.ndarray  # [tasks + 1]
 
     def _inputs(self, x: Array, group: Array) -> tuple[Array, Array]:
-        return jnp.concatenate([x, jnp.asarray(self.statistics)[group]], axis=1), jnp.asarray(self.merged)[
+        return jnp.concatenate([x, self.statistics.of_rows(x, group)], axis=1), jnp.asarray(self.merged)[
             group
         ]
 
@@ -71,37 +89,89 @@ def _unexplained(data: FoldedData, y: np.ndarray, weight: np.ndarray) -> np.ndar
     return left
 
 
-def _statistics(data: FoldedData) -> tuple[np.ndarray, np.ndarray]:
-    """Each task's size, shrunk mean label and shrunk effect; and the same for each row, out of fold."""
+class _Line(NamedTuple):
+    """One statistic: a line for each task, and its value in each row when fitted without that row's fold."""
+
+    level: np.ndarray
+    slope: np.ndarray
+    along: int
+    by_row: np.ndarray
+
+
+class _TaskSums:
+    """Sums over each task's rows, whole and for each row without its own fold."""
+
+    def __init__(self, data: FoldedData):
+        fold = data.folds.deal(_FOLDS, data.group, seed=data.seed)
+        self.data, self.cell = data, np.unique(data.group * np.int64(_FOLDS) + fold, return_inverse=True)[1]
+
+    def of(self, *terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        stacked, group = np.column_stack(terms).astype(float), self.data.group
+        sums = sums_by(group, stacked, self.data.tasks + 1)
+        return sums.T, (sums[group] - sums_by(self.cell, stacked, self.cell.max() + 1)[self.cell]).T
+
+    def sizes(self) -> _Line:
+        whole, by_row = (np.log1p(sums[0]) for sums in self.of(np.ones(len(self.cell))))
+        return _Line(whole, np.zeros_like(whole), 0, by_row)
+
+    def ridge(
+        self, y: np.ndarray, weight: np.ndarray, penalties: tuple[float, float], along: int = 0
+    ) -> _Line:
+        """Each task's ridge regression of `y` on one column, with penalties on the level and on the slope."""
+        z = self.data.x[:, along]
+
+        def solved(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            count, zs, squares, ys, products = sums
+            count = count + penalties[0]
+            slope = (products - zs * ys / count) / (squares - zs**2 / count + penalties[1])
+            return (ys - slope * zs) / count, slope
+
+        whole, (level, slope) = map(
+            solved, self.of(weight, weight * z, weight * z**2, weight * y, weight * y * z)
+        )
+        return _Line(*whole, along, level + slope * z)
+
+    def best_slopes(self, y: np.ndarray, weight: np.ndarray, penalty: float) -> _Line:
+        """The `ridge` along the column, and with the penalty on its slopes, that predicts best out of fold."""
+
+        def loss(line: _Line) -> float:
+            return float(weight @ (y - line.by_row) ** 2)
+
+        spread = self.data.x.var(0) + _TINY
+        columns = range(min(len(spread), _MOST_TRIED_COLUMNS))  # a table's numbers come first
+        lines = (self.ridge(y, weight, (penalty, _SLOPE_PENALTIES[1] * spread[i]), i) for i in columns)
+        along = min(lines, key=loss).along
+        return min(
+            (self.ridge(y, weight, (penalty, each * spread[along]), along) for each in _SLOPE_PENALTIES),
+            key=loss,
+        )
+
+
+def _statistics(data: FoldedData) -> tuple[Statistics, np.ndarray]:
+    """Each task's size, and its shrunk mean label, effect and line; and those of each row, out of fold."""
     centred = (data.truth - data.mean_truth())[:, :, int(data.width == 2) :]
-    weights = np.broadcast_to(data.weight[:, :, None], centred.shape)
-    values, weight, penalties = [], [], []
-    for y, own in zip(
-        *(each.reshape(len(each), -1).T[:_MOST_COLUMNS] for each in (centred, weights)), strict=True
+    weights, sums = np.broadcast_to(data.weight[:, :, None], centred.shape), _TaskSums(data)
+    lines = [sums.sizes()]
+    for y, weight in zip(
+        *(own.reshape(len(own), -1).T[:_MOST_COLUMNS] for own in (centred, weights)), strict=True
     ):
-        for column in (y, _unexplained(data, y, own)):
-            values.append(column * own)
-            weight.append(own)
-            penalties.append(_shrinkage(data, column, own)[0])
-    terms = np.column_stack([np.ones(len(data.x)), *values, *weight])
-
-    def of(sums: np.ndarray) -> np.ndarray:
-        totals, counts = np.split(sums[:, 1:], 2, axis=1)
-        return np.column_stack([np.log1p(sums[:, 0].clip(0)), totals / (counts + penalties)])
-
-    sums = sums_by(data.group, terms, data.tasks + 1)
-    fold = data.folds.deal(_FOLDS, data.group, seed=data.seed)
-    _, cell = np.unique(data.group.astype(np.int64) * _FOLDS + fold, return_inverse=True)
-    by_row = of(sums[data.group] - sums_by(cell, terms, cell.max() + 1)[cell])
+        left = _unexplained(data, y, weight)
+        of_mean, of_effect = (_shrinkage(data, values, weight)[0] for values in (y, left))
+        lines += [sums.ridge(y, weight, (of_mean, np.inf)), sums.ridge(left, weight, (of_effect, np.inf))]
+        lines.append(sums.best_slopes(left, weight, of_effect))
+    level, slope, along, by_row = (np.stack(own, axis=-1) for own in zip(*lines, strict=True))
     centre, spread = by_row.mean(0), np.where(by_row.std(0) > 0, by_row.std(0), 1)
-    return ((of(sums) - centre) / spread).astype(np.float32), ((by_row - centre) / spread).astype(np.float32)
+    level, slope, by_row = (
+        (own / spread).astype(np.float32) for own in (level - centre, slope, by_row - centre)
+    )
+    return Statistics(level, slope, along.astype(np.int32)), by_row
 
 
 class MemberInputs(NamedTuple):
     """The rows as the members are to see them. With few tasks, that is as they are."""
 
     data: FoldedData
-    statistics: np.ndarray | None = None
+    statistics: Statistics | None = None
     merged: np.ndarray | None = None
 
     @classmethod

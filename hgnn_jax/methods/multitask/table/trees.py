@@ -2,6 +2,7 @@
 
 import functools
 import math
+import statistics
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -68,6 +69,7 @@ class Grown(NamedTuple):
 
     sums: list[list[Tree]]
     outputs: Callable[[np.ndarray], np.ndarray]  # as scikit-learn computes them: [rows, width]
+    steps: int = 0  # of boosting
 
 
 # The rows that say when to stop adding trees; or if there are none, how many the other rounds added.
@@ -120,7 +122,7 @@ def _boosted(train: TreeData, held: Stop, data: FoldedData, seed: int) -> Grown 
             )
         return found
 
-    return Grown(sums, outputs)
+    return Grown(sums, outputs, len(rounds))
 
 
 def _from_nodes(nodes: np.ndarray) -> Tree:
@@ -219,7 +221,7 @@ def _grow_label(data: FoldedData, label: int, grow: Grow, most_rows: int, in_one
         rows = data.validation_rows[known[data.validation_rows] & (data.fold[data.validation_rows] == fold)]
         stop: Stop = _rows(data, rows, label, codes)
         if fold == NONE_HELD:
-            stop = round(np.mean([max(map(len, own.grown.sums)) - 2 for own in found.values()]).clip(0))
+            stop = round(statistics.mean(own.grown.steps for own in found.values()))
         seed = int(np.random.default_rng([data.seed, label, each]).integers(2**31))
         training = _rows(data, train, label, codes, factor[train])
         if grown := grow(training, stop, data, seed) if len(train) else None:
