@@ -53,7 +53,7 @@ def _add_multitask(commands: Commands) -> None:
     parser.add_argument(
         "--holdout",
         metavar="WHAT",
-        help="what to score on: rows, at random; tasks, for how it does at a new site; subjects, for new people; "
+        help="what to score on: rows, at random; tasks, for a new site; subjects, for new people; "
         "or time:COLUMN, for later rows (default: auto, which follows --subject and --time)",
     )
     options.add_several_labels_and_weight(options.add_reading(parser))

@@ -41,8 +41,8 @@ from hgnn_jax.runs.multitask import evaluate_on_holdout
 from hgnn_jax.runs.study import open_study, versions
 from hgnn_jax.schema import labels
 from hgnn_jax.schema.arrow import is_frame, to_pandas
-from hgnn_jax.schema.dependence import AUTO, Context
-from hgnn_jax.schema.roles import with_role
+from hgnn_jax.schema.dependence import Context
+from hgnn_jax.schema.roles import AUTO, with_role
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.schema.table import Table
 

@@ -14,8 +14,8 @@ from hgnn_jax.data.dataset import Dataset, repeated
 from hgnn_jax.data.formats.text import plain_name
 from hgnn_jax.data.layout import totals
 from hgnn_jax.data.options import Options
-from hgnn_jax.schema.dependence import AUTO, Context, with_time_and_subject
-from hgnn_jax.schema.roles import assign_roles, read_names, read_weights
+from hgnn_jax.schema.dependence import Context, with_time_and_subject
+from hgnn_jax.schema.roles import AUTO, assign_roles, read_names, read_weights
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.schema.table import Table
 from hgnn_jax.schema.task_names import read_tasks

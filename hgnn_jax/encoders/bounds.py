@@ -8,7 +8,6 @@ _TAIL = 0.1  # the share of rows at each end that may be outliers; those between
 _GROUP_TAIL = 0.4  # only the middle of a group counts: among many small ones, some have several outliers
 _REACH = 4  # in spans of the inliers so far: past a wider gap than that lie outliers
 _FEWEST_GROUP_ROWS = 10  # for a group's own bulk to count, as that of a site with other units must
-_MOST_GROUPS_FOR_NO_SLOPE = 30
 _TRANSPOSED_ROWS = 64  # at a time, so that they stay in the cache
 _SAMPLE_ROWS = 2000  # about as many give a group's quantiles
 # How far past the inliers the bounds lie, in spans. A sentinel stays apart, but only just.
@@ -94,11 +93,11 @@ def column_bounds(inliers: Range, seen: Range) -> Range:
 
 
 def within_groups(limits: Range, x: np.ndarray, members: list[np.ndarray]) -> Range:
-    """The `limits`, less any margin for columns that are constant within each of a few groups.
+    """The `limits`, less any margin for columns that are constant within each group.
 
     However many the rows, a slope along such a column rests on one point a group, and must not be extended.
     """
-    if not 1 < len(members) <= min(_MOST_GROUPS_FOR_NO_SLOPE, sum(map(len, members)) / _FEWEST_GROUP_ROWS):
+    if not 1 < len(members) <= sum(map(len, members)) / _FEWEST_GROUP_ROWS:
         return limits
     low, high = map(np.array, zip(*(extremes(x[rows]) for rows in members), strict=True))
     is_constant = (low == high).all(0)

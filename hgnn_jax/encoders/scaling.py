@@ -243,7 +243,7 @@ def fit_scaling(
         members: each task's or domain's rows.
         labelled_rows: how many of the first rows have labels; by default all.
         is_table: whether `auto` adds the logarithm of each column that spans many powers of ten, and keeps
-            each column that only describes a few groups within their range.
+            each column that only describes the groups within their range.
     """
     if name == "none":
         return _identity(x.shape[1])

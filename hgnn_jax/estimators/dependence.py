@@ -16,7 +16,8 @@ from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.methods.effects import WithOffsets, subject_effects
 from hgnn_jax.methods.folds import Folds
 from hgnn_jax.methods.problem import Problem
-from hgnn_jax.schema.dependence import AUTO, Context, time_values, with_time_and_subject
+from hgnn_jax.schema.dependence import Context, time_values, with_time_and_subject
+from hgnn_jax.schema.roles import AUTO
 from hgnn_jax.schema.schema import Schema, marks_of
 from hgnn_jax.schema.table import Table
 
@@ -65,7 +66,7 @@ def with_schema(
     context: Callable[[int], Context],
     task_columns: Sequence[str] = (),
 ) -> Inputs:
-    """The inputs of a fit, with the schema decided if they are a table. `context` takes the number of rows."""
+    """The inputs of a fit, with the schema of a table decided. `context` takes the number of rows."""
     if not isinstance(encoder, TableEncoder):
         return Inputs(encoder, X)
     if isinstance(table := as_table_for(settings, X, what), np.ndarray):

@@ -168,7 +168,7 @@ def predates_schema(folder: PathLike) -> bool:
 
 
 def in_given_order(settings: EncoderSettings, X: object) -> EncoderSettings:
-    """The settings for an older checkpoint, whose weights expect a table's columns unsorted, and all of them."""
+    """The settings for an older checkpoint, whose weights expect all of a table's columns, unsorted."""
     settings = dataclasses.replace(settings, time=None, subject=None)
     if not isinstance(encoder := choose_encoder(settings, X), TableEncoder):
         return settings

@@ -196,9 +196,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
             and "shares_for_a_new_task" not in self.recipe_
             and self.recipe_["method"] == "table"
         ):
-            log.warning(
-                'answers for a new task may be too sure; a fit with unknown_task="shared" checks them on whole tasks'
-            )
+            log.warning('answers for a new task may be too sure; a fit with unknown_task="shared" tunes them')
         model = for_any_task(self.learnt_.model, len(tasks))
         return self._answers(x, np.where(is_new, len(tasks), group), model)
 

@@ -14,7 +14,7 @@ from hgnn_jax.evaluation.outcomes import truths
 from hgnn_jax.evaluation.splits import check_fraction, strata_of, training_rows
 from hgnn_jax.evaluation.timeline import Timeline
 from hgnn_jax.methods.folds import Folds, Split, Way
-from hgnn_jax.schema.dependence import AUTO
+from hgnn_jax.schema.roles import AUTO
 
 _CLUSTERS = 30  # enough for an interval, and few enough to leave each out in turn
 _TASK_FOLDS, _MOST_SUBJECT_FOLDS, _PERIODS = 5, 10, 10
@@ -80,7 +80,9 @@ def of_subjects(data: Dataset, fraction: float) -> Holdout:
             f"--holdout subjects needs a column of several subjects in {data.origin}; see --subject"
         )
     splits = folds.splits(int(np.clip(round(1 / (1 - fraction)), 2, _MOST_SUBJECT_FOLDS)))
-    description = f"all rows of each value of {data.schema.subject!r} together, in {len(splits)} turns"
+    description = (
+        f"those of each {data.schema.subject!r} together, a share of them in each of {len(splits)} splits"
+    )
     return Holdout("subjects", splits, clusters_of(folds.keys), description)
 
 
@@ -110,7 +112,7 @@ def _of_later_subjects(data: Dataset, name: str, fraction: float) -> Holdout:
     splits = [Split(kept & before, held & after) for kept, held in subjects.splits]
     return subjects._replace(
         splits=[split for split in splits if split.held_out.any()],
-        description=f"{later.description}, each from the earlier rows of other values of {data.schema.subject!r}",
+        description=f"{later.description}, each from earlier rows with another {data.schema.subject!r}",
         timeline=later.timeline,
     )
 

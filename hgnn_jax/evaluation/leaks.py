@@ -26,7 +26,7 @@ def _columns(data: Dataset) -> dict[str, pd.Series]:
 
 
 def _error_alone(column: pd.Series, y: np.ndarray, is_training: np.ndarray) -> float:
-    """The squared error on the other rows of a tree that sees only this column, or of a line if that is less."""
+    """The squared error on the other rows of a tree on this column alone, or of a line if that is less."""
     rank = pd.factorize(column, sort=True)[0][:, None]  # -1 at a gap, which may itself be what leaks
     tree = DecisionTreeRegressor(min_samples_leaf=_FEWEST_LEAF_ROWS, random_state=0)
     found = [tree.fit(rank[is_training], y[is_training]).predict(rank[~is_training]).reshape(-1, y.shape[1])]

@@ -61,7 +61,7 @@ class Timeline(NamedTuple):
         moments = _moments(columns[name], data.origin)
         if (gaps := moments.isna().to_numpy()).any() and name != data.schema.time:
             raise InputError(
-                f"{data.origin}, row {gaps.argmax() + 1}, column {name!r}: --holdout time needs every row's time"
+                f"{data.origin}, row {gaps.argmax() + 1}, column {name!r}: --holdout needs every row's time"
             )
         return cls(name, time_values(moments), moments.dtype.kind == "M")
 

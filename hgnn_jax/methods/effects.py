@@ -39,7 +39,7 @@ class Residuals(NamedTuple):
         return float((self.weight * losses_of(self.outputs + offsets, self.truth)).sum())
 
     def effects(self, codes: np.ndarray, count: int, penalty: float) -> np.ndarray:
-        """Each code's offset to the outputs, with the least loss under a Gaussian prior. By Newton's method."""
+        """Each code's offset to the outputs with the least loss under a Gaussian prior, by Newton steps."""
         effects, weight = np.zeros((count, *self.truth.shape[1:])), self.weight[..., None]
         if self.truth.shape[2] == 1:
             sums = sums_by(codes, weight * (self.truth - self.outputs), count)

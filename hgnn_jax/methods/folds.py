@@ -38,7 +38,7 @@ def group_folds(count: int, groups: np.ndarray, seed: int = 0) -> np.ndarray:
 
 
 def elapsed(time: np.ndarray) -> np.ndarray:
-    """The share of all distinct times that lie before each row's. A row without a time counts as the first."""
+    """The share of all distinct times that lie before each row's. A gap counts as the first."""
     rank, distinct = pd.factorize(time, sort=True)
     return np.maximum(rank, 0) / max(len(distinct), 1)
 
@@ -92,7 +92,7 @@ class Folds:
 
     @property
     def keys(self) -> np.ndarray | None:
-        """What rows must share to stay together. None at random, which is also how a single key is divided."""
+        """What rows must share to stay together. None for random folds, as with only one key."""
         keys = {"rows": None, "subjects": self.subjects, "tasks": self.tasks, "time": self.time}[self.way]
         return None if keys is None or pd.Series(keys).nunique() < 2 else keys
 
@@ -113,7 +113,7 @@ class Folds:
         return group_folds(count, keys, seed)
 
     def splits(self, count: int, *strata: np.ndarray, seed: int = 0) -> list[Split]:
-        """A split for each fold. In time, the latest comes first, and each trains on half the folds or more."""
+        """A split for each fold; in time, only for the later half of them, and the latest first."""
         fold = self.deal(count, *strata, seed=seed)
         last = int(fold.max())
         if self.are_forward:

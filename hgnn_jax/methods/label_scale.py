@@ -31,7 +31,7 @@ def _quick_model(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 
 def _held_out(x: np.ndarray, y: np.ndarray, group: np.ndarray, splits: list[Split]) -> np.ndarray:
-    """The quick model's answers for the held-out rows, and NaN in others. Each task's mean label is a column."""
+    """The quick model's answers for the held-out rows, or NaN. Each task's mean label is a column."""
     answers = np.full(len(y), np.nan)
     for kept, held in splits:
         centre, spread = y[kept].mean(), y[kept].std() or 1.0

@@ -113,7 +113,7 @@ def _describe_training(report: Report, results: HoldoutResults) -> None:
         printed=False,
     )
     if results.curves:
-        caption = "The network's error, or loss, as it trained on the first split; deliberate noise raises it a little."
+        caption = "The network's error as it trained on the first split, raised a little by deliberate noise."
         if len(results.curves) > 1:
             caption += (
                 " Here the held-out rows are a part of the training rows, and decide which step is kept."
@@ -127,7 +127,7 @@ def _hint(data: Dataset, holdout: Holdout) -> str:
         return "for a new task, train and predict with --unknown-task shared"
     if holdout.way == "subjects":
         other = f"time:{data.schema.time}" if data.schema.time else "rows"
-        return f"it also learns each one's own level, so for known {subjects_of(data.schema)} run again with --holdout {other}"
+        return f"to see how it does on known {subjects_of(data.schema)}, run again with --holdout {other}"
     if holdout.way == "time":
         return "train it again as new rows come in, since errors grow the further ahead it looks"
     return "if it is meant for a task that is not among these, run again with --holdout tasks" * (
@@ -140,13 +140,19 @@ def _circumstances(data: Dataset, results: HoldoutResults, reliance: pd.Series) 
     if holdout.way == "tasks":
         basis = f" of {len(data.names):,} tasks"
     elif holdout.way == "subjects":
-        basis = f" of {pd.DataFrame(data.x)[data.schema.subject].iloc[ours.row].nunique():,} {subjects_of(data.schema)}"
+        subjects = pd.DataFrame(data.x)[data.schema.subject].iloc[ours.row]
+        basis = f" of {subjects.nunique():,} {subjects_of(data.schema)}"
     leaks = (
         suspected_leak(data, truth, holdout.splits[0], ours.take(ours.label == i), reliance)
         for i, truth in enumerate(results.truths[:_MOST_PLOTTED_LABELS])
     )
     question = question_of(holdout, data.schema, len(data.names))
-    return verdicts.Circumstances(question, basis, _hint(data, holdout), next(filter(None, leaks), None))
+    tried = 0 if results.alone is None else len(pd.unique(data.domain[results.alone.row]))
+    alone = "each task" if tried == len(data.names) else f"each of {tried} tasks"
+    alone = "each label" if len(data.names) == 1 else alone
+    return verdicts.Circumstances(
+        question, basis, _hint(data, holdout), alone, next(filter(None, leaks), None)
+    )
 
 
 def write_multitask_report(
@@ -168,9 +174,7 @@ def write_multitask_report(
             outcomes={k: v for k, v in results.outcomes.items() if k not in simple_baselines(data)}
         )
     metric = metrics.verdict_metric(results.truths, given.get("metric"), given.get("class_weight"))
-    comparison = Comparison(
-        metric, results.truths, holdout.cluster, overlapping=holdout.way in ("rows", "time")
-    )
+    comparison = Comparison(metric, results.truths, holdout.cluster, holdout.overlaps)
     _describe_models(report, results, comparison)
     describe_time(report, data, results)
     describe_tasks(report, data, results, comparison)

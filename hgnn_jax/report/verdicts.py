@@ -82,6 +82,7 @@ class Circumstances(NamedTuple):
     question: str  # the rows that it speaks of
     basis: str = ""  # what the held-out rows come from, such as " of 12 patients"
     hint: str = ""  # on other questions
+    alone: str = "each task"  # what was also trained alone
     leak: str | None = None  # a column that may give the label away
 
 
@@ -101,15 +102,15 @@ def _in_plain_words(comparison: Comparison, ours: Outcomes) -> str:
     found, right = (
         np.average((is_rare & is_called)[own], weights=ours.weight[own]) for own in (is_rare, is_called)
     )
-    return f"finds {found:.0%} of the '{rare}' rows{which}, and is right {right:.0%} of the times that it says so"
+    return f"finds {found:.0%} of the '{rare}' rows{which}, and {right:.0%} of its '{rare}' answers are right"
 
 
-def _sharing(comparison: Comparison, results: HoldoutResults) -> str:
+def _sharing(comparison: Comparison, results: HoldoutResults, alone: str) -> str:
     if (pair := results.shared_and_alone()) is None:
         return ""
-    gain, what = comparison.gain(*pair), "label" if LABELS_APART in results.outcomes else "task"
+    gain = comparison.gain(*pair)
     effect = "helped" if gain.is_better else "hurt" if gain.is_worse else "made no clear difference"
-    return f" Against training each {what} alone, sharing {effect}."
+    return f" Against training {alone} alone, sharing {effect}."
 
 
 def _missed(comparison: Comparison, ours: Outcomes) -> str:
@@ -158,11 +159,11 @@ def of_multitask(comparison: Comparison, results: HoldoutResults, about: Circums
         word = "Too good to be true"
         trust = f"Not yet: column '{about.leak}' alone gives the label almost exactly, so it may be a leak"
         step = (
-            f"Do not rely on this model until you have checked that '{about.leak}' is known before the label is; "
+            f"Do not rely on this model until you have checked that '{about.leak}' is known in advance; "
             "if it is not, leave it out with --ignore and run again"
         )
     plain = _in_plain_words(comparison, outcomes[OURS])
-    answer = f"{word}: on {about.question}, your model {plain}. {finding}.{_sharing(comparison, results)}"
+    answer = f"{word}: on {about.question}, your model {plain}. {finding}.{_sharing(comparison, results, about.alone)}"
     return Verdict(answer, f"{trust}.", f"{step}.")
 
 

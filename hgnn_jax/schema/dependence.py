@@ -15,19 +15,19 @@ from hgnn_jax.core.notes import log
 from hgnn_jax.schema.column import Column
 from hgnn_jax.schema.guessing import PEOPLE, name_words
 from hgnn_jax.schema.parsing.dates import DAY, YEAR, seconds_of
-from hgnn_jax.schema.roles import NAMED
+from hgnn_jax.schema.roles import AUTO, NAMED
 from hgnn_jax.schema.schema import Schema, find_column
 from hgnn_jax.schema.table import Table
 from hgnn_jax.schema.types import TYPES
 
-AUTO = "auto"
 FEWEST_TIMES = 5  # distinct ones: a period for each fold
 
 _NUMBERING = "id|key|code|idx|index|no|nr|num|number"
 _TIME = re.compile(rf"(time|date|datetime|timestamp|period|ds)( ?(step|stamp|{_NUMBERING}))?")
 _TIME_UNIT = re.compile(rf"(.* )?(t|step|year|yr|quarter|month|week|day|hour)( ?({_NUMBERING}))?")
 _OTHER_DATE = re.compile(
-    r"birth|\bb ?day|\bd ?o ?b\b|\bborn|geb(urt|oorte)|naiss|nac[ie]|nasc|death|expir|\bdue\b|built|found|\bage\b"
+    r"birth|\bb ?day|\bd ?o ?b\b|\bborn|geb(urt|oorte)|naiss|\bnac[ie]|\bnasc|"
+    r"death|expir|\bdue\b|built|found|\bage\b"
 )
 _PERSON = re.compile(
     rf"(.* )?({PEOPLE}|subj|individual|speaker|child|household)( ?(name|{_NUMBERING}))?"
@@ -74,7 +74,7 @@ def _is_regular(distinct: np.ndarray) -> bool:
 
 
 def _is_panel(values: pd.Series, frame: pd.DataFrame, tasks: np.ndarray) -> bool:
-    """Whether each task, or each pair of a task and another column's value, has about one row at each time."""
+    """Whether each task, or each value of another column within it, has about one row at each time."""
     others = (frame[name] for name in frame if name != values.name)
     for series in (0, *(own for own in others if own.nunique() <= len(own) / FEWEST_TIMES)):
         keys = pd.DataFrame({"task": tasks, "series": series, "time": values})
@@ -108,7 +108,7 @@ def _why_time(column: Column, frame: pd.DataFrame, tasks: np.ndarray) -> str | N
 
 
 def _find_time(free: list[Column], frame: pd.DataFrame, tasks: np.ndarray) -> tuple[str, str] | None:
-    """The best time axis and the reason: dates before numbers, then by name, then the one with more values."""
+    """The best time axis and the reason: dates before numbers, then by name, then by more values."""
     found = {c: _why_time(c, frame, tasks) for c in free if c.type in ("date", "number")}
 
     def rank(column: Column) -> tuple[object, ...]:
@@ -199,7 +199,9 @@ def _find_subject(
         if not (people or context.labels is None):
             by_labels[column.name] = _by_labels(values, frame, context.labels, has_time)
     if people:
-        return max(sorted(people), key=lambda name: frame[name].nunique()), "its name says so, and it repeats"
+        return max(
+            sorted(people), key=lambda name: frame[name].nunique()
+        ), "it is named as an id is, and repeats"
     if alike := {name: share for name, share in by_labels.items() if share is not None}:
         best = min(sorted(alike), key=lambda name: (name not in things, alike[name], -frame[name].nunique()))
         return best, "it repeats, and rows that share a value have much the same label"
@@ -266,7 +268,7 @@ def with_time_and_subject(
         others = [column for column in free if not guessed or column.name != guessed[0]]
         found["subject"] = _find_subject(others, frame, context, bool(found["time"] or guessed))
     if guessed and found["subject"]:
-        # A number is then most often each subject's own clock; and a date that it keeps is its birth or entry.
+        # A number is then most often each subject's own clock, and a date that it keeps its birth or entry.
         kept = frame[guessed[0]].groupby(frame[found["subject"][0]].to_numpy()).nunique().max() < 2
         dates = [c for c in free if c.type == "date" and not (kept and c.name == guessed[0])]
         guessed = _find_time(dates, frame, context.tasks)

@@ -20,6 +20,7 @@ from hgnn_jax.schema.schema import Schema, find_column
 from hgnn_jax.schema.table import ColumnData
 from hgnn_jax.schema.types import TYPES
 
+AUTO = "auto"  # in place of a column: find it
 NAMED = "you named it"
 _USUAL_NAMES = {"label": ("label", "labels", "class", "target"), "task": ("task", "domain")}
 _NO_TASK = ("", "?", "#N/A")
@@ -48,8 +49,8 @@ class Roles:
     tasks: tuple[
         str, ...
     ] = ()  # several, in place of `task`; so is a `task` with commas that names no column
-    time: str | None = None  # or auto
-    subject: str | None = None
+    time: str | None = AUTO
+    subject: str | None = AUTO
     weight: str | None = None
     ignore: tuple[str, ...] = ()
     labelled: bool = True  # False: labels may be absent, wholly or in part

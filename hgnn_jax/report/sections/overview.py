@@ -118,14 +118,14 @@ def describe(report: Report, data: Dataset, printed: bool = False) -> None:
 def note_roles(report: Report, schema: Schema) -> None:
     """Says which columns tie the rows together, and how to overrule that."""
     meanings = {
-        "time": "orders the rows in time",
-        "subject": "names subjects that come back in several rows. The model never sees it as a number",
+        "time": "Later rows are predicted from each task's latest level and trend",
+        "subject": "A known one gets its own level, and a new one the answer for all",
     }
     for role, name in (("time", schema.time), ("subject", schema.subject)):
         if name is not None:
             why = schema[name].why
             overrule = f" To overrule that, give --{role} another column, or --{role} none." * (why != NAMED)
-            report.text(f"Column '{name}' is the {role}, since {why}: it {meanings[role]}.{overrule}")
+            report.text(f"Column '{name}' is the {role}, since {why}. {meanings[role]}.{overrule}")
 
 
 def note_unit(report: Report, data: Dataset) -> None:

@@ -20,7 +20,7 @@ _MODELS = {
     baselines.COMMONEST: "ignores the columns, and gives every row the class that was commonest in training",
     baselines.MEAN: "ignores the columns, and gives every row the mean of the training labels",
     LAST_VALUE: "ignores the columns, and repeats each task's last label before the held-out rows",
-    SAME_SEASON: "repeats each task's label from the same time of the last year, or else week or day, in training",
+    SAME_SEASON: "repeats each task's label from the same time of training's last year, week or day",
     "logistic, per task": "a plain linear model for each task",
     "logistic, pooled": "one plain linear model for all tasks",
     "ridge, per task": "a linear model for each task",
@@ -60,7 +60,7 @@ def describe_gains(
     if gains := {f"over {name}": comparison.gain(outcomes[ours], outcomes[name]) for name in rivals}:
         report.figure(
             diagnostic_plots.gains(gains, gain_label(comparison.metric)),
-            "Your model's gain. The true one very likely (95%) lies on the line, so one that crosses 0 may be chance.",
+            "Your model's gain very likely (95%) lies on the line. One that crosses 0 may be chance.",
         )
 
 

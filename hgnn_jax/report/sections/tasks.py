@@ -75,7 +75,7 @@ def _tally(findings: pd.Series) -> str:
             parts.append(f"{finding.capitalize()}: {len(names):,}{which}.")
     if untried := (findings == _UNTRIED).sum():
         parts.append(
-            f"To save time, {untried:,} more were not trained alone; those that were range from large to small."
+            f"To save time, {untried:,} more were not trained alone; the others range from large to small."
         )
     if findings.isin([_GAINED, _LOST, _UNCLEAR]).sum() >= _MANY_TASKS:
         parts.append("About one task in twenty will seem to gain or lose by chance.")

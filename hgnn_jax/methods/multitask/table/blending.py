@@ -42,7 +42,7 @@ class LabelBlend(Model, saved_as="label_blend"):
         return self.blend(self.by_member(x, group), group)
 
     def without_idle_members(self, *others: "LabelBlend") -> "LabelBlend":
-        """A copy without the members that neither it nor the `others` weigh. The first stays, for its features."""
+        """A copy with only the first member, for its features, and those that it or the `others` weigh."""
         is_used = np.any([blend.weights.any(1) for blend in (self, *others)], axis=0)
         kept = np.union1d(0, np.flatnonzero(is_used))
         return dataclasses.replace(

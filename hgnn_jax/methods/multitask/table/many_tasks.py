@@ -132,7 +132,7 @@ class _TaskSums:
         return _Line(*whole, along, level + slope * z)
 
     def best_slopes(self, y: np.ndarray, weight: np.ndarray, penalty: float) -> _Line:
-        """The `ridge` along the column, and with the penalty on its slopes, that predicts best out of fold."""
+        """The `ridge` whose column, and penalty on the slopes, predict best out of fold."""
 
         def loss(line: _Line) -> float:
             return float(weight @ (y - line.by_row) ** 2)

@@ -1,7 +1,7 @@
 """`table`: each member is fitted fold by fold, and weighed by what it said of rows it had not seen."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
@@ -19,7 +19,7 @@ from hgnn_jax.methods.multitask.table.data import FOLDS, FoldedData, Member
 from hgnn_jax.methods.multitask.table.later import Later, later_members, weigh_later
 from hgnn_jax.methods.multitask.table.many_tasks import MemberInputs, has_many_tasks
 from hgnn_jax.methods.multitask.table.mixed import fit_mixed
-from hgnn_jax.methods.multitask.table.new_task import NewTask
+from hgnn_jax.methods.multitask.table.new_task import NewTask, with_steadied_weights
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.methods.trainer import Trainer
@@ -45,6 +45,11 @@ def other_members(data: FoldedData) -> dict[str, Member]:
     return members | {"extra trees": trees.fit_randomised(data)}
 
 
+def _shares(names: Iterable[str], weights: np.ndarray) -> dict[str, float]:
+    """Each member's share of the weights `[members, labels or outputs]`."""
+    return dict(zip(names, (weights.sum(1) / (weights.sum() or 1)).round(3).tolist(), strict=True))
+
+
 class _Blended(NamedTuple):
     model: LabelBlend
     shares: dict[str, float]  # by member
@@ -67,11 +72,11 @@ class _Blended(NamedTuple):
             weights.bias.ravel().astype(np.float32),
             *recoding,
         )
-        group, shares = data.group[data.validation_rows], weights.shares.sum(1) / (weights.shares.sum() or 1)
+        group = data.group[data.validation_rows]
         outputs = recoding.shift[group] + recoding.scale[group] * weights.held_out.reshape(len(group), -1)
         return cls(
             model,
-            dict(zip(members, shares.round(3).tolist(), strict=True)),
+            _shares(members, weights.shares),
             HeldOut(data.validation_rows, outputs),
         )
 
@@ -109,11 +114,9 @@ class TableBlend:
         by_task, are_many = problem.folds.for_new_task(problem.group), has_many_tasks(problem.group)
         # Among many small tasks, the usual folds hold out whole ones anyway.
         if self.settings.unknown_task == "shared" and by_task.way == "tasks" and not are_many:
-            new, _ = self._blend(problem, by_task, trainer)
-            model = NewTask(
-                usual.model.without_idle_members(new.model), new.model.without_idle_members(usual.model)
-            )
-            recipe["shares_for_a_new_task"] = new.shares
+            new = with_steadied_weights(self._blend(problem, by_task, trainer)[0].model, usual.model)
+            model = NewTask(usual.model.without_idle_members(new), new.without_idle_members(usual.model))
+            recipe["shares_for_a_new_task"] = _shares(usual.shares, new.weights)
         held_out = usual.held_out
         if _has_periods(problem):
             later = self._blend_for_later(problem, trainer)

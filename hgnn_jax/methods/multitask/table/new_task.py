@@ -4,6 +4,7 @@ import dataclasses
 from typing import ClassVar
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from hgnn_jax.methods.models import Model
@@ -11,7 +12,7 @@ from hgnn_jax.methods.multitask.table.blending import LabelBlend
 
 
 class NewTask(Model, saved_as="new_task"):
-    """`known` for the tasks of training. For the index after them, the mean of both blends, by `new`'s weights.
+    """`known` for the tasks of training; for any other, the mean of both blends under the weights of `new`.
 
     The members of `new` were stopped by a few whole tasks, and often too soon; those of `known` know the
     training tasks too well. Their mean is the steadiest.
@@ -24,7 +25,7 @@ class NewTask(Model, saved_as="new_task"):
 
     def outputs(self, x: Array, group: Array) -> Array:
         by_member = self.known.by_member(x, group)
-        reweighed = dataclasses.replace(self.known, weights=self.new.weights, bias=self.new.bias)
+        reweighed = dataclasses.replace(self.known, weights=self.new.weights)
         for_new = (reweighed.blend(by_member, group) + self.new.outputs(x, group)) / 2
         return jnp.where(
             group[:, None] < len(self.known.shift) - 1, self.known.blend(by_member, group), for_new
@@ -32,3 +33,14 @@ class NewTask(Model, saved_as="new_task"):
 
     def features(self, x: Array, group: Array) -> Array:
         return self.known.features(x, group)
+
+
+def with_steadied_weights(new: LabelBlend, known: LabelBlend) -> LabelBlend:
+    """`new` with its own sum of weights, which sets the confidence, but their proportions halfway to `known`'s.
+
+    A few tasks are little evidence for those, and none for a bias: a held-out task always lies off the mean
+    of the others.
+    """
+    own, usual = (blend.weights.sum(0, keepdims=True) for blend in (new, known))
+    weights = ((new.weights + known.weights * own / np.where(usual > 0, usual, 1)) / 2).astype(np.float32)
+    return dataclasses.replace(new, weights=weights, bias=known.bias)
