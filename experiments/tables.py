@@ -31,7 +31,9 @@ OURS, CATBOOST, LINEAR = "auto", "CatBoost", "linear"
 
 def ours(case: Case, seed: int) -> list[np.ndarray]:
     estimator = MultiTaskClassifier if case.table.classifies else MultiTaskRegressor
-    model = estimator(seed=seed, unknown_task="shared")
+    model = estimator(
+        seed=seed, unknown_task="error" if case.test.group.isin(case.train.group).all() else "shared"
+    )
     model.fit(case.inputs(case.train), case.train[case.table.labels], case.train.group)
     answers = getattr(model, "predict_proba", model.predict)(case.inputs(case.test), case.test.group)
     if len(case.table.labels) == 1:

@@ -38,6 +38,24 @@ def table(rows=120, seed=0):
     return frame.assign(site=np.array(["north", "south"])[group], outcome=np.array(["007", "+1", "-1"])[y])
 
 
+def shops_by_week(weeks=60, shops=4, seed=0):
+    """Each shop has a level and a trend of its own, and an offer adds 10."""
+    rng, (week, shop) = np.random.default_rng(seed), np.divmod(np.arange(weeks * shops), shops)
+    frame = pd.DataFrame({"shop": shop, "week": pd.Timestamp("2022-01-03") + pd.to_timedelta(week, "W")})
+    frame["offer"] = rng.integers(0, 2, len(week))
+    return frame.assign(
+        sales=100 + 20 * shop + (1 + shop / 4) * week + 10 * frame.offer + rng.normal(size=len(week))
+    )
+
+
+def coin_flips(name="patient", patients=60, visits=5, seed=0):
+    """Labels that are chance for each patient, whom the columns and the id give away."""
+    rng, patient = np.random.default_rng(seed), np.repeat(np.arange(patients), visits)
+    traits = rng.normal(size=(patients, 3))[patient] + 0.05 * rng.normal(size=(len(patient), 3))
+    frame = pd.DataFrame(traits, columns=["a", "b", "c"]).assign(**{name: patient + 1000})
+    return frame.assign(outcome=rng.integers(0, 2, patients)[patient])
+
+
 def slow(*values):
     """One case of a parametrised test that the quick run leaves out."""
     return pytest.param(*values, marks=pytest.mark.slow)

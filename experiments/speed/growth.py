@@ -22,6 +22,8 @@ CASES: dict[str, tuple[str, int, list[int]]] = {
     "HGNN, 11 tasks of 10,000 rows": ("hgnn", 32, [10_000] * 11),
     "table, 1,000,000 rows of 30 columns": ("table", 30, [50_000] * 20),
     "table, 2,000 tasks of 50 rows": ("table", 30, [50] * 2000),
+    "table, 20,000 tasks of 5 rows": ("table", 30, [5] * 20_000),
+    "table, 200,000 tasks of 5 rows": ("table", 30, [5] * 200_000),
 }
 
 

@@ -134,7 +134,7 @@ def _dataset(
     (known, given_names), (domains, group) = labels_of(x.shape[0]), groups_of(x.shape[0])
     names = [f"{name} (label)" if str(name) in features.names else str(name) for name in given_names]
     others = [with_role(name, "label", label_index=i) for i, name in enumerate(names)]
-    others += [roles[name] for name in roles.with_role("task") if name not in roles.feature_names]
+    others += [roles[name] for name in roles.tasks if name not in roles.feature_names]
     path, schema = x if estimator.backbone is not None else None, Schema((*features.columns, *others))
     data = Dataset(
         x, known, domains.astype(str).astype(object)[group], what, path, estimator.target_type.kind, schema

@@ -64,7 +64,7 @@ def from_table(table: Table, options: Options) -> Dataset:
         y = np.stack([_labels(table, name, marks, required=False) for name in schema.labels], 1)
     domain = repeated(plain_name(Path(origin).absolute()).stem, rows)
     if schema.task is not None:
-        domain = read_tasks(table, schema.with_role("task"))
+        domain = read_tasks(table, schema.tasks)
     weight = next((read_weights(table.columns[name]) for name in schema.with_role("weight")), None)
     if table.weights is not None:
         weight = table.weights * (1 if weight is None else weight)

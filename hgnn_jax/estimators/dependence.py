@@ -16,10 +16,11 @@ from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.methods.effects import WithOffsets, subject_effects
 from hgnn_jax.methods.folds import Folds
 from hgnn_jax.methods.problem import Problem
-from hgnn_jax.schema.dependence import Context, time_values, with_time_and_subject
+from hgnn_jax.schema.dependence import Context, with_time_and_subject
 from hgnn_jax.schema.roles import AUTO
 from hgnn_jax.schema.schema import Schema, marks_of
 from hgnn_jax.schema.table import Table
+from hgnn_jax.schema.time_axis import time_values
 
 
 def as_table_for(settings: EncoderSettings, X: object, what: str) -> np.ndarray | Table:

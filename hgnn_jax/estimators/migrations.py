@@ -1,8 +1,8 @@
 """Models and checkpoints in earlier formats, read into today's parts.
 
 Format 1 has a `predictor` of nested arrays, whose keys say what kind of model it is. Up to format 5 there
-was no schema: the encoder had each column's `kind`, and a `file_layout` had the roles. Format 7 added
-only fields, whose defaults give what earlier models did.
+was no schema: the encoder had each column's `kind`, and a `file_layout` had the roles. Formats 7 and 8
+added only parts, and fields whose defaults give what earlier models did.
 
 A fit that began before the schema must see its rows as it saw them, to resume. Where `predates_schema` finds
 one, `Options.resumes_older_run` and `TableEncoder.sorts_columns` see to that.

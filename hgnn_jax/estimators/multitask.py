@@ -143,7 +143,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
 
         Where several columns name the tasks, it answers for a new combination of values that it knows.
         """
-        found, is_known = find_tasks(names, self.tasks_, len(self.learnt_.schema.with_role("task")))
+        found, is_known = find_tasks(names, self.tasks_, len(self.learnt_.schema.tasks))
         return found, is_known | self.shares_with_unknown_tasks()
 
     def __sklearn_tags__(self) -> Tags:

@@ -61,7 +61,9 @@ def schema_of(X: object, setting: object) -> Schema:
         elif not is_frame(X) or column not in names:
             found = listing(names) if is_frame(X) else "no names; in a Pipeline, see set_output"
             raise InputError(f"X has no column {column!r} for the tasks; its columns have {found}")
-    return Schema.of_features(names).updated(with_role(str(column), "task") for column in columns)
+    return Schema.of_features(names).updated(
+        with_role(str(name), "task", label_index=i) for i, name in enumerate(columns)
+    )
 
 
 def _with_several(X: object, schema: Schema) -> tuple[object, np.ndarray | None]:
@@ -72,7 +74,7 @@ def _with_several(X: object, schema: Schema) -> tuple[object, np.ndarray | None]
                 f"for tasks in several columns, X must be a table of {len(schema.columns)} columns"
             )
         X = pd.DataFrame(x, columns=schema.names).infer_objects()
-    table, columns = Table.of(X, "X"), schema.with_role("task")
+    table, columns = Table.of(X, "X"), schema.tasks
     table = table.renamed(schema.spelled(table.names))
     return X, read_tasks(table, columns) if set(columns) <= set(table.names) else None
 
@@ -92,7 +94,7 @@ def split_off(X: object, schema: Schema) -> tuple[object, np.ndarray | None]:
     """`X` without the tasks' column, and that column. The column is None if `X` has none."""
     if schema.task is None:
         return X, None
-    if len(schema.with_role("task")) > 1:
+    if len(schema.tasks) > 1:
         return _with_several(X, schema)
     if is_frame(X):
         return _split_frame(X if isinstance(X, pd.DataFrame) else from_frame(X), schema)
@@ -119,7 +121,7 @@ def separated(X: object, task: ArrayLike | None, setting: object) -> tuple[objec
 
 def shared_columns(roles: Schema) -> list[str]:
     """The tasks' columns that stay among the features: all of several, and none of one."""
-    return [column.name for column in roles.features if column.role == "task"]
+    return roles.tasks if len(roles.tasks) > 1 else []
 
 
 def for_features(settings: EncoderSettings, roles: Schema, features: object) -> EncoderSettings:

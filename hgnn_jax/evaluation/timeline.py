@@ -10,11 +10,11 @@ from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.evaluation.outcomes import Answers, Truth
 from hgnn_jax.methods.folds import Split
-from hgnn_jax.schema.dependence import time_values
 from hgnn_jax.schema.guessing import name_words
 from hgnn_jax.schema.parsing.dates import DAY, YEAR
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.schema.table import Table
+from hgnn_jax.schema.time_axis import are_years, time_values
 
 LAST_VALUE, SAME_SEASON = "last value", "same season before"
 
@@ -74,7 +74,7 @@ class Timeline(NamedTuple):
         """The word for a step, such as `week`, if there is one."""
         if self.are_dates:
             return next((unit for unit, size in _SECONDS.items() if self.step >= _SLACK * size), "hour")
-        if self.step == 1 and 1800 <= np.nanmin(self.time) <= np.nanmax(self.time) <= 2200:
+        if self.step == 1 and are_years(self.time):
             return "year"
         return next((unit for unit in _SECONDS if unit in name_words(self.name).split()), None)
 

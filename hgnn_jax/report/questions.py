@@ -26,7 +26,7 @@ def subjects_of(schema: Schema) -> str:
 
 def question_of(holdout: Holdout, schema: Schema, tasks: int) -> str:
     """The rows that the scores speak of."""
-    columns = schema.with_role("task")
+    columns = schema.tasks
     named = _plural(columns[0] if len(columns) == 1 else None, "tasks")
     if holdout.way == "tasks":
         return f"new {named}"

@@ -163,8 +163,8 @@ def of_multitask(comparison: Comparison, results: HoldoutResults, about: Circums
             "if it is not, leave it out with --ignore and run again"
         )
     plain = _in_plain_words(comparison, outcomes[OURS])
-    answer = f"{word}: on {about.question}, your model {plain}. {finding}.{_sharing(comparison, results, about.alone)}"
-    return Verdict(answer, f"{trust}.", f"{step}.")
+    answer = f"{word}: on {about.question}, your model {plain}. {finding}."
+    return Verdict(answer + _sharing(comparison, results, about.alone), f"{trust}.", f"{step}.")
 
 
 def of_scored_adaptation(

@@ -224,10 +224,11 @@ def evaluate_on_holdout(study: Study, data: Dataset, given: Given, holdout: Hold
     prepared, plain = inputs.for_many_fits(data, given), inputs.for_baselines(data, given)
     settings, known, fits = baseline_settings(plain), truths(data), []
     apart = [] if len(data.names) == 1 or prepared.encoding.finetune else _tasks_to_train_alone(data, holdout)
+    key = "held out" if holdout.way == "rows" else f"held out by {holdout.way}"
     for seed in range(len(holdout.splits)):
         split = _Split(data, known, holdout, seed)
         ways = {"baselines": functools.partial(split.fit_baselines, plain, settings)}
-        if len(data.names) > 1 and len(data.schema.with_role("task")) < 2:  # several columns stay features
+        if len(data.names) > 1 and len(data.schema.tasks) < 2:  # several columns stay features
             ways[WITHOUT_TASKS] = functools.partial(split.fit_without_tasks, prepared)
         if apart and (seed + 1) * len(apart) <= _MOST_FITS_APART:
             ways[TASKS_APART] = functools.partial(split.fit_tasks_apart, prepared, apart)
@@ -238,7 +239,7 @@ def evaluate_on_holdout(study: Study, data: Dataset, given: Given, holdout: Hold
         ):
             ways[LABELS_APART] = functools.partial(split.fit_labels_apart, prepared)
         ways[OURS] = functools.partial(split.fit_ours, prepared)
-        fits += [Fit(("held out", name, seed), way) for name, way in ways.items()]
+        fits += [Fit((key, name, seed), way) for name, way in ways.items()]
     results = study.run(fits, spread=not prepared.encoding.finetune)
 
     by_model: dict[str, list[Outcomes]] = {}

@@ -24,7 +24,7 @@ class Column:
     type: str = ""  # a key of `types.TYPES`; empty until it is decided
     read_as: str = ""  # in words
     why: str = ""
-    label_index: int = 0  # among several labels
+    label_index: int = 0  # among several labels, or several columns of the tasks
     missing: tuple[str, ...] = ()  # the user's own marks for a gap
     letters: str = ""  # those beyond ASCII that training had, which tell the code page of a later file
     form: Form | None = None

@@ -74,7 +74,7 @@ class Roles:
     def following(self, earlier: Schema, labelled: bool) -> Self:
         """A copy for a table that has the columns and the roles of `earlier`."""
         labels, weight = tuple(earlier.labels), earlier.with_role("weight")
-        tasks = tuple(earlier.with_role("task"))
+        tasks = tuple(earlier.tasks)
         return dataclasses.replace(
             self,
             label=labels[0] if len(labels) == 1 else None,
@@ -134,7 +134,7 @@ def assign_roles(header: Sequence[str], roles: Roles, origin: str) -> Schema:
     if roles.earlier_names and not roles.labelled:  # a column that training ignored may name the tasks now
         ignored = [name for name in ignored if name not in tasks]
     columns = [with_role(name, "label", label_index=i) for i, name in enumerate(labels)]
-    columns += [with_role(name, "task") for name in tasks]
+    columns += [with_role(name, "task", label_index=i) for i, name in enumerate(tasks)]
     columns += [with_role(name, "weight") for name in _find("weight", [roles.weight], names, roles, origin)]
     columns += [with_role(name, "ignored") for name in dict.fromkeys(ignored)]
     taken = Counter(column.name for column in columns)

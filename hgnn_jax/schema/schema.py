@@ -82,7 +82,7 @@ class Schema:
     @property
     def features(self) -> list[Column]:
         """The columns that an encoder is given. The tasks' are among them if there are several."""
-        roles = ("feature", "time", "subject", *(["task"] if len(self.with_role("task")) > 1 else []))
+        roles = ("feature", "time", "subject", *(["task"] if len(self.tasks) > 1 else []))
         return [column for column in self.columns if column.role in roles]
 
     @property
@@ -95,9 +95,14 @@ class Schema:
         return sorted(self.with_role("label"), key=lambda name: self[name].label_index)
 
     @property
+    def tasks(self) -> list[str]:
+        """The columns that name the tasks, in the order in which they were given."""
+        return sorted(self.with_role("task"), key=lambda name: self[name].label_index)
+
+    @property
     def task(self) -> str | None:
-        """The column that names the tasks, or the first of several."""
-        return next(iter(self.with_role("task")), None)
+        """The first of those."""
+        return next(iter(self.tasks), None)
 
     @property
     def time(self) -> str | None:

@@ -355,7 +355,8 @@ def test_inspect_shows_columns_tasks_and_labels(cli):
         r"colour +feature +category +0 +red +2 categories +its values repeat",
         r"site +task +category +0 +<b>north</b> +each row's task or domain +you named it",
         r"id +feature +id +0 +0 +left out +it seems only to number the rows",
-        r"seen +feature +date +0 +2024-01-01 00:00:00 +dates or times, month first +its cells are .*",
+        r"seen +time +date +0 +2024-01-01 00:00:00 +dates or times, month first, .* +its dates order .*",
+        r"Column 'seen' is the time, since .* --time none.",
         r"south +60 +33.3% +33.3% +33.3%",
         r"猫 +40 +33.3%",
     ):

@@ -62,7 +62,7 @@ def test_a_version_3_adapter_keeps_its_novelty_and_its_estimates():
         load(FIXTURES / "v1" / "rada").novelty(make.X)
 
 
-@pytest.mark.parametrize("version", ["v4", "v6", "v7"])
+@pytest.mark.parametrize("version", ["v4", "v6", "v7", "v8"])
 def test_models_read_every_kind_of_column_as_they_did(tmp_path, version):
     write_bert(tmp_path)
     inputs = make.inputs_of_every_kind()
@@ -80,6 +80,7 @@ def test_a_version_1_model_opens_whole():
     since = {"encoder": None, "class_weight": None, "metric": "accuracy", "unknown_task": "error"}
     since |= {"text_encoder": None, "task": None, "finetune_steps": None, "preprocessing": "standard"}
     since |= {"column_types": None, "missing": None, "sentinels": "auto", "label_scale": "auto"}
+    since |= {"time": "auto", "subject": "auto"}
     assert model.recipe_ == index["recipe"] and model.get_params() == index["settings"] | since
     for name in ("task_attention", "task_embeddings", "class_attention", "class_embeddings"):
         np.testing.assert_array_equal(getattr(model, f"{name}_"), stored[f"predictor/{name}"])

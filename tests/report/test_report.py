@@ -25,6 +25,7 @@ from hgnn_jax.evaluation import holdouts, intervals, metrics
 from hgnn_jax.evaluation.column_effects import reliance
 from hgnn_jax.evaluation.outcomes import Answers, Outcomes, Truth
 from hgnn_jax.report import verdicts
+from hgnn_jax.runs.multitask import HoldoutResults
 from tests.helpers import SMALL, blobs, table
 
 PLAIN = {"sharing": "dmtl", "augment": "none", **SMALL}
@@ -135,55 +136,59 @@ def test_equally_good_models_are_seldom_told_apart_and_unequal_ones_often():
 @pytest.mark.parametrize(
     ("shares", "answer", "step"),
     [
-        ((0.95, 0.7, 0.7), "Yes: .* boosted trees .*tasks helped", "Use the saved model; .*--holdout tasks"),
-        ((0.7, 0.95, 0.95), "No: .*tasks hurt", "Use boosted trees instead"),
+        (
+            (0.95, 0.7, 0.7),
+            "Yes: on Q, .* 95% of the rows.* boosted trees .*sharing helped",
+            "Use the saved model; H",
+        ),
+        ((0.7, 0.95, 0.95), "No: .*sharing hurt", "Use boosted trees instead"),
         ((0.9, 0.9, 0.9), "Not clearly: .*no clear difference", "or boosted trees if you prefer"),
         ((0.5, 0.5, 0.5), "Not that these rows show: .*commonest", "Do not rely"),
     ],
 )
 def test_the_verdict_follows_the_outcomes(shares, answer, step):
-    names = "multi-task", "boosted trees", "without tasks", "commonest answer"
-    found = {
-        name: said_right(np.arange(600) < 600 * share)
-        for name, share in zip(names, (*shares, 0.5), strict=True)
-    }
-    comparison, holdout = found["multi-task"][1], holdouts.Holdout("rows", [], np.zeros(0), "")
-    verdict = verdicts.of_multitask(
-        comparison, {name: own for name, (own, _) in found.items()}, holdout, pd.Series(), 3
+    (ours, comparison), (trees, _), (alone, _), (constant, _) = (
+        said_right(np.arange(600) < 600 * share) for share in (*shares, 0.5)
     )
-    assert (
-        re.match(answer, verdict.answer)
-        and re.search(step, verdict.next_step)
-        and "600 held-out" in verdict.trust
-    )
+    found = {"multi-task": ours, "boosted trees": trees, "commonest answer": constant}
+    holdout = holdouts.Holdout("rows", [], np.zeros(0), "")
+    results = HoldoutResults(None, found, {}, comparison.truths, holdout, alone.take(np.arange(600)[::-2]))
+    verdict = verdicts.of_multitask(comparison, results, verdicts.Circumstances("Q", hint="H"))
+    assert re.match(answer, verdict.answer) and re.search(step, verdict.next_step)
+    assert "600 held-out" in verdict.trust
+    leaking = verdicts.of_multitask(comparison, results, verdicts.Circumstances("Q", leak="refund"))
+    assert leaking.next_step.startswith("Do not rely") and "'refund'" in leaking.next_step
 
 
 @pytest.mark.parametrize("tasks", [3, 12, 100])
 def test_each_way_of_holding_out(tasks):
     data = tasks_table(tasks=tasks)
     keys, task = data.row_keys(), data.domain
-    for train in holdouts.holdout_of(data, None, 0.7, 3).training:
-        assert set(task[train]) == set(task) and not set(keys[train]) & set(keys[~train])
-    folds = holdouts.holdout_of(data, "tasks", 0.7, 3).training
-    assert len(folds) == min(tasks, 5) and (np.sum([~train for train in folds], 0) == 1).all()
-    assert not any(set(task[train]) & set(task[~train]) for train in folds)
-    (train,), days = holdouts.holdout_of(data, "time:day", 0.7, 3).training, pd.to_datetime(data.x.day)
-    assert days[train].max() < days[~train].min() and train.mean() == pytest.approx(0.7, abs=0.02)
+    for train, held in holdouts.holdout_of(data, None, 0.7, 3).splits:
+        assert set(task[train]) == set(task) and not set(keys[train]) & set(keys[held])
+    folds = holdouts.holdout_of(data, "tasks", 0.7, 3).splits
+    assert len(folds) == min(tasks, 5) and (np.sum([held for _, held in folds], 0) == 1).all()
+    assert not any(set(task[train]) & set(task[held]) for train, held in folds)
+    backtests, days = holdouts.holdout_of(data, "time:day", 0.7, 3).splits, pd.to_datetime(data.x.day)
+    for (train, held), share in zip(backtests, (0.7, 0.6, 0.5), strict=True):
+        assert days[train].max() < days[held].min()
+        assert (train.mean(), held.mean()) == pytest.approx((share, 0.3), abs=0.02)
 
 
 def test_a_tasks_held_out_rows_do_not_repeat_its_chance_mix_of_classes():
     data = tasks_table(4000, 200)
-    (train,) = holdouts.holdout_of(
+    (split,) = holdouts.holdout_of(
         dataclasses.replace(data, x=np.arange(4000)[:, None]), "rows", 0.5, 1
-    ).training
-    shares = [pd.Series(data.y[side]).groupby(data.domain[side]).mean() for side in (train, ~train)]
+    ).splits
+    shares = [pd.Series(data.y[side]).groupby(data.domain[side]).mean() for side in split]
     assert abs(shares[0].corr(shares[1])) < 0.2
 
 
 @pytest.mark.parametrize(
     ("holdout", "message"),
     [
-        ("sites", "must be rows, tasks or time:COLUMN"),
+        ("sites", "must be auto, rows, tasks, subjects or time:COLUMN"),
+        ("subjects", "needs a column of several subjects"),
         ("time:when", "no column 'when'"),
         ("time:colour", "neither dates nor numbers"),
         ("time:gappy", "row 3, column 'gappy'"),
@@ -208,7 +213,7 @@ def test_the_command_scores_the_latest_rows_and_writes_for_tensorboard(cli):
     flags = [part for name, value in PLAIN.items() for part in ("--" + name.replace("_", "-"), value)]
     roles = "--label", "outcome", "--task", "site", "--ignore", "day", "--holdout", "time:day"
     said = cli("multitask", "d.csv", *roles, *flags, "--out", "run", "--tensorboard")
-    assert "latest 30% of the rows by 'day'" in said and "36 held-out rows" in said
+    assert "latest 30% of the rows by 'day'" in said and "60 held-out rows" in said
     model = load("run")
     assert "day" not in model.feature_names_in_ and "late" in set(pd.read_csv("run/results.csv").task)
     assert model.hidden == 16 and list(model.predict(frame)) == list(model.predict(frame, frame.site))
@@ -241,12 +246,14 @@ def test_a_rare_class_and_a_tiny_task_from_python():
 
 
 @pytest.mark.slow
-def test_tasks_that_differ_gain_from_being_known_and_lose_as_new_tasks():
+def test_opposite_tasks_must_be_known_but_gain_nothing_from_sharing():
     rng, task = np.random.default_rng(0), np.arange(400) % 2
     X = rng.normal(size=(400, 3))
     y = np.where(task, 1, -1) * X[:, 0] + 0.1 * rng.normal(size=400)
     known = report(MultiTaskRegressor(**PLAIN), X, y, task=task, seeds=1)
-    assert "knowing the tasks helped" in known.verdict.answer and "Gained: 2" in known.html
+    errors = known.scores.query("metric == 'nmse'").groupby("method").value.mean()
+    assert errors["each task alone"] < 0.1 < 0.9 < errors["without tasks"] and errors["multi-task"] < 0.1
+    assert "sharing helped" not in known.verdict.answer  # opposite tasks have nothing to share
     new = report(MultiTaskRegressor(**PLAIN), X, y, task=task, holdout="tasks")
     assert new.verdict.answer.startswith("No") and new.scores.query("metric == 'rmse'").value.min() > 0.9
 

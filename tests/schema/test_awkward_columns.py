@@ -122,12 +122,12 @@ def test_small_values_of_a_wide_column_stay_apart_and_other_columns_get_no_logar
     few = np.where(np.arange(500) < 15, sizes, np.linspace(0.01, 1, 500))
     ordinary = [rng.normal(size=500), rng.lognormal(size=500), rng.poisson(2, 500), rng.random(500)]
     x = np.column_stack([*ordinary, sizes, -sizes, few])
-    scaling = fit_scaling(x, "auto", adds_logs=True)
+    scaling = fit_scaling(x, "auto", is_table=True)
     scaled = scaling.transform(x)
     assert scaling.logged == (4, 5, 6) and scaling.inputs == 7
     np.testing.assert_allclose(np.corrcoef(scaled[:, 7:9].T, np.log(sizes))[-1, :2], [1, -1], atol=1e-6)
     assert np.isfinite(scaling.transform(np.zeros((1, 7)))).all()
-    assert not fit_scaling(x, "columns", adds_logs=True).logged
+    assert not fit_scaling(x, "columns", is_table=True).logged
 
 
 @pytest.mark.parametrize("gap", [1.0, 1e-6, float(np.spacing(np.float32(1)))])

@@ -67,5 +67,7 @@ def fit_schema(
 
     `tasks` are its columns that name the tasks together.
     """
-    schema = Schema.of_features(table.names).updated(with_role(name, "task") for name in tasks)
+    schema = Schema.of_features(table.names).updated(
+        with_role(name, "task", label_index=i) for i, name in enumerate(tasks)
+    )
     return schema.fit(table, column_types or ({TEXT: "text"} if is_list_of_text(X) else None), missing)

@@ -145,6 +145,7 @@ def _mixed(
         for answers in (np.stack([member.answers for member in members.values()]), held_out)
     )
     distance_ratio = evidence.before * (evidence.after / evidence.before) ** evidence.share()
+    by_source = "shares_for_a_new_task" in members["source_only"].fitted.recipe
     return calibration.with_temperature(
-        fitted, logits, calibration.temperature_at(distance_ratio, held_logits, labels)
+        fitted, logits, calibration.temperature_at(distance_ratio, held_logits, labels, by_source)
     )

@@ -79,10 +79,11 @@ def fit_labelled(
     )
     fitted = method.fit(tasks, trainer.under(name))
     held_out = fitted.held_out
+    for_new = {key: value for key, value in fitted.recipe.items() if key == "shares_for_a_new_task"}
     return Fitted(
         ByDomain(fitted.model, moments, task),
         fitted.training,
-        {"method": name, "model": fitted.recipe["augment"], "baseline": "unadapted"},
+        {"method": name, "model": fitted.recipe["augment"], "baseline": "unadapted"} | for_new,
         held_out=held_out and HeldOut(np.flatnonzero(problem.labelled)[held_out.rows], held_out.outputs),
     )
 

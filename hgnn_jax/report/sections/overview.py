@@ -151,7 +151,7 @@ def describe_target(report: Report, source: Dataset, target: Dataset) -> None:
 def with_aliases(report: Report, data: Dataset) -> tuple[Dataset, dict[str, str]]:
     """`data` with numbers for its tasks' names, if those are people's; and each name's alias."""
     names = [str(name) for name in pd.Series(data.domain).value_counts().index]
-    if not any(is_personal(column, names) for column in data.schema.with_role("task") or [""]):
+    if not any(is_personal(column, names) for column in data.schema.tasks or [""]):
         return data, {}
     aliases = {name: f"task {number}" for number, name in enumerate(names, 1)}
     report.text("The tasks seem to be people, so they go by numbers here; the examples name them.")

@@ -26,6 +26,7 @@ _LEVELS, _ACCURACY_ERRORS, _SHARES_ERRORS = (0.6, 0.9), (0.1, 0.02), (0.15, 0.06
 
 # Tables.
 _TEMPERATURE_PER_LOG_DISTANCE = 0.4
+_TEMPERATURE_PER_LOG_DISTANCE_BEYOND_SOURCES = 0.1
 _LOG_TEMPERATURE_DEVIATION = 0.3  # of that rule, when target labels correct it
 _TABLE_ACCURACY_ERROR, _TABLE_SHARES_ERROR = 0.11, 0.13
 
@@ -58,12 +59,16 @@ def temperature_for(logits: np.ndarray, confidence: float) -> float:
     return float(np.exp(scipy.optimize.minimize_scalar(gap, bounds=_LOG_TEMPERATURES, method="bounded").x))
 
 
-def temperature_at(distance_ratio: float, held_out: np.ndarray, classes: np.ndarray) -> float:
+def temperature_at(
+    distance_ratio: float, held_out: np.ndarray, classes: np.ndarray, by_source: bool = False
+) -> float:
     """The temperature for a model that is calibrated on the source: higher, the further away the target.
 
-    Any target labels correct that, by their `held_out` logits and their `classes`.
+    A model that was calibrated `by_source`, on whole ones, has allowed for most of that distance.
+    Any target labels correct it, by their `held_out` logits and their `classes`.
     """
-    prior = np.log(1 + _TEMPERATURE_PER_LOG_DISTANCE * np.log(distance_ratio))
+    rise = _TEMPERATURE_PER_LOG_DISTANCE_BEYOND_SOURCES if by_source else _TEMPERATURE_PER_LOG_DISTANCE
+    prior = np.log(1 + rise * np.log(distance_ratio))
 
     def loss(log_temperature: float) -> float:
         fit = log_softmax(held_out / np.exp(log_temperature), axis=1)[np.arange(len(classes)), classes].sum()

@@ -98,7 +98,7 @@ class _Line(NamedTuple):
     by_row: np.ndarray
 
 
-class _TaskSums:
+class TaskSums:
     """Sums over each task's rows, whole and for each row without its own fold."""
 
     def __init__(self, data: FoldedData):
@@ -150,7 +150,7 @@ class _TaskSums:
 def _statistics(data: FoldedData) -> tuple[Statistics, np.ndarray]:
     """Each task's size, and its shrunk mean label, effect and line; and those of each row, out of fold."""
     centred = (data.truth - data.mean_truth())[:, :, int(data.width == 2) :]
-    weights, sums = np.broadcast_to(data.weight[:, :, None], centred.shape), _TaskSums(data)
+    weights, sums = np.broadcast_to(data.weight[:, :, None], centred.shape), TaskSums(data)
     lines = [sums.sizes()]
     for y, weight in zip(
         *(own.reshape(len(own), -1).T[:_MOST_COLUMNS] for own in (centred, weights)), strict=True

@@ -19,7 +19,7 @@ from hgnn_jax.methods.multitask.table.data import FOLDS, FoldedData, Member
 from hgnn_jax.methods.multitask.table.later import Later, later_members, weigh_later
 from hgnn_jax.methods.multitask.table.many_tasks import MemberInputs, has_many_tasks
 from hgnn_jax.methods.multitask.table.mixed import fit_mixed
-from hgnn_jax.methods.multitask.table.new_task import NewTask, with_steadied_weights
+from hgnn_jax.methods.multitask.table.new_task import NewTask, for_smooth_members, with_steadied_weights
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.methods.trainer import Trainer
@@ -39,7 +39,7 @@ def unmet_requirement(problem: Problem) -> str | None:
 
 def other_members(data: FoldedData) -> dict[str, Member]:
     """The blend's members other than the networks, by name."""
-    members = {"linear": fit_mixed(data)}
+    members = {"linear": fit_mixed(for_smooth_members(data))}
     if data.width <= trees.MOST_BOOSTED_CLASSES:
         members["boosted trees"] = trees.fit_boosted(data)
     return members | {"extra trees": trees.fit_randomised(data)}
@@ -130,7 +130,7 @@ class TableBlend:
         return Fitted(model, bagged.training, recipe, diagnostics, held_out)
 
     def _networks(self, data: FoldedData, problem: Problem, trainer: Trainer) -> Bagged:
-        return Bagging(data, resolve(self.settings, data)).fit(problem, trainer)
+        return Bagging(for_smooth_members(data), resolve(self.settings, data)).fit(problem, trainer)
 
     def _blend(self, problem: Problem, folds: Folds, trainer: Trainer) -> tuple[_Blended, Bagged]:
         data, recoding = folded(dataclasses.replace(problem, folds=folds), self.settings.seed)

@@ -9,6 +9,9 @@ from jax import Array
 
 from hgnn_jax.methods.models import Model
 from hgnn_jax.methods.multitask.table.blending import LabelBlend
+from hgnn_jax.methods.multitask.table.data import FoldedData
+
+_FEWEST_TASKS_FOR_A_SLOPE = 10
 
 
 class NewTask(Model, saved_as="new_task"):
@@ -35,8 +38,20 @@ class NewTask(Model, saved_as="new_task"):
         return self.known.features(x, group)
 
 
+def for_smooth_members(data: FoldedData) -> FoldedData:
+    """`data`; but in folds of a few whole tasks, without the columns that are constant within each.
+
+    A slope along such a column rests on one point a task. The other blend has it, so it counts half.
+    """
+    if data.folds.way != "tasks" or data.tasks >= _FEWEST_TASKS_FOR_A_SLOPE:
+        return data
+    first_rows = np.unique(data.group, return_index=True)[1]
+    is_constant = (data.x == data.x[first_rows][data.group]).all(0)
+    return dataclasses.replace(data, x=np.where(is_constant, np.float32(0), data.x))
+
+
 def with_steadied_weights(new: LabelBlend, known: LabelBlend) -> LabelBlend:
-    """`new` with its own sum of weights, which sets the confidence, but their proportions halfway to `known`'s.
+    """`new` with its own sum of weights, which sets the confidence, but proportions halfway to `known`'s.
 
     A few tasks are little evidence for those, and none for a bias: a held-out task always lies off the mean
     of the others.

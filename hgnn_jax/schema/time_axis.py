@@ -1,0 +1,86 @@
+"""Which column orders the rows in time. The rules go by names and values, never by the rows' order."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from hgnn_jax.schema.column import Column
+from hgnn_jax.schema.guessing import name_words
+from hgnn_jax.schema.parsing.dates import DAY, YEAR, seconds_of
+
+_NUMBERING = "id|key|idx|index|no|nr|num|number"
+_TIME = re.compile(rf"(time|date|datetime|timestamp|period|ds)( ?(step|stamp|{_NUMBERING}))?")
+_TIME_UNIT = re.compile(rf"(.* )?(t|step|year|yr|quarter|month|week|day|hour)( ?({_NUMBERING}))?")
+_OTHER_DATE = re.compile(
+    r"birth|\bb ?day|\bd ?o ?b\b|\bborn|geb(urt|oorte)|naiss|\bnac[ie]|\bnasc|"
+    r"death|expir|\bdue\b|built|found|\bage\b"
+)
+
+_FEWEST_TIMES = 5  # distinct ones: a period for each fold
+_MOST_GAPS = 0.2
+_NEARLY_ALL = 0.9
+_LEAST_FILLED = 0.3  # of the pairs of a series and a time, or rows could have one each by chance
+_LIFETIME = 30 * YEAR  # scattered dates that span more are more likely births than events
+
+
+def are_years(distinct: np.ndarray) -> bool:
+    return bool(np.nanmin(distinct) >= 1800 and np.nanmax(distinct) <= 2200)
+
+
+def time_values(column: pd.Series) -> np.ndarray:
+    """A time column as floats, with NaN at the gaps. Dates are seconds."""
+    return seconds_of(column) if column.dtype.kind == "M" else column.to_numpy(float)
+
+
+def _is_regular(distinct: np.ndarray) -> bool:
+    """Whether these sorted values mostly follow each other in equal steps."""
+    steps = np.diff(distinct)
+    return bool(np.mean(np.abs(steps / np.median(steps) - 1) < 0.15) >= 0.8)
+
+
+def _is_panel(values: pd.Series, frame: pd.DataFrame, tasks: np.ndarray) -> bool:
+    """Whether each task, or each value of another column within it, has about one row at each time."""
+    others = (frame[name] for name in frame if name != values.name)
+    for series in (0, *(own for own in others if own.nunique() <= len(own) / _FEWEST_TIMES)):
+        keys = pd.DataFrame({"task": tasks, "series": series, "time": values})
+        cells = len(keys[["task", "series"]].drop_duplicates()) * values.nunique()
+        if len(keys.drop_duplicates()) >= max(_NEARLY_ALL * len(keys), _LEAST_FILLED * cells):
+            return True
+    return False
+
+
+def _why_time(column: Column, frame: pd.DataFrame, tasks: np.ndarray) -> str | None:
+    name = name_words(column.name)
+    if column.type == "number" and not (_TIME.fullmatch(name) or _TIME_UNIT.fullmatch(name)):
+        return None
+    values = time_values(frame[column.name])
+    distinct = np.unique(values[~np.isnan(values)])
+    if _OTHER_DATE.search(name) or len(distinct) < _FEWEST_TIMES or np.isnan(values).mean() > _MOST_GAPS:
+        return None
+    if column.type == "date":
+        is_clock = distinct[0] >= 0 and distinct[-1] < DAY
+        is_scattered = len(distinct) > len(values) / 2 and not _is_regular(distinct)
+        are_births = is_scattered and np.ptp(distinct) > _LIFETIME and not _TIME.fullmatch(name)
+        return None if is_clock or are_births else "its dates order the rows"
+    are_steps = _is_regular(distinct) or are_years(distinct)
+    if _TIME.fullmatch(name) and are_steps and column.form != "duration":
+        return "its name and its even steps say so"
+    if (are_steps or (_TIME.fullmatch(name) and len(distinct) <= len(values) / 2)) and _is_panel(
+        frame[column.name], frame, tasks
+    ):
+        return "its name says so, and each series has a row at each of its values"
+    return None
+
+
+def find_time(free: list[Column], frame: pd.DataFrame, tasks: np.ndarray) -> tuple[str, str] | None:
+    """The best time axis and the reason: dates before numbers, then by name, then by more values."""
+    found = {c: _why_time(c, frame, tasks) for c in free if c.type in ("date", "number")}
+
+    def rank(column: Column) -> tuple[object, ...]:
+        name, values = name_words(column.name), frame[column.name]
+        is_named = _TIME.fullmatch(name) is not None or name.endswith(("year", "yr"))
+        return column.type == "date", is_named, values.count(), values.nunique(), column.name
+
+    best = max((column for column, why in found.items() if why), key=rank, default=None)
+    return None if best is None else (best.name, str(found[best]))
