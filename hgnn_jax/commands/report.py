@@ -132,7 +132,10 @@ def _dataset(
 
     x, features = _inputs(estimator, X, what, decide)
     (known, given_names), (domains, group) = labels_of(x.shape[0]), groups_of(x.shape[0])
-    names = [f"{name} (label)" if str(name) in features.names else str(name) for name in given_names]
+    names = [
+        f"{name} (label)" if str(name) in (*features.names, *roles.tasks) else str(name)
+        for name in given_names
+    ]
     others = [with_role(name, "label", label_index=i) for i, name in enumerate(names)]
     others += [roles[name] for name in roles.tasks if name not in roles.feature_names]
     path, schema = x if estimator.backbone is not None else None, Schema((*features.columns, *others))

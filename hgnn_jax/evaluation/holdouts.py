@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.limits import MAX_PAIRED_TASKS
 from hgnn_jax.core.notes import log
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.estimators.dependence import folds_of
@@ -50,13 +51,14 @@ def _with_every_task(train: np.ndarray, data: Dataset, keys: np.ndarray) -> np.n
 
 def of_rows(data: Dataset, fraction: float, seeds: int) -> Holdout:
     keys, strata = data.row_keys(), strata_of(data)
-    if data.kind != "regression":
-        # Not task by task: held-out rows would then repeat each task's chance mix of classes in training,
-        # and knowing the tasks would seem to help where it does not.
-        strata = strata[1:]
-    masks = [
-        _with_every_task(training_rows(keys, strata, fraction, seed), data, keys) for seed in range(seeds)
-    ]
+    # Of so many tasks, most are too small to divide, and new ones turn up in later rows too.
+    are_many = len(data.names) > MAX_PAIRED_TASKS or len(data.schema.tasks) > 1
+    if data.kind != "regression" or are_many:
+        # Classes not task by task: held-out rows would then repeat each task's chance mix of classes in
+        # training, and knowing the tasks would seem to help where it does not.
+        strata = strata[1:] or [np.zeros(len(data))]
+    masks = [training_rows(keys, strata, fraction, seed) for seed in range(seeds)]
+    masks = masks if are_many else [_with_every_task(mask, data, keys) for mask in masks]
     times = f", drawn anew for each of {seeds} splits" if seeds > 1 else ""
     share = f"a random {1 - fraction:.0%} of the rows"
     return Holdout("rows", [Split(mask, ~mask) for mask in masks], clusters_of(keys), share + times)

@@ -86,7 +86,8 @@ class Timeline(NamedTuple):
         if self.are_dates:
             unit = "day" if unit == "hour" and ahead > 2 * DAY else unit
             ahead /= _SECONDS[unit]
-        return f"{ahead:,.3g} {unit}{'s' * (round(ahead, 1) != 1)}" if ahead < 10 else f"{ahead:,.0f} {unit}s"
+        amount = f"{ahead:,.0f}" if ahead >= 10 else f"{ahead:.2g}"
+        return f"{amount} {unit}{'s' * (amount != '1')}"
 
     def season(self, training: np.ndarray) -> float | None:
         """The length of the longest cycle that the training rows go round in several steps."""

@@ -14,6 +14,7 @@ from hgnn_jax.encoders.labels.known import FitLabels
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.encoders.scaling import fit_scaling
 from hgnn_jax.encoders.settings import EncoderSettings
+from hgnn_jax.encoders.table.subjects import subject_codes
 from hgnn_jax.estimators.export import describe, export
 from hgnn_jax.estimators.preprocessing import preprocess_multitask
 from hgnn_jax.methods.effects import Residuals
@@ -44,6 +45,13 @@ def test_folds_keep_a_key_together_and_never_train_on_the_future(seed):
     time = np.where(rng.random(300) < 0.05, np.nan, keys)
     for train, held in (*Folds.of(None, time).splits(5), *Folds.of(None, time).backtests([0.7, 0.5], 0.3)):
         assert np.nanmax(time[train]) < time[held].min() and train[np.isnan(time)].all()
+
+
+@pytest.mark.parametrize(
+    ("ids", "expected"), [(["b", None, "B", None], [0, 1, 0, 2]), ([None, None], [0, 1])]
+)
+def test_a_row_without_an_id_is_a_subject_of_its_own(ids, expected):
+    assert list(subject_codes(pd.Series(ids, dtype="str"))) == expected
 
 
 def test_a_forward_round_learns_only_from_earlier_periods_and_most_from_the_latest():
@@ -222,6 +230,13 @@ def test_an_adapter_does_not_extend_a_slope_that_three_sources_support(brief_tab
     y = X.a + np.array([-1, 0, 1, 0])[site] + 0.1 * rng.normal(size=400)
     adapter = DomainRegressor("unadapted").fit(X[:300], y[:300], X[300:], domain=site[:300])
     assert abs((adapter.predict(X[300:]) - y[300:]).mean()) < 1.1  # the slope would give 3
+
+
+@pytest.mark.slow
+def test_an_adapter_follows_the_trend_into_a_later_target(brief_table_model):
+    frame = shops_by_week(weeks=75, shops=1)
+    X, y = frame.drop(columns=["sales", "shop"]), frame.sales
+    assert rmse(DomainRegressor().fit(X[:60], y[:60], X[60:]).predict(X[60:]), y[60:]) < 3
 
 
 @pytest.mark.slow

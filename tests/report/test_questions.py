@@ -33,6 +33,7 @@ def test_the_default_holdout_follows_the_schema_and_says_its_question(dataset):
 
     shops = dataset(shops_by_week(), "sales", task="shop")
     assert asked(shops) == "later weeks of known shops, up to 18 weeks ahead"
+    assert asked(dataset(shops_by_week(5), "sales")).endswith("weeks, up to 2 weeks ahead")
     assert asked(shops, "rows") == "more rows of known shops from the same period"
     assert asked(shops, "tasks") == "new shops"
     assert asked(dataset(shops_by_week(), "sales", time=None)) == "more rows like these"
@@ -43,6 +44,14 @@ def test_the_default_holdout_follows_the_schema_and_says_its_question(dataset):
     for train, held in holdouts.holdout_of(data, "auto", 0.7, 3).splits:
         assert visits.seen[train].max() < visits.seen[held].min()
         assert not set(visits.patient[train]) & set(visits.patient[held])
+
+
+def test_thousands_of_tasks_too_small_to_divide_are_held_out_at_random(dataset):
+    frame = pd.DataFrame(
+        {"task": np.arange(6000) // 2, "a": np.arange(6000) / 7, "y": np.cos(np.arange(6000))}
+    )
+    ((_, held),) = holdouts.holdout_of(dataset(frame, "y"), None, 0.7, 1).splits
+    assert held.mean() == pytest.approx(0.3, abs=0.01)
 
 
 def test_a_default_holdout_that_the_rows_do_not_allow_gives_way_with_a_warning(dataset, caplog):

@@ -14,7 +14,7 @@ from hgnn_jax.encoders.table.columns import ColumnEncoder
 def subject_codes(column: pd.Series) -> np.ndarray:
     """Each row's subject, from 0. A row without an id is a subject of its own."""
     found = codes(column, list(counted(column).index))
-    return np.where(found < 0, found.max() + np.cumsum(found < 0), found)
+    return np.where(found < 0, max(found.max(), -1) + np.cumsum(found < 0), found)
 
 
 class SubjectEffects(ColumnEncoder, saved_as="subject_effects"):

@@ -51,10 +51,11 @@ class Moments(Part, saved_as="moments"):
 
     @classmethod
     def standardising(cls, problem: Problem) -> Self:
-        """The map of each domain onto all the sources' moments. Indicators and a single source stay."""
+        """The map of each domain onto all the sources' moments. Indicators, the time and one source stay."""
         x, source = problem.x, problem.x[~problem.in_target]
         mean, variance = source.mean(0, float), source.var(0, float) + _TINY
         is_number = ((x != x.min(0)) & (x != x.max(0))).any(0)
+        is_number &= np.arange(problem.columns) != problem.time_column
         moments = cls.unchanged(problem)
         for domain, rows in enumerate(problem.members()):
             count, own = len(rows), x[rows]
