@@ -80,6 +80,7 @@ def brief_table_model(monkeypatch):
     monkeypatch.setattr("hgnn_jax.methods.multitask.table.trees._BOOSTED_TREES", 15)
     monkeypatch.setattr("hgnn_jax.methods.multitask.table.trees._RANDOMISED_TREES", 4)
     monkeypatch.setattr("hgnn_jax.evaluation.baselines._BOOSTED_TREES", 60)
+    monkeypatch.setattr("hgnn_jax.runs.multitask._MOST_FITS_APART", 2)
     monkeypatch.setattr(shift, "_POINTS", 30)  # of a report's t-SNE
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+import pandas as pd
 import pytest
 
 from hgnn_jax.methods import ADAPTATION_METHODS
@@ -56,6 +57,19 @@ def test_the_example_of_a_report(run_page, tmp_path, brief_table_model):
     assert (
         "RMSE" in findings.verdict.answer and (tmp_path / "report.html").read_text("utf-8") == findings.html
     )
+
+
+@pytest.mark.slow
+def test_the_walk_through_of_time_and_subjects(run_page, cli, brief_table_model):
+    found, page = run_page("panels.md"), (ROOT / "docs" / "panels.md").read_text()
+    shops, _, patients = (cli(*line.split()) for line in re.findall(r"^hgnn-jax (.*)", page, re.MULTILINE))
+    truth, expected = found["shops"].sales[-48:].to_numpy(), pd.read_csv("expected.csv").prediction
+    assert (
+        "on later weeks" in shops
+        and "same season before" in shops
+        and (expected / truth).between(0.7, 1.3).all()
+    )
+    assert 8 < float(re.search(r"on new patients, your model is typically off by (\S+)", patients)[1]) < 10
 
 
 def test_the_reference_follows_the_docstrings():

@@ -260,7 +260,7 @@ def _scaled(
     scaling = _shared_scaling(unscaled, name, classes, len(known.group), is_table and not is_older)
     if isinstance(encoder, TableEncoder) and encoder.schema.columns and not is_older:
         scaling = scaling.in_order(encoder.sorted_order())
-    time = encoder.time_feature() if isinstance(encoder, TableEncoder) else None
+    time = encoder.time_feature() if isinstance(encoder, TableEncoder) and not scaling.by_row else None
     was_bounded = note_bounds(encoder, scaling, unscaled.x)
     tuning = None
     if isinstance(encoder, Tunable) and (settings.finetune or not encoder.is_pretrained):

@@ -1,6 +1,7 @@
 """Which rows may be held out from which. Everything that holds rows out asks a `Folds`."""
 
 import dataclasses
+import functools
 import heapq
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
@@ -90,7 +91,7 @@ class Folds:
         taken = (None if own is None else own[rows] for own in (self.subjects, self.tasks, self.time))
         return Folds(self.way, *taken)
 
-    @property
+    @functools.cached_property
     def keys(self) -> np.ndarray | None:
         """What rows must share to stay together. None for random folds, as with only one key."""
         keys = {"rows": None, "subjects": self.subjects, "tasks": self.tasks, "time": self.time}[self.way]

@@ -114,7 +114,8 @@ class Schema:
 
     @property
     def is_typed(self) -> bool:
-        return any(column.type for column in self.features if column.role != "task")
+        others = [column for column in self.features if column.role != "task"]  # a task has its type at once
+        return any(column.type for column in others or self.features)
 
     @property
     def missing(self) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ def test_multitask_predict_and_export(cli, brief_table_model):
     assert (
         "<script" not in page
         and "&lt;script&gt;" in page
-        and "Task attention" in page
+        and "Which tasks are alike?" in page
         and "http" not in re.sub('"data:.*?"', "", page)
     )
     assert list(results) == ["method", "task", "seed", "metric", "value"] and "'=SUM($A$1)" in set(

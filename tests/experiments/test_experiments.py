@@ -17,7 +17,7 @@ from experiments import batch_statistics, reading
 from hgnn_jax.data.reading import read
 from hgnn_jax.pretrained import backbones
 from hgnn_jax.report import plots
-from tests.helpers import blobs, table, write_images
+from tests.helpers import blobs, coin_flips, shops_by_week, table, write_images
 from tests.needs import require_module
 from tests.texts import sentences
 
@@ -240,6 +240,22 @@ def test_tables_against_catboost(experiment, grouped, brief_table_model):
     assert list(errors.index) == ["classes, 60 rows", "classes, new task", "several, several labels"]
     assert list(errors) == ["CatBoost", "auto", "linear"] and errors.max(axis=None) < 0.5
     assert f"{errors.auto.iloc[0] / errors.CatBoost.iloc[0]:.3f}" in report
+
+
+def test_dependent_rows_are_tested_on_later_times_and_new_people(experiment, tmp_path, brief_table_model):
+    require_module("catboost", "CatBoost, from the bench extra, is not installed")
+    from experiments import dependent_rows, table_cases
+
+    (folder := tmp_path / "tables").mkdir()
+    shops = shops_by_week().rename(columns={"shop": "group", "week": "time", "sales": "label"})
+    shops.to_csv(folder / "shops.csv", index=False)
+    coin_flips("person_id").rename(columns={"outcome": "label"}).to_csv(folder / "people.csv", index=False)
+    people, later = (dependent_rows.case_of(own, 0) for own in table_cases.read_tables(folder, None))
+    assert later.train.time.max() < later.test.time.min()
+    assert not set(people.train.person_id) & set(people.test.person_id)
+    results, report = experiment("dependent_rows", "--data", folder, "--tables", "shops", steps=())
+    errors = results.set_index("method").value
+    assert errors["auto"] < errors["latest mean"] / 3 and "best rival" in report
 
 
 def test_the_table_ablation(experiment, grouped):

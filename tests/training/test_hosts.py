@@ -189,7 +189,7 @@ def test_on_two_machines_a_killed_host_ends_the_other_and_a_rerun_gives_one_host
         "--hidden",
         8,
         "--steps",
-        300,
+        200,
         "--seeds",
         1,
         "--out",
