@@ -21,7 +21,7 @@ from hgnn_jax.report.page import Report
 from hgnn_jax.report.sections import overview
 from hgnn_jax.report.sections.scorecards import settings_used
 from hgnn_jax.runs import inputs
-from hgnn_jax.runs.multitask import evaluate_on_holdout, fit_multitask
+from hgnn_jax.runs.multitask import evaluate_on_holdout, fit_multitask, with_unknown_task
 from hgnn_jax.runs.study import open_study
 from hgnn_jax.schema.roles import with_role
 
@@ -45,12 +45,8 @@ def _final_model(
     """The model to save. It is made ready for a new task, which `predict` may be asked about."""
     if reading.resumes_older_run:
         return fit_multitask(data, given, checkpoints)
-    model, wanted = (
-        fit_multitask(data, {**given, "unknown_task": "shared"}, checkpoints),
-        given.get("unknown_task", "error"),
-    )
-    model.recipe_["unknown_task"] = wanted
-    return model.set_params(unknown_task=wanted)
+    model = fit_multitask(data, {**given, "unknown_task": "shared"}, checkpoints)
+    return with_unknown_task(model, given.get("unknown_task", "error"))
 
 
 def train_multitask(

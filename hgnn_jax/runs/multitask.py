@@ -69,6 +69,12 @@ def fit_multitask(data: Dataset, given: Given, checkpoints: epath.Path | None) -
     return model.fit(data.x, data.named_labels(), data.domain, data.weight)
 
 
+def with_unknown_task(model: MultiTaskEstimator, setting: object) -> MultiTaskEstimator:
+    """The fitted model, as if it had been given this `unknown_task`."""
+    model.recipe_["unknown_task"] = setting
+    return model.set_params(unknown_task=setting)
+
+
 def baseline_settings(prepared: inputs.Prepared) -> BaselineSettings:
     metric = cast(MetricName, prepared.given.get("metric", MultiTaskSettings.metric))
     return BaselineSettings(prepared.encoding, prepared.given.get("class_weight"), metric)
@@ -200,7 +206,7 @@ class _Split(NamedTuple):
         """Our model, which answers for any task, but is tuned for new ones only if those are held out."""
         unknown_task = "shared" if self.holdout.way == "tasks" else "error"
         given = {**prepared.given, "seed": self.seed, "unknown_task": unknown_task}
-        return fit_multitask(rows, given, checkpoints).set_params(unknown_task="shared")
+        return with_unknown_task(fit_multitask(rows, given, checkpoints), "shared")
 
 
 def _tasks_to_train_alone(data: Dataset, holdout: Holdout) -> list[str]:
@@ -208,11 +214,8 @@ def _tasks_to_train_alone(data: Dataset, holdout: Holdout) -> list[str]:
     trained, held = (pd.Series(data.domain[own]).value_counts() for own in holdout.splits[0])
     times = min(len(holdout.splits), max(1, _MOST_FITS_APART // len(data.names)))
     judged = trained.index[held.reindex(trained.index, fill_value=0) * times >= FEWEST_JUDGED_ROWS]
-    return (
-        list(judged[np.unique(np.linspace(0, len(judged) - 1, _MOST_FITS_APART).round().astype(int))])
-        if len(judged)
-        else []
-    )
+    places = np.linspace(0, len(judged) - 1, min(len(judged), _MOST_FITS_APART))
+    return list(judged[places.round().astype(int)])
 
 
 def overall_task(truth: Truth, among: Sequence[Truth]) -> str:

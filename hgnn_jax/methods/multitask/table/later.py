@@ -34,6 +34,7 @@ class _Priors(NamedTuple):
 
 
 _FOR_VALUES, _FOR_CLASSES = _Priors(0.01, 0.001, 0.3), _Priors(1.0, 0.1, 0.05)
+_TOWARDS_SUM_OF_ONE = 0.3  # of the weights for classes, in the same units
 _TINY = 1e-9
 
 
@@ -148,7 +149,7 @@ def _backtested(data: FoldedData, column: int, member: Member) -> np.ndarray:
 def forward_weights(
     outputs: np.ndarray, truth: np.ndarray, weight: np.ndarray, period: np.ndarray, pull: float
 ) -> np.ndarray:
-    """One label's weights on `outputs` `[versions, rows, width]`. They sum to 1; for classes, to 1 at most.
+    """One label's weights on `outputs` `[versions, rows, width]`. They sum to 1; for classes, maybe to less.
 
     Each period's loss counts in units of its best version's, and a period half as much as the next.
     """
@@ -162,7 +163,8 @@ def forward_weights(
     def objective(shares: np.ndarray) -> tuple[float, np.ndarray]:
         blended, gap = np.tensordot(shares, outputs, 1), shares - 1 / count
         slope = np.tensordot(outputs, weight[:, None] * (answers_of(blended) - truth))
-        return weight @ losses_of(blended, truth) + pull * gap @ gap, slope + 2 * pull * gap
+        pulls = pull * gap + _TOWARDS_SUM_OF_ONE * gap.sum()
+        return weight @ losses_of(blended, truth) + gap @ pulls, slope + 2 * pulls
 
     start = np.full(count, 1 / count)
     size = objective(start)[0] + _TINY  # on noiseless labels, the loss in those units is huge

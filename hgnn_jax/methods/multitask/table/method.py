@@ -74,20 +74,15 @@ class _Blended(NamedTuple):
         )
         group = data.group[data.validation_rows]
         outputs = recoding.shift[group] + recoding.scale[group] * weights.held_out.reshape(len(group), -1)
-        return cls(
-            model,
-            _shares(members, weights.shares),
-            HeldOut(data.validation_rows, outputs),
-        )
+        return cls(model, _shares(members, weights.shares), HeldOut(data.validation_rows, outputs))
 
 
 def _has_periods(problem: Problem) -> bool:
     """Whether the rows have a time, with enough distinct values for the forward folds."""
     if problem.time_column is None or problem.folds.time is None:
         return False
-    return pd.Series(problem.folds.time).nunique() >= FOLDS and bool(
-        np.ptp(problem.x[:, problem.time_column])
-    )
+    varies = bool(np.ptp(problem.x[:, problem.time_column]))  # the scaling may have bounded it to one value
+    return varies and pd.Series(problem.folds.time).nunique() >= FOLDS
 
 
 @dataclasses.dataclass(frozen=True)
