@@ -49,7 +49,7 @@ def _by_hand(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.drop(columns="person_id", errors="ignore")
     if "time" not in rows or pd.api.types.is_numeric_dtype(rows.time):
         return rows
-    cycles = {name: getattr(rows.time.dt, name).astype(str) for name in ("month", "weekday", "hour")}
+    cycles = {name: getattr(rows.time.dt, name).astype(str) for name in ("month", "day_of_week", "hour")}
     return rows.assign(time=(rows.time - pd.Timestamp(0)).dt.days, **cycles)
 
 

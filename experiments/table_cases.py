@@ -161,4 +161,6 @@ def mean_ratios(scores: pd.DataFrame, reference: str) -> pd.DataFrame:
 
 
 def with_spread(values: pd.Series, digits: int = 3) -> str:
+    if values.isna().all():
+        return ""
     return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if len(values) > 1 else "")

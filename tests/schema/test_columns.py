@@ -96,7 +96,7 @@ def test_an_identifier_is_not_needed_later_and_may_hold_anything(tmp_path):
     ],
 )
 def test_dates_in_any_spelling_give_a_trend_and_cycles(tmp_path, spelling, caplog):
-    encoder, frame = fitted_on(csv(tmp_path, when=MOMENTS.dt.strftime(spelling), a=NUMBERS))
+    encoder, frame = fitted_on(csv(tmp_path, when=MOMENTS.dt.strftime(spelling), a=NUMBERS), time=None)
     x = encoder.transform(frame)
     expected = {
         "days since 1970": [moment.timestamp() / 86400 for moment in MOMENTS],
