@@ -5,23 +5,20 @@ import functools
 from pathlib import PurePath
 
 import pandas as pd
-from etils import epath
 
 from hgnn_jax.commands.arguments import Request
 from hgnn_jax.commands.fitting import options_for, saved, with_known_labels
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.notes import collected, log
 from hgnn_jax.data.dataset import Dataset
-from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read
-from hgnn_jax.estimators.multitask import MultiTaskEstimator
 from hgnn_jax.evaluation import holdouts
 from hgnn_jax.report.multitask import write_multitask_report
 from hgnn_jax.report.page import Report
 from hgnn_jax.report.sections import overview
 from hgnn_jax.report.sections.scorecards import settings_used
 from hgnn_jax.runs import inputs
-from hgnn_jax.runs.multitask import evaluate_on_holdout, fit_multitask, with_unknown_task
+from hgnn_jax.runs.multitask import evaluate_on_holdout, fit_multitask
 from hgnn_jax.runs.study import open_study
 from hgnn_jax.schema.roles import with_role
 
@@ -37,16 +34,6 @@ def _without(data: Dataset, column: str) -> Dataset:
     """`data` without this column, as if it had been ignored in reading."""
     schema = data.schema.updated([with_role(column, "ignored")])
     return dataclasses.replace(data, x=pd.DataFrame(data.x).drop(columns=column), schema=schema)
-
-
-def _final_model(
-    data: Dataset, given: inputs.Given, reading: Options, checkpoints: epath.Path
-) -> MultiTaskEstimator:
-    """The model to save. It is made ready for a new task, which `predict` may be asked about."""
-    if reading.resumes_older_run:
-        return fit_multitask(data, given, checkpoints)
-    model = fit_multitask(data, {**given, "unknown_task": "shared"}, checkpoints)
-    return with_unknown_task(model, given.get("unknown_task", "error"))
 
 
 def train_multitask(
@@ -66,7 +53,7 @@ def train_multitask(
     report = Report(f"Multi-task {data.kind}: {PurePath(data.origin).name}", request.say)
     identity = {**request.identity, "command": "multitask", "data": data.fingerprint()}
     with open_study(request.out, identity) as study:
-        model = saved(study, "model", data, functools.partial(_final_model, data, prepared.given, reading))
+        model = saved(study, "model", data, functools.partial(fit_multitask, data, prepared.given))
         results = evaluate_on_holdout(study, data, prepared.given, splits)
         write_multitask_report(report, model, prepared, results)
         overview.list_notes(report, notes)

@@ -1,7 +1,7 @@
 """Models and checkpoints in earlier formats, read into today's parts.
 
 Format 1 has a `predictor` of nested arrays, whose keys say what kind of model it is. Up to format 5 there
-was no schema: the encoder had each column's `kind`, and a `file_layout` had the roles. Formats 7 and 8
+was no schema: the encoder had each column's `kind`, and a `file_layout` had the roles. Formats 7 to 9
 added only parts, and fields whose defaults give what earlier models did.
 
 A fit that began before the schema must see its rows as it saw them, to resume. Where `predates_schema` finds
@@ -10,6 +10,7 @@ one, `Options.resumes_older_run` and `TableEncoder.sorts_columns` see to that.
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -40,6 +41,7 @@ from hgnn_jax.methods.base import Diagnostics
 from hgnn_jax.methods.models import Blend, Model
 from hgnn_jax.methods.multitask.prototypes import Prototypes
 from hgnn_jax.methods.multitask.ridge import TaskLinear
+from hgnn_jax.methods.multitask.table.blending import LabelBlend
 from hgnn_jax.methods.multitask.task_heads import TaskHeads
 from hgnn_jax.methods.whitening import Whitening
 from hgnn_jax.schema.cells import MISSING, letters_in
@@ -63,6 +65,23 @@ class TwoSided(Model, saved_as="two_sided"):
     def outputs(self, x: Array, group: Array) -> Array:
         in_target = (group == self.target_group)[:, None]
         return jnp.where(in_target, self.for_target.outputs(x, group), self.for_sources.outputs(x, group))
+
+
+class TwoBlends(Model, saved_as="new_task"):
+    """Format 8's answer for a new task: the mean of two sets of members, both under the second's weights."""
+
+    known: LabelBlend
+    new: LabelBlend
+
+    takes_unknown_task: ClassVar[bool] = True
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        reweighed = dataclasses.replace(self.known, weights=self.new.weights)
+        for_new = (reweighed.outputs(x, group) + self.new.outputs(x, group)) / 2
+        return jnp.where(group[:, None] < len(self.known.shift) - 1, self.known.outputs(x, group), for_new)
+
+    def features(self, x: Array, group: Array) -> Array:
+        return self.known.features(x, group)
 
 
 class _FileLayout(Part, saved_as="file_layout"):

@@ -22,7 +22,6 @@ from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators import task_columns
 from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.estimators.preprocessing import preprocess_multitask
-from hgnn_jax.methods.folds import FEWEST_TASKS
 from hgnn_jax.methods.models import features_of
 from hgnn_jax.methods.multitask.decisions import held_out_of, with_decision_rule
 from hgnn_jax.methods.multitask.each_label import fit_labels
@@ -152,12 +151,6 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         tags.target_tags.multi_output = True
         return tags
 
-    def _was_not_tuned_for_new_tasks(self) -> bool:
-        """Whether this is a table model that `unknown_task="shared"` would have given another blend."""
-        recipe, are_few = self.recipe_, self.task_attention_ is not None
-        is_plain = recipe.get("unknown_task") == "error" and "shares_for_a_new_task" not in recipe
-        return is_plain and recipe["augment"] == "table" and are_few and len(self.tasks_) >= FEWEST_TASKS
-
     def _layout(self) -> Layout:
         if self.recipe_.get("task") is None:
             return super()._layout()
@@ -198,8 +191,6 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         if not (is_new := group < 0).any():
             return self._answers(x, group)
         log.info("answering from the shared part for %s", Cell(listing(pd.unique(names[is_new]))))
-        if self._was_not_tuned_for_new_tasks():
-            log.warning('answers for a new task may be too sure; a fit with unknown_task="shared" tunes them')
         model = for_any_task(self.learnt_.model, len(tasks))
         return self._answers(x, np.where(is_new, len(tasks), group), model)
 

@@ -69,12 +69,6 @@ def fit_multitask(data: Dataset, given: Given, checkpoints: epath.Path | None) -
     return model.fit(data.x, data.named_labels(), data.domain, data.weight)
 
 
-def with_unknown_task(model: MultiTaskEstimator, setting: object) -> MultiTaskEstimator:
-    """The fitted model, as if it had been given this `unknown_task`."""
-    model.recipe_["unknown_task"] = setting
-    return model.set_params(unknown_task=setting)
-
-
 def baseline_settings(prepared: inputs.Prepared) -> BaselineSettings:
     metric = cast(MetricName, prepared.given.get("metric", MultiTaskSettings.metric))
     return BaselineSettings(prepared.encoding, prepared.given.get("class_weight"), metric)
@@ -203,10 +197,10 @@ class _Split(NamedTuple):
     def _fit(
         self, rows: Dataset, prepared: inputs.Prepared, checkpoints: epath.Path | None
     ) -> MultiTaskEstimator:
-        """Our model, which answers for any task, but is tuned for new ones only if those are held out."""
-        unknown_task = "shared" if self.holdout.way == "tasks" else "error"
-        given = {**prepared.given, "seed": self.seed, "unknown_task": unknown_task}
-        return with_unknown_task(fit_multitask(rows, given, checkpoints), "shared")
+        """Our model, which answers for any task: the held-out rows may have one that training lacks."""
+        return fit_multitask(
+            rows, {**prepared.given, "seed": self.seed, "unknown_task": "shared"}, checkpoints
+        )
 
 
 def _tasks_to_train_alone(data: Dataset, holdout: Holdout) -> list[str]:

@@ -62,7 +62,7 @@ def test_a_version_3_adapter_keeps_its_novelty_and_its_estimates():
         load(FIXTURES / "v1" / "rada").novelty(make.X)
 
 
-@pytest.mark.parametrize("version", ["v4", "v6", "v7", "v8"])
+@pytest.mark.parametrize("version", ["v4", "v6", "v7", "v8", "v9"])
 def test_models_read_every_kind_of_column_as_they_did(tmp_path, version):
     write_bert(tmp_path)
     inputs = make.inputs_of_every_kind()

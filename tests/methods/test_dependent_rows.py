@@ -19,8 +19,9 @@ from hgnn_jax.estimators.export import describe, export
 from hgnn_jax.estimators.preprocessing import preprocess_multitask
 from hgnn_jax.methods.effects import Residuals
 from hgnn_jax.methods.folds import Folds
-from hgnn_jax.methods.multitask.table import later, many_tasks
+from hgnn_jax.methods.multitask.table import later, many_tasks, new_task
 from hgnn_jax.methods.multitask.table.data import FoldedData
+from hgnn_jax.methods.multitask.table.mixed import MixedModel, fit_mixed
 from tests.helpers import SMALL, coin_flips, interrupted, shops_by_week, steps_trained
 
 
@@ -159,6 +160,40 @@ def test_forward_weights_sum_to_one_and_follow_the_latest_period_most():
     assert shares.sum() == pytest.approx(1) and shares[1] > shares[0] > 0 and shares[2] < 1e-6
 
 
+class NewTaskTest(chex.TestCase):
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_only_a_new_task_gets_the_mean_of_both_blends_answers_label_by_label(self):
+        rng, group = np.random.default_rng(0), np.array([0, 2, 1, 2])
+        x, bound = rng.normal(size=(4, 3)), np.full(3, np.inf)
+        usual, pooled = (
+            MixedModel(-bound, bound, rng.normal(size=(3, 6)), rng.normal(size=(tasks, 6)), None)
+            for tasks in (3, 1)
+        )
+        for width in (1, 3):
+            model = new_task.ForNewTask(usual, pooled, np.array(0.3), 2, width)
+            found = self.variant(lambda model, x, group: model.outputs(x, group))(model, x, group)
+            for row, task in enumerate(group):
+                first = x[row] @ usual.kernel + usual.intercepts[task]
+                second = x[row] @ pooled.kernel + pooled.intercepts[0]
+                expected = first if task < 2 else 0.7 * first + 0.3 * second
+                if task == 2 and width == 3:
+                    for label in (slice(0, 3), slice(3, 6)):
+                        odds = np.exp(first[label]), np.exp(second[label])
+                        expected[label] = np.log(
+                            0.7 * odds[0] / odds[0].sum() + 0.3 * odds[1] / odds[1].sum()
+                        )
+                np.testing.assert_allclose(found[row], expected, atol=1e-5)
+
+
+def test_the_pooled_sample_keeps_a_small_fold_and_a_rare_label():
+    fold, weight = np.repeat([0, 1, 2], [60_000, 20_000, 5]), np.ones((80_005, 2), np.float32)
+    weight[:, 1] = np.arange(80_005) == 77
+    data = FoldedData(fold[:, None] / 2, fold, weight[..., None], weight, fold, 0, Folds("tasks", tasks=fold))
+    pooled = new_task.pooled_rows(data)
+    assert len(pooled.x) < 20_000 and (pooled.fold == 2).sum() == 5 and pooled.weight[:, 1].sum() == 1
+    assert (pooled.tasks, pooled.rounds) == (1, 3) and (pooled.x[:, 0] == pooled.fold / 2).all()
+
+
 def test_a_column_that_describes_the_sources_is_kept_within_their_range():
     group = np.repeat(np.arange(4), 30)
     x = np.column_stack(
@@ -181,6 +216,9 @@ def test_trends_carry_on_after_training_also_when_resumed_saved_and_exported(tmp
     last_value = new.shop.map(frame[:240].groupby("shop").sales.last())
     assert rmse(predicted, new.sales) < 3 and rmse(last_value, new.sales) > 10 and steps[0] == 50
     timeless = MultiTaskRegressor(task="shop", time=None).fit(X, y)
+    unseen = new[new.shop == 0].assign(shop=9)  # a new shop follows the trend that the known ones share
+    typical = (new.sales - 10 * new.offer).groupby(new.week).mean().to_numpy() + 10 * unseen.offer
+    assert rmse(model.set_params(unknown_task="shared").predict(unseen), typical) < 4
     np.testing.assert_allclose(model.predict(X), timeless.predict(X), rtol=1e-6)
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(load(tmp_path / "model").predict(new), predicted)
@@ -217,10 +255,20 @@ def test_a_known_subject_gets_its_effect_and_a_new_one_the_populations_answer(
 @pytest.mark.parametrize("role", ["subject", "task"])
 def test_confidence_in_a_new_person_is_no_higher_than_it_deserves(role, brief_table_model):
     frame, new = coin_flips(patients=40, visits=10), coin_flips(seed=1)
-    model = MultiTaskClassifier(unknown_task="shared", **{role: "patient"})
-    model.fit(frame.drop(columns="outcome"), frame.outcome)
+    model = MultiTaskClassifier(**{role: "patient"}).fit(frame.drop(columns="outcome"), frame.outcome)
+    model.set_params(unknown_task="shared")
     assert model.predict_proba(new.assign(patient=new.patient + 500)).max(1).mean() < 0.7
     assert model.score(frame, frame.outcome) > 0.95
+
+
+def test_a_new_task_gets_the_slope_that_the_tasks_own_slopes_share():
+    rng, task = np.random.default_rng(0), np.arange(400) % 4
+    x = rng.normal(size=(400, 1)).astype(np.float32)
+    y = (20 * task + (1 + task / 4) * x[:, 0] + 0.01 * rng.normal(size=400)).astype(np.float32)
+    model = fit_mixed(FoldedData(x, task, y[:, None, None], np.ones((400, 1)), np.arange(400) % 5, 0)).model
+    assert np.diff(model.outputs(np.array([[0.0], [1.0]]), np.array([4, 4]))[:, 0]) == pytest.approx(
+        1.375, abs=0.05
+    )
 
 
 @pytest.mark.slow

@@ -133,4 +133,3 @@ def test_the_command_on_shops_by_week_in_two_columns(cli, brief_table_model):
         and np.abs(predicted.prediction - frame.sales[240:].values).mean() < 3
     )
     np.testing.assert_allclose(model.predict(frame[240:]), predicted.prediction, rtol=1e-6)
-    assert model.unknown_task == "error" and "shares_for_a_new_task" in model.recipe_

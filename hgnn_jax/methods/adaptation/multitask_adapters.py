@@ -11,14 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hgnn_jax.core.choices import UnknownTask
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.encoders.labels.targets import Values
 from hgnn_jax.methods.adaptation.shift.importance import importance_weights
 from hgnn_jax.methods.adaptation.shift.moments import Moments
 from hgnn_jax.methods.adaptation.target_labels import cross_validated
 from hgnn_jax.methods.base import Abilities, Fitted, HeldOut
-from hgnn_jax.methods.folds import FEWEST_TASKS
 from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.multitask.auto import MultiTaskAuto
 from hgnn_jax.methods.multitask.ridge import fit_linear
@@ -64,7 +62,7 @@ def as_tasks(problem: Problem) -> tuple[Problem, np.ndarray]:
     group, target = task[labelled.group], problem.target
     if isinstance(target, Values):  # all domains share one coding already
         target = Values(np.zeros(group.max() + 1), np.ones(group.max() + 1))
-    time = problem.time_column if _is_later(problem) and sources < FEWEST_TASKS else None
+    time = problem.time_column if _is_later(problem) else None
     return dataclasses.replace(labelled, group=group, target=target, anchored=None, time_column=time), task
 
 
@@ -73,17 +71,16 @@ def fit_labelled(
 ) -> Fitted:
     """Our multi-task default, fitted to the labelled rows as the adaptation method of that `name`."""
     tasks, task = as_tasks(moments.moved(problem))
-    unknown_task: UnknownTask = "shared" if problem.anchored is None else "error"
-    method = MultiTaskAuto(
-        MultiTaskSettings(steps=settings.steps, seed=settings.seed, unknown_task=unknown_task)
-    )
+    method = MultiTaskAuto(MultiTaskSettings(steps=settings.steps, seed=settings.seed))
     fitted = method.fit(tasks, trainer.under(name))
     held_out = fitted.held_out
-    for_new = {key: value for key, value in fitted.recipe.items() if key == "shares_for_a_new_task"}
+    recipe = {"method": name, "model": fitted.recipe["augment"], "baseline": "unadapted"}
+    if problem.anchored is None and "shares_for_a_new_task" in fitted.recipe:
+        recipe["shares_for_a_new_task"] = fitted.recipe["shares_for_a_new_task"]
     return Fitted(
         ByDomain(fitted.model, moments, task),
         fitted.training,
-        {"method": name, "model": fitted.recipe["augment"], "baseline": "unadapted"} | for_new,
+        recipe,
         held_out=held_out and HeldOut(np.flatnonzero(problem.labelled)[held_out.rows], held_out.outputs),
     )
 

@@ -31,20 +31,14 @@ class LabelBlend(Model, saved_as="label_blend"):
 
     takes_unknown_task: ClassVar[bool] = True
 
-    def by_member(self, x: Array, group: Array) -> Array:
-        return jnp.stack([member.outputs(x, group) for member in self.members], axis=1)
-
-    def blend(self, by_member: Array, group: Array) -> Array:
+    def outputs(self, x: Array, group: Array) -> Array:
+        by_member = jnp.stack([member.outputs(x, group) for member in self.members], axis=1)
         blended = (by_member * self.weights[None]).sum(1) + self.bias[None]
         return jnp.asarray(self.shift)[group] + jnp.asarray(self.scale)[group] * blended
 
-    def outputs(self, x: Array, group: Array) -> Array:
-        return self.blend(self.by_member(x, group), group)
-
-    def without_idle_members(self, *others: "LabelBlend") -> "LabelBlend":
-        """A copy with only the first member, for its features, and those that it or the `others` weigh."""
-        is_used = np.any([blend.weights.any(1) for blend in (self, *others)], axis=0)
-        kept = np.union1d(0, np.flatnonzero(is_used))
+    def without_idle_members(self) -> "LabelBlend":
+        """A copy with only the first member, for its features, and those that have a weight."""
+        kept = np.union1d(0, np.flatnonzero(self.weights.any(1)))
         return dataclasses.replace(
             self, members=tuple(self.members[i] for i in kept), weights=self.weights[kept]
         )

@@ -78,11 +78,15 @@ class FoldedData:
             np.array(_FORWARD_ROUNDS) if self.folds.are_forward else np.arange(FOLDS) % (self.fold.max() + 1)
         )
 
+    @property
+    def most_rows_for_every_fold(self) -> int:
+        cells_in_a_row = self.x.shape[1] + _OUTPUT_COST * self.labels * self.width
+        return min(_MOST_ROWS_FOR_EVERY_FOLD, _MOST_CELLS_FOR_EVERY_FOLD // cells_in_a_row)
+
     @functools.cached_property
     def rounds(self) -> int:
         """How many of those rounds are worth their cost, where they are not run side by side."""
-        cells = self.x.size + _OUTPUT_COST * self.truth.size
-        is_large = len(self.x) > _MOST_ROWS_FOR_EVERY_FOLD or cells > _MOST_CELLS_FOR_EVERY_FOLD
+        is_large = len(self.x) > self.most_rows_for_every_fold
         if self.folds.are_forward:
             return 2 if is_large else FOLDS
         keys = self.folds.keys

@@ -8,6 +8,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.optimize
@@ -19,7 +20,9 @@ from hgnn_jax.methods.models import Model
 from hgnn_jax.methods.multitask.table import trees
 from hgnn_jax.methods.multitask.table.blending import Weights
 from hgnn_jax.methods.multitask.table.data import FoldedData, Member, answers_of, losses_of
+from hgnn_jax.methods.multitask.table.many_tasks import has_many_tasks
 from hgnn_jax.methods.multitask.table.mixed import fit_mixed
+from hgnn_jax.methods.multitask.unknown_task import reference_tasks
 from hgnn_jax.methods.problem import Problem
 
 _DECAY = 0.5  # of the weights, from one period to the one before
@@ -38,32 +41,6 @@ _TOWARDS_SUM_OF_ONE = 0.3  # of the weights for classes, in the same units
 _TINY = 1e-9
 
 
-class Later(Model, saved_as="later"):
-    """`later` for rows whose time is past the `last` of training, and `within` for the others."""
-
-    within: Model
-    later: Model
-    last: np.ndarray
-    column: int = static()
-    tasks: int = static()  # from this index on, `within` answers at any time
-
-    takes_unknown_task: ClassVar[bool] = True
-
-    @classmethod
-    def of(cls, within: Model, later: Model, problem: Problem, tasks: int) -> Self:
-        assert problem.time_column is not None
-        times = np.unique(problem.x[:, problem.time_column])
-        last = times[-1] + np.diff(times).min() / 2  # between two steps, where rounding cannot matter
-        return cls(within, later, np.array(last, np.float32), problem.time_column, tasks)
-
-    def outputs(self, x: Array, group: Array) -> Array:
-        is_later = ((x[:, self.column] > self.last) & (group < self.tasks))[:, None]
-        return jnp.where(is_later, self.later.outputs(x, group), self.within.outputs(x, group))
-
-    def features(self, x: Array, group: Array) -> Array:
-        return self.within.features(x, group)
-
-
 class Trends(Model, saved_as="trends"):
     """A straight line in time for each task and output."""
 
@@ -75,6 +52,50 @@ class Trends(Model, saved_as="trends"):
     def outputs(self, x: Array, group: Array) -> Array:
         ahead = x[:, self.column] - jnp.asarray(self.origin)[group]
         return jnp.asarray(self.level)[group] + jnp.asarray(self.slope)[group] * ahead[:, None]
+
+
+class Later(Model, saved_as="later"):
+    """`later` for a known task's rows whose time is past the `last` of training, and `within` for the others.
+
+    The weights of `later` count on knowing each task's level. So a new task keeps the answer from `within`,
+    moved by what `later` adds to that for the same row in known tasks, on average.
+    """
+
+    within: Model
+    later: Model
+    last: np.ndarray
+    column: int = static()
+    tasks: int = static()  # from this index on, a task is new
+    others: np.ndarray | None = None  # the known tasks for that average, as from `reference_tasks`
+
+    takes_unknown_task: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, within: Model, later: Model, problem: Problem, column: int) -> Self:
+        times = np.unique(problem.x[:, column])
+        # Between two steps, where rounding cannot matter.
+        last = np.array(times[-1] + np.diff(times).min() / 2, np.float32)
+        if has_many_tasks(problem.group):  # new ones then turn up in the forward folds too
+            return cls(within, later, last, column, problem.groups + 1)
+        return cls(within, later, last, column, problem.groups, reference_tasks(np.unique(problem.group)))
+
+    def outputs(self, x: Array, group: Array) -> Array:
+        is_later, is_new = x[:, self.column, None] > self.last, group[:, None] >= self.tasks
+        others = jnp.array([-1]) if self.others is None else jnp.asarray(self.others)
+        count = jnp.where((is_later & is_new).any(), (others >= 0).sum(), 0)
+
+        def add(i: Array, summed: Array) -> Array:
+            """Pass -1 is for each row's own task. In one loop with the others, the blends compile once."""
+            task = jnp.where(i < 0, group, others[i])
+            within, later = self.within.outputs(x, task), self.later.outputs(x, task)
+            own = jnp.where(is_later & ~is_new, later, within)
+            return jnp.where(i < 0, own, summed + jnp.where(is_later & is_new, (later - within) / count, 0))
+
+        shape = jax.eval_shape(self.later.outputs, x, group)
+        return jax.lax.fori_loop(-1, count, add, jnp.zeros(shape.shape, shape.dtype))
+
+    def features(self, x: Array, group: Array) -> Array:
+        return self.within.features(x, group)
 
 
 def later_members(

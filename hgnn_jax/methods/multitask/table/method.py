@@ -1,7 +1,7 @@
 """`table`: each member is fitted fold by fold, and weighed by what it said of rows it had not seen."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
@@ -19,7 +19,7 @@ from hgnn_jax.methods.multitask.table.data import FOLDS, FoldedData, Member
 from hgnn_jax.methods.multitask.table.later import Later, later_members, weigh_later
 from hgnn_jax.methods.multitask.table.many_tasks import MemberInputs, has_many_tasks
 from hgnn_jax.methods.multitask.table.mixed import fit_mixed
-from hgnn_jax.methods.multitask.table.new_task import NewTask, for_smooth_members, with_steadied_weights
+from hgnn_jax.methods.multitask.table.new_task import ForNewTask, pooled_rows, weigh_pooled
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.methods.trainer import Trainer
@@ -39,15 +39,10 @@ def unmet_requirement(problem: Problem) -> str | None:
 
 def other_members(data: FoldedData) -> dict[str, Member]:
     """The blend's members other than the networks, by name."""
-    members = {"linear": fit_mixed(for_smooth_members(data))}
+    members = {"linear": fit_mixed(data)}
     if data.width <= trees.MOST_BOOSTED_CLASSES:
         members["boosted trees"] = trees.fit_boosted(data)
     return members | {"extra trees": trees.fit_randomised(data)}
-
-
-def _shares(names: Iterable[str], weights: np.ndarray) -> dict[str, float]:
-    """Each member's share of the weights `[members, labels or outputs]`."""
-    return dict(zip(names, (weights.sum(1) / (weights.sum() or 1)).round(3).tolist(), strict=True))
 
 
 class _Blended(NamedTuple):
@@ -74,7 +69,9 @@ class _Blended(NamedTuple):
         )
         group = data.group[data.validation_rows]
         outputs = recoding.shift[group] + recoding.scale[group] * weights.held_out.reshape(len(group), -1)
-        return cls(model, _shares(members, weights.shares), HeldOut(data.validation_rows, outputs))
+        shares = (weights.shares.sum(1) / (weights.shares.sum() or 1)).round(3).tolist()
+        by_name = dict(zip(members, shares, strict=True))
+        return cls(model.without_idle_members(), by_name, HeldOut(data.validation_rows, outputs))
 
 
 def _has_periods(problem: Problem) -> bool:
@@ -103,20 +100,20 @@ class TableBlend:
             raise InputError("augment='table' cannot fine-tune a backbone")
         if needed := unmet_requirement(problem):
             raise InputError(f"augment='table' needs {needed}")
-        usual, bagged = self._blend(problem, problem.folds.within_time(), trainer)
-        model: Model = usual.model.without_idle_members()
+        usual, bagged = self._usual_blend(problem, trainer)
+        model: Model = usual.model
         recipe = vars(bagged.settings) | {"augment": "table", "sharing": "embedding", "shares": usual.shares}
         by_task, are_many = problem.folds.for_new_task(problem.group), has_many_tasks(problem.group)
         # Among many small tasks, the usual folds hold out whole ones anyway.
-        if self.settings.unknown_task == "shared" and by_task.way == "tasks" and not are_many:
-            new = with_steadied_weights(self._blend(problem, by_task, trainer)[0].model, usual.model)
-            model = NewTask(usual.model.without_idle_members(new), new.without_idle_members(usual.model))
-            recipe["shares_for_a_new_task"] = _shares(usual.shares, new.weights)
+        if by_task.way == "tasks" and not are_many:
+            pooled = self._pooled_blend(problem, by_task)
+            width = problem.target.outputs // len(problem.target.columns())
+            model = ForNewTask.of(model, pooled.model, problem.groups, width)
+            recipe["shares_for_a_new_task"] = pooled.shares
         held_out = usual.held_out
         if _has_periods(problem):
             later = self._blend_for_later(problem, trainer)
-            tasks = problem.groups + (not isinstance(model, NewTask))
-            model = Later.of(model, later.model.without_idle_members(), problem, tasks)
+            model = Later.of(model, later.model, problem, cast(int, problem.time_column))
             recipe["shares_for_later_rows"] = later.shares
             # Numbers keep the other rows, or a drift in the labels would pass for the bias of their scale.
             if problem.folds.are_forward and problem.target.columns()[0].kind == "classification":
@@ -124,20 +121,28 @@ class TableBlend:
         diagnostics = Diagnostics(task_attention=None if are_many else bagged.task_attention)
         return Fitted(model, bagged.training, recipe, diagnostics, held_out)
 
-    def _networks(self, data: FoldedData, problem: Problem, trainer: Trainer) -> Bagged:
-        return Bagging(for_smooth_members(data), resolve(self.settings, data)).fit(problem, trainer)
+    def _folded(self, problem: Problem, folds: Folds) -> tuple[FoldedData, Recoding]:
+        return folded(dataclasses.replace(problem, folds=folds), self.settings.seed)
 
-    def _blend(self, problem: Problem, folds: Folds, trainer: Trainer) -> tuple[_Blended, Bagged]:
-        data, recoding = folded(dataclasses.replace(problem, folds=folds), self.settings.seed)
+    def _networks(self, data: FoldedData, problem: Problem, trainer: Trainer) -> Bagged:
+        return Bagging(data, resolve(self.settings, data)).fit(problem, trainer)
+
+    def _usual_blend(self, problem: Problem, trainer: Trainer) -> tuple[_Blended, Bagged]:
+        data, recoding = self._folded(problem, problem.folds.within_time())
         inputs = MemberInputs.of(data)
         bagged = self._networks(inputs.data, problem, trainer)
         members = inputs.for_all_tasks({"networks": bagged.member, **other_members(inputs.data)})
         return _Blended.of(data, members, weigh(data, list(members.values())), recoding), bagged
 
+    def _pooled_blend(self, problem: Problem, by_task: Folds) -> _Blended:
+        """A blend that is told no task. Networks would double its cost, and gained nothing in it."""
+        data, recoding = self._folded(problem, by_task)
+        data, for_new_task = pooled_rows(data), Recoding(recoding.shift[-1:], recoding.scale[-1:])
+        members = other_members(data)
+        return _Blended.of(data, members, weigh_pooled(data, list(members.values())), for_new_task)
+
     def _blend_for_later(self, problem: Problem, trainer: Trainer) -> _Blended:
-        data, recoding = folded(
-            dataclasses.replace(problem, folds=problem.folds.by_time()), self.settings.seed
-        )
+        data, recoding = self._folded(problem, problem.folds.by_time())
         inputs, column = MemberInputs.of(data), cast(int, problem.time_column)
         members = inputs.for_all_tasks(
             later_members(inputs.data, column, lambda own: self._networks(own, problem, trainer).member)

@@ -28,7 +28,7 @@ _MOST_SLOPES = 1_000_000
 
 
 class MixedModel(Model, saved_as="mixed_model"):
-    """A linear model with effects for each task. The last task is the unknown one, which has none."""
+    """A linear model with effects for each task. The last task is the unknown one, with typical effects."""
 
     low: np.ndarray  # [columns]: each is first kept within these
     high: np.ndarray
@@ -90,6 +90,10 @@ class Design:
         spread = np.where(is_indicator, 1 / _INDICATOR_SCALE, 1) * np.maximum(x.std(0), 1)
         self.centre = x.mean(0)
         centred = ((x - self.centre) / spread).astype(np.float32)
+        between = ((self.membership @ centred) ** 2 / np.maximum(self.counts, 1)[:, None]).sum(0)
+        self.share_within_tasks = (1 - between / ((centred**2).sum(0) + 1e-9)).clip(
+            0
+        )  # of each column's variance
         squares, axes = np.linalg.eigh((centred.T @ centred).astype(float))
         self.squares, self.x = np.maximum(squares, 0), centred @ axes.astype(np.float32)
         self.axes = axes / spread[:, None]
@@ -206,7 +210,10 @@ def _model_of(design: Design, effects: Effects, rounds: np.ndarray) -> MixedMode
         np.pad(mean.intercepts, [(0, 1), (0, 0)]) + mean.bias + design.base.ravel() - design.centre @ kernel
     )
     if mean.slopes.size:
-        slopes = np.pad(design.axes @ mean.slopes, [(0, 1), (0, 0), (0, 0)]).astype(np.float32)
+        # Where the tasks' slopes are the cheaper under the priors, they carry what the tasks share too. But
+        # along a column that hardly varies within tasks, they only stand in for the intercepts.
+        own = design.axes @ mean.slopes
+        slopes = np.vstack([own, [own.mean(0) * design.share_within_tasks[:, None]]]).astype(np.float32)
         intercepts -= design.centre @ slopes
     low, high, kernel, intercepts = (
         a.astype(np.float32) for a in (design.low, design.high, kernel, intercepts)

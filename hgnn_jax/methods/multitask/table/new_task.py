@@ -1,61 +1,89 @@
-"""The answer for a task that training never saw, weighed on folds that hold out whole tasks."""
+"""The answer for a task that training never saw: the usual blend, mixed with one that knows no tasks."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from hgnn_jax.core.parts import static
 from hgnn_jax.methods.models import Model
-from hgnn_jax.methods.multitask.table.blending import LabelBlend
-from hgnn_jax.methods.multitask.table.data import FoldedData
+from hgnn_jax.methods.multitask.table.blending import Weights, weigh
+from hgnn_jax.methods.multitask.table.data import FoldedData, Member, log_softmax
 
-_FEWEST_TASKS_FOR_A_SLOPE = 10
+# The pooled blend's share, chosen on the development tables of docs/dependence.md.
+_SHARE_FOR_CLASSES, _SHARE_FOR_VALUES = 0.5, 0.25
+_MOST_ROWS = 20_000  # bounds its cost
 
 
-class NewTask(Model, saved_as="new_task"):
-    """`known` for the tasks of training; for any other, the mean of both blends under the weights of `new`.
+class ForNewTask(Model, saved_as="for_new_task"):
+    """`usual` for the tasks of training. For any other, a weighted mean of its answers and `pooled`'s.
 
-    The members of `new` were stopped by a few whole tasks, and often too soon; those of `known` know the
-    training tasks too well. Their mean is the steadiest.
+    Classes have their probabilities averaged. Among logits, the surer blend would decide alone.
     """
 
-    known: LabelBlend
-    new: LabelBlend  # with the same kinds of member, in the same order
+    usual: Model
+    pooled: Model  # has one task
+    share: np.ndarray  # of `pooled`
+    tasks: int = static()
+    width: int = static()  # of a label's outputs
 
     takes_unknown_task: ClassVar[bool] = True
 
+    @classmethod
+    def of(cls, usual: Model, pooled: Model, tasks: int, width: int) -> "ForNewTask":
+        share = _SHARE_FOR_VALUES if width == 1 else _SHARE_FOR_CLASSES
+        return cls(usual, pooled, np.array(share, np.float32), tasks, width)
+
     def outputs(self, x: Array, group: Array) -> Array:
-        by_member = self.known.by_member(x, group)
-        reweighed = dataclasses.replace(self.known, weights=self.new.weights)
-        for_new = (reweighed.blend(by_member, group) + self.new.outputs(x, group)) / 2
-        return jnp.where(
-            group[:, None] < len(self.known.shift) - 1, self.known.blend(by_member, group), for_new
+        usual, is_new = self.usual.outputs(x, group), group[:, None] >= self.tasks
+        return jax.lax.cond(
+            is_new.any(), lambda: jnp.where(is_new, self._mixed(usual, x), usual), lambda: usual
+        )
+
+    def _mixed(self, usual: Array, x: Array) -> Array:
+        pooled = self.pooled.outputs(x, jnp.zeros(x.shape[:1], jnp.int32))
+        if self.width == 1:
+            return (1 - self.share) * usual + self.share * pooled
+        first, second = (log_softmax(own.reshape(-1, self.width)) for own in (usual, pooled))
+        return jnp.logaddexp(jnp.log1p(-self.share) + first, jnp.log(self.share) + second).reshape(
+            usual.shape
         )
 
     def features(self, x: Array, group: Array) -> Array:
-        return self.known.features(x, group)
+        return self.usual.features(x, group)
 
 
-def for_smooth_members(data: FoldedData) -> FoldedData:
-    """`data`; but in folds of a few whole tasks, without the columns that are constant within each.
+def weigh_pooled(data: FoldedData, members: Sequence[Member]) -> Weights:
+    """The usual weights; but for numbers, without a bias and with a sum of 1.
 
-    A slope along such a column rests on one point a task. The other blend has it, so it counts half.
+    The further a held-out task lies above the mean, the lower that of the others. So the errors of a few
+    whole tasks would shrink even a true slope.
     """
-    if data.folds.way != "tasks" or data.tasks >= _FEWEST_TASKS_FOR_A_SLOPE:
-        return data
-    first_rows = np.unique(data.group, return_index=True)[1]
-    is_constant = (data.x == data.x[first_rows][data.group]).all(0)
-    return dataclasses.replace(data, x=np.where(is_constant, np.float32(0), data.x))
+    weights = weigh(data, members)
+    if data.width > 1:
+        return weights
+    sums = weights.shares.sum(0)
+    return weights._replace(shares=weights.shares / np.where(sums > 0, sums, 1), bias=0 * weights.bias)
 
 
-def with_steadied_weights(new: LabelBlend, known: LabelBlend) -> LabelBlend:
-    """`new` with its own sum of weights, which sets the confidence, but proportions halfway to `known`'s.
-
-    A few tasks are little evidence for those, and none for a bias: a held-out task always lies off the mean
-    of the others.
-    """
-    own, usual = (blend.weights.sum(0, keepdims=True) for blend in (new, known))
-    weights = ((new.weights + known.weights * own / np.where(usual > 0, usual, 1)) / 2).astype(np.float32)
-    return dataclasses.replace(new, weights=weights, bias=known.bias)
+def pooled_rows(data: FoldedData) -> FoldedData:
+    """The rows as one task, in the same folds. Of a large table, a sample with every fold and label."""
+    folds = np.unique(data.fold)
+    most = min(_MOST_ROWS, data.most_rows_for_every_fold)
+    rows = np.arange(len(data.x))
+    if len(rows) > most:
+        samples = [data.some_of(rows[data.fold == fold], most // len(folds) + 1) for fold in folds]
+        rows = np.union1d(np.concatenate(samples), data.weight.argmax(0))
+    return dataclasses.replace(
+        data,
+        x=data.x[rows],
+        group=np.zeros(len(rows), np.int32),
+        truth=data.truth[rows],
+        weight=data.weight[rows],
+        fold=data.fold[rows],
+        folds=data.folds.take(rows),
+    )
