@@ -91,9 +91,7 @@ class Design:
         self.centre = x.mean(0)
         centred = ((x - self.centre) / spread).astype(np.float32)
         between = ((self.membership @ centred) ** 2 / np.maximum(self.counts, 1)[:, None]).sum(0)
-        self.share_within_tasks = (1 - between / ((centred**2).sum(0) + 1e-9)).clip(
-            0
-        )  # of each column's variance
+        self.variance_share_within_tasks = (1 - between / ((centred**2).sum(0) + 1e-9)).clip(0)
         squares, axes = np.linalg.eigh((centred.T @ centred).astype(float))
         self.squares, self.x = np.maximum(squares, 0), centred @ axes.astype(np.float32)
         self.axes = axes / spread[:, None]
@@ -213,7 +211,8 @@ def _model_of(design: Design, effects: Effects, rounds: np.ndarray) -> MixedMode
         # Where the tasks' slopes are the cheaper under the priors, they carry what the tasks share too. But
         # along a column that hardly varies within tasks, they only stand in for the intercepts.
         own = design.axes @ mean.slopes
-        slopes = np.vstack([own, [own.mean(0) * design.share_within_tasks[:, None]]]).astype(np.float32)
+        typical = own.mean(0) * design.variance_share_within_tasks[:, None]
+        slopes = np.vstack([own, [typical]]).astype(np.float32)
         intercepts -= design.centre @ slopes
     low, high, kernel, intercepts = (
         a.astype(np.float32) for a in (design.low, design.high, kernel, intercepts)
