@@ -49,8 +49,8 @@ def _chosen_sheet(book: "CalamineWorkbook", wanted: str | None, path: Path) -> s
         raise InputError(f"{path} has no sheet {wanted!r}; it has {listing(names, 30)}")
     sheets = (each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet)
     visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible] or names
-    sizes = ((sheet.name, sheet.height, sheet.width) for sheet in map(book.get_sheet_by_name, visible))
-    name = next((name for name, height, width in sizes if height > 1 and width > 1), visible[0])
+    loaded = (book.get_sheet_by_name(name, load_merged_cells=False) for name in visible)
+    name = next((sheet.name for sheet in loaded if sheet.height > 1 and sheet.width > 1), visible[0])
     if len(visible) > 1:
         log.warning("%s: reading sheet %r of %s; --sheet picks another", path, name, listing(visible))
     return name
@@ -95,15 +95,12 @@ def _rows(file: File) -> list[list]:
     try:
         with file.path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
-        sheet = book.get_sheet_by_name(_chosen_sheet(book, file.options.sheet, file.path))
-        rows = sheet.to_python(skip_empty_area=False)
+        name = _chosen_sheet(book, file.options.sheet, file.path)
         is_open_document = "content.xml" in file.zipped_names
-        _spread(
-            rows,
-            _merged_in_open_document(file.path, sheet.name)
-            if is_open_document
-            else sheet.merged_cell_ranges or (),
-        )
+        sheet = book.get_sheet_by_name(name, load_merged_cells=not is_open_document)
+        rows = sheet.to_python(skip_empty_area=False)
+        merged = _merged_in_open_document(file.path, name) if is_open_document else sheet.merged_cell_ranges
+        _spread(rows, merged or ())
     except (CalamineError, ElementTree.ParseError) as error:
         raise InputError(f"{file.path} is a damaged spreadsheet, or needs a password ({error})") from error
     return rows
