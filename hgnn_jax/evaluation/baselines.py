@@ -69,7 +69,8 @@ def _tuned_ridge(rows: Problem) -> BaseEstimator:
     if rows.folds.keys is None:
         return _ridge(rows)
     splits = [tuple(map(np.flatnonzero, split)) for split in rows.folds.splits(_FOLDS)]
-    return RidgeCV(_PENALTIES, cv=splits, scoring="neg_mean_squared_error").fit(rows.x, rows.y, rows.weight)
+    x = rows.x.astype(np.float64)  # as leave-one-out does itself: single precision loses the small penalties
+    return RidgeCV(_PENALTIES, cv=splits, scoring="neg_mean_squared_error").fit(x, rows.y, rows.weight)
 
 
 def _divided(rows: Problem) -> tuple[Problem, Problem] | None:
