@@ -74,7 +74,7 @@ class Timeline(NamedTuple):
         """The word for a step, such as `week`, if there is one."""
         if self.are_dates:
             return next((unit for unit, size in _SECONDS.items() if self.step >= _SLACK * size), "hour")
-        if self.step == 1 and are_years(self.time):
+        if self.step <= 1 and are_years(self.time):
             return "year"
         return next((unit for unit in _SECONDS if unit in name_words(self.name).split()), None)
 
@@ -93,6 +93,8 @@ class Timeline(NamedTuple):
         """The length of the longest cycle that the training rows go round in several steps."""
         if self.are_dates:
             seasons = [YEAR if self.step > 8 * DAY else 364 * DAY, 7 * DAY, DAY]  # 52 weeks keep the weekday
+        elif self.unit and self.step < 1:  # such as weeks, as fractions of a year
+            seasons = [1]
         else:
             seasons = [_STEPS_IN_A_SEASON.get(str(self.unit), np.inf)]
         span = np.nanmax(self.time[training]) - np.nanmin(self.time[training]) + self.step

@@ -10,6 +10,7 @@ Role: TypeAlias = Literal["feature", "label", "task", "time", "subject", "weight
 # What training showed of a column's numbers, and a few later rows may not: all were whole, or durations, or
 # counted from 1970, or were codes such as 1.1 and 1.10.
 Form: TypeAlias = Literal["whole", "duration", "unix", "codes"]
+TimePart: TypeAlias = tuple[str, int, int]  # a column's name, its first value, and the length of its cycle
 
 MOST = 0.8  # of a column's cells: if so many are numbers or dates, so is the column
 DECLARED = "you gave its type"
@@ -32,6 +33,7 @@ class Column:
     decimal: str | None = None  # the mark, if training showed one
     units: tuple[str, ...] = ()  # what stood beside the numbers; "" for nothing
     largest: float | None = None  # absolute value, which tells what `1,234` or `12%` is in a later table
+    finer: tuple[TimePart, ...] = ()  # of the time: the columns that divide it, as weeks do a year
     # Dates such as 01/02/2024:
     order: DateOrder | None = None
     order_is_guess: bool = False
@@ -43,6 +45,10 @@ class Column:
     def is_used(self) -> bool:
         """Whether later tables must have it. Without a subject, a row is of a new one."""
         return self.role in ("feature", "time") and self.type not in ("id", "empty")
+
+    @property
+    def finer_names(self) -> list[str]:
+        return [name for name, _, _ in self.finer]
 
     @property
     def is_declared(self) -> bool:

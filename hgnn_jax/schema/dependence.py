@@ -14,6 +14,7 @@ from hgnn_jax.schema.schema import Schema, find_column
 from hgnn_jax.schema.subjects import find_subject
 from hgnn_jax.schema.table import Table
 from hgnn_jax.schema.time_axis import find_time
+from hgnn_jax.schema.time_parts import joined_time, with_finer_parts
 from hgnn_jax.schema.types import TYPES
 
 _TO_FIND = object()
@@ -53,8 +54,9 @@ def _as_time(column: Column, why: str, table: Table) -> Column:
         if data.floats is None:
             raise InputError(f"{data.where} holds neither dates nor numbers, so it cannot order the rows")
         column = TYPES["number"].fit(data, Column(column.name, type="number", missing=column.missing))
+    parts = f" with {listing(column.finer_names)} as their fraction" * bool(column.finer)
     return dataclasses.replace(
-        column, role="time", read_as=f"{column.read_as}, which order the rows", why=why
+        column, role="time", read_as=f"{column.read_as}{parts}, which order the rows", why=why
     )
 
 
@@ -69,18 +71,19 @@ def _as_subject(column: Column, why: str, table: Table) -> Column:
 
 def _guessed(
     schema: Schema, frame: pd.DataFrame, context: Context, time: object, subject: object
-) -> dict[str, tuple[str, str] | None]:
+) -> dict[str, tuple[Column, str] | None]:
     """The column and the reason for each role that is `_TO_FIND`. Any other is a column's name, or None."""
     tasks = pd.factorize(context.tasks)[0]
     free = [c for c in schema.columns if c.role == "feature" and c.name not in (time, subject)]
     free = [column for column in free if not column.is_declared or column.type == "date"]
     found = {"time": find_time(free, frame, tasks) if time is _TO_FIND else None, "subject": None}
-    axis = found["time"][0] if found["time"] else None
+    axis = found["time"][0] if found["time"] else schema[time] if isinstance(time, str) else None
     if subject is _TO_FIND and sum(column.is_used for column in schema.columns) > 1:
-        others = [column for column in free if column.name != axis]
-        found["subject"] = find_subject(others, frame, tasks, context.labels, isinstance(axis or time, str))
-        subject = found["subject"] and found["subject"][0]
-    if axis and isinstance(subject, str):
+        others = [c for c in free if axis is None or c.name not in (axis.name, *axis.finer_names)]
+        if person := find_subject(others, frame, tasks, context.labels, axis is not None):
+            subject, why = person
+            found["subject"] = schema[subject], why
+    if found["time"] and isinstance(subject, str):
         # A number is then most often each subject's own clock, and a date that it keeps its birth or entry.
         dates = [column for column in free if column.type == "date"]
         moving = [c for c in dates if frame[c.name].groupby(frame[subject].to_numpy()).nunique().max() > 1]
@@ -100,6 +103,9 @@ def with_time_and_subject(
     if named["time"] is not None and named["time"] == named["subject"]:
         raise InputError(f"{table.origin}: column {named['time']!r} cannot be both the time and the subject")
     frame, changed = schema.apply(table), []
+    if (name := named["time"]) is not None:
+        features = [c for c in schema.columns if c.role == "feature" and c.name != named["subject"]]
+        schema = schema.updated([with_finer_parts(schema[name], features, frame)])
     guessed = _guessed(
         schema, frame, context, *(_TO_FIND if own == AUTO else named[role] for role, own in given.items())
     )
@@ -107,12 +113,14 @@ def with_time_and_subject(
         if (name := named[role]) is not None:
             changed.append(as_role(schema[name], NAMED, table))
         elif (found := guessed[role]) is not None:
-            changed.append(as_role(schema[found[0]], found[1], table))
+            changed.append(as_role(*found, table))
             message = "taking column %r as the %s, since %s; --%s COLUMN or --%s none overrules that"
-            log.warning(message, found[0], role, found[1], role, role)
+            log.warning(message, found[0].name, role, found[1], role, role)
     retyped = Schema(tuple(column for column in changed if column.type != schema[column.name].type))
     if retyped.columns:
         frame[retyped.names] = retyped.apply(table)
     schema = schema.updated(changed)
+    if schema.time is not None:
+        frame[schema.time] = joined_time(schema[schema.time], frame)
     schema.note_types()
     return schema, frame

@@ -14,6 +14,7 @@ from hgnn_jax.schema.cells import letters_in, plain_text
 from hgnn_jax.schema.column import DECLARED, Column, Role
 from hgnn_jax.schema.guessing import guess
 from hgnn_jax.schema.table import IS_READ, Table
+from hgnn_jax.schema.time_parts import joined_time
 from hgnn_jax.schema.types import TYPES
 
 _SAMPLE = 2000  # of a column's values, which show its letters
@@ -208,6 +209,8 @@ class Schema:
             column.name: TYPES[column.type].read(table.columns[column.name], column) for column in present
         }
         frame = pd.DataFrame(read, pd.RangeIndex(table.cells.num_rows), copy=False)
+        for column in (column for column in present if column.finer):
+            frame[column.name] = joined_time(column, frame)
         frame.attrs[IS_READ] = True
         return frame
 

@@ -5,9 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
+from hgnn_jax.core.errors import listing
 from hgnn_jax.schema.column import Column
 from hgnn_jax.schema.guessing import name_words
 from hgnn_jax.schema.parsing.dates import DAY, YEAR, seconds_of
+from hgnn_jax.schema.time_parts import joined_time, with_finer_parts
 
 _NUMBERING = "id|key|idx|index|no|nr|num|number"
 _TIME = re.compile(rf"(time|date|datetime|timestamp|period|ds)( ?(step|stamp|{_NUMBERING}))?")
@@ -54,8 +56,8 @@ def _why_time(column: Column, frame: pd.DataFrame, tasks: np.ndarray) -> str | N
     name = name_words(column.name)
     if column.type == "number" and not (_TIME.fullmatch(name) or _TIME_UNIT.fullmatch(name)):
         return None
-    values = time_values(frame[column.name])
-    distinct = np.unique(values[~np.isnan(values)])
+    values = time_values(times := joined_time(column, frame))
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if _OTHER_DATE.search(name) or len(distinct) < _FEWEST_TIMES or np.isnan(values).mean() > _MOST_GAPS:
         return None
     if column.type == "date":
@@ -63,24 +65,30 @@ def _why_time(column: Column, frame: pd.DataFrame, tasks: np.ndarray) -> str | N
         is_scattered = len(distinct) > len(values) / 2 and not _is_regular(distinct)
         are_births = is_scattered and np.ptp(distinct) > _LIFETIME and not _TIME.fullmatch(name)
         return None if is_clock or are_births else "its dates order the rows"
+    if column.finer and are_years(distinct):
+        return f"with {listing(column.finer_names)} it orders the rows"
     are_steps = _is_regular(distinct) or are_years(distinct)
-    if _TIME.fullmatch(name) and are_steps and column.form != "duration":
+    # Lengths of time, such as a loan's term or a survival, bunch on a few values. Moments spread over all.
+    are_lengths = name in ("time", "period") and counts.std() > counts.mean() and not are_years(distinct)
+    if _TIME.fullmatch(name) and are_steps and column.form != "duration" and not are_lengths:
         return "its name and its even steps say so"
     if (are_steps or (_TIME.fullmatch(name) and len(distinct) <= len(values) / 2)) and _is_panel(
-        frame[column.name], frame, tasks
+        times, frame, tasks
     ):
         return "its name says so, and each series has a row at each of its values"
     return None
 
 
-def find_time(free: list[Column], frame: pd.DataFrame, tasks: np.ndarray) -> tuple[str, str] | None:
+def find_time(free: list[Column], frame: pd.DataFrame, tasks: np.ndarray) -> tuple[Column, str] | None:
     """The best time axis and the reason: dates before numbers, then by name, then by more values."""
-    found = {c: _why_time(c, frame, tasks) for c in free if c.type in ("date", "number")}
+    candidates = (with_finer_parts(c, free, frame) for c in free if c.type in ("date", "number"))
+    found = {column: _why_time(column, frame, tasks) for column in candidates}
 
     def rank(column: Column) -> tuple[object, ...]:
-        name, values = name_words(column.name), frame[column.name]
-        is_named = _TIME.fullmatch(name) is not None or name.endswith(("year", "yr"))
-        return column.type == "date", is_named, values.count(), values.nunique(), column.name
+        name, values = name_words(column.name), joined_time(column, frame)
+        is_time = _TIME.fullmatch(name) is not None
+        is_named, ties = is_time or name.endswith(("year", "yr")), (is_time, len(column.finer), column.name)
+        return column.type == "date", is_named, values.count(), values.nunique(), *ties
 
     best = max((column for column, why in found.items() if why), key=rank, default=None)
-    return None if best is None else (best.name, str(found[best]))
+    return None if best is None else (best, str(found[best]))

@@ -67,6 +67,7 @@ def test_a_default_holdout_that_the_rows_do_not_allow_gives_way_with_a_warning(d
         ("when", pd.date_range("2020", periods=200, freq="W"), 52),
         ("when", pd.date_range("2020", periods=60, freq="D"), 7),
         ("quarter", np.arange(1, 61), 4),
+        ("year", 2020 + np.arange(60) / 12, 12),
         ("time", np.arange(60), None),
     ],
 )

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hgnn_jax import InputError, MultiTaskClassifier, MultiTaskRegressor
+from hgnn_jax import InputError, MultiTaskClassifier, MultiTaskRegressor, load
 from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read
 from hgnn_jax.schema.dependence import Context, with_time_and_subject
@@ -55,12 +55,53 @@ def test_a_time_axis_is_found(name, values):
         ("year", RNG.integers(2000, 2015, ROWS)),  # of a car
         ("month", RNG.integers(1, 13, ROWS)),
         ("time", RNG.exponential(9, ROWS)),  # a duration
+        ("Time", RNG.choice(np.arange(6, 66, 6), ROWS, p=[0.02] * 5 + [0.3] + [0.02] * 3 + [0.54])),  # a term
+        ("time", RNG.integers(1, 90, ROWS).clip(max=60)),  # survival, until the study's end
         ("opens", [f"{n % 24:02}:30" for n in STEP]),
         ("when", DAYS.where(STEP % 2 == 0)),
     ],
 )
 def test_other_dates_and_numbers_are_no_time_axis(name, values):
     assert roles({name: values}) == (None, None)
+
+
+def test_a_time_may_have_ever_more_rows():
+    assert roles({"time": np.sqrt(np.arange(ROWS)) // 1}, tasks=0) == ("time", None)
+
+
+@pytest.mark.parametrize("time", ["auto", 0])
+@pytest.mark.parametrize(
+    ("step", "parts"),
+    [
+        ("7D", {"year": "%G", "week": "%V"}),
+        ("7D", {"Year": "%G", "week_of_year": "%V", "day_of_week": "%u"}),
+        ("31D", {"order_year": "%Y", "order_month": "%m"}),
+        ("1D", {"yr": "%Y", "day": "%d", "month": "%m"}),
+        ("1h", {"day": "%j", "hour": "%H"}),
+    ],
+)
+@pytest.mark.parametrize("spelling", [int, str])
+def test_a_time_in_several_columns_orders_the_rows_as_its_dates_do(step, parts, time, spelling):
+    dates, coarsest = pd.date_range("2022-12-05", periods=60, freq=step)[STEP], next(iter(parts))
+    frame = pd.DataFrame({name: dates.strftime(form).map(spelling) for name, form in parts.items()})
+    table = Table.of(frame.astype({coarsest: int}).assign(model_year=2000 + AGE % 9), "X")
+    typed = Schema.of_features(table.names).fit(table)
+    schema, read = with_time_and_subject(typed, table, Context(SHOP, NOISE), time, "auto")
+    assert (schema.time, schema.subject) == (coarsest, None)
+    np.testing.assert_array_equal(read[coarsest].rank(method="dense") - 1, STEP)
+    for again in (table, Table.of(read, "X")):
+        pd.testing.assert_frame_equal(schema.apply(again), read)
+
+
+@pytest.mark.slow
+def test_a_saved_model_carries_a_trend_from_one_years_weeks_into_the_next(tmp_path, brief_table_model):
+    frame = shops_by_week(weeks=116)
+    frame = frame.assign(**frame.week.dt.isocalendar()[["year", "week"]].astype(int))
+    x, is_later = frame.drop(columns="sales"), frame.year == 2024
+    MultiTaskRegressor(task="shop").fit(x[~is_later], frame.sales[~is_later]).save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    assert model.schema_.role["year"] == "time" and "shares_for_later_rows" in model.recipe_
+    assert np.abs(model.predict(x[is_later]) - frame.sales[is_later]).mean() < 4  # a year adds 50 or more
 
 
 @pytest.mark.parametrize("seed", range(3))
