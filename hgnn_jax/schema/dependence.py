@@ -54,7 +54,7 @@ def _as_time(column: Column, why: str, table: Table) -> Column:
         if data.floats is None:
             raise InputError(f"{data.where} holds neither dates nor numbers, so it cannot order the rows")
         column = TYPES["number"].fit(data, Column(column.name, type="number", missing=column.missing))
-    parts = f" with {listing(column.finer_names)} as their fraction" * bool(column.finer)
+    parts = f" with {listing(column.finer_names)} as their fraction" if column.finer else ""
     return dataclasses.replace(
         column, role="time", read_as=f"{column.read_as}{parts}, which order the rows", why=why
     )

@@ -209,8 +209,9 @@ class Schema:
             column.name: TYPES[column.type].read(table.columns[column.name], column) for column in present
         }
         frame = pd.DataFrame(read, pd.RangeIndex(table.cells.num_rows), copy=False)
-        for column in (column for column in present if column.finer):
-            frame[column.name] = joined_time(column, frame)
+        for column in present:
+            if column.finer:
+                frame[column.name] = joined_time(column, frame)
         frame.attrs[IS_READ] = True
         return frame
 

@@ -56,7 +56,8 @@ def _why_time(column: Column, frame: pd.DataFrame, tasks: np.ndarray) -> str | N
     name = name_words(column.name)
     if column.type == "number" and not (_TIME.fullmatch(name) or _TIME_UNIT.fullmatch(name)):
         return None
-    values = time_values(times := joined_time(column, frame))
+    times = joined_time(column, frame)
+    values = time_values(times)
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if _OTHER_DATE.search(name) or len(distinct) < _FEWEST_TIMES or np.isnan(values).mean() > _MOST_GAPS:
         return None
@@ -72,9 +73,8 @@ def _why_time(column: Column, frame: pd.DataFrame, tasks: np.ndarray) -> str | N
     are_lengths = name in ("time", "period") and counts.std() > counts.mean() and not are_years(distinct)
     if _TIME.fullmatch(name) and are_steps and column.form != "duration" and not are_lengths:
         return "its name and its even steps say so"
-    if (are_steps or (_TIME.fullmatch(name) and len(distinct) <= len(values) / 2)) and _is_panel(
-        times, frame, tasks
-    ):
+    may_be_steps = are_steps or (_TIME.fullmatch(name) and len(distinct) <= len(values) / 2)
+    if may_be_steps and _is_panel(times, frame, tasks):
         return "its name says so, and each series has a row at each of its values"
     return None
 
@@ -87,8 +87,9 @@ def find_time(free: list[Column], frame: pd.DataFrame, tasks: np.ndarray) -> tup
     def rank(column: Column) -> tuple[object, ...]:
         name, values = name_words(column.name), joined_time(column, frame)
         is_time = _TIME.fullmatch(name) is not None
-        is_named, ties = is_time or name.endswith(("year", "yr")), (is_time, len(column.finer), column.name)
-        return column.type == "date", is_named, values.count(), values.nunique(), *ties
+        is_named = is_time or name.endswith(("year", "yr"))
+        tie_breakers = is_time, len(column.finer), column.name
+        return column.type == "date", is_named, values.count(), values.nunique(), *tie_breakers
 
     best = max((column for column, why in found.items() if why), key=rank, default=None)
     return None if best is None else (best, str(found[best]))
