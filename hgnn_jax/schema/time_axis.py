@@ -9,7 +9,7 @@ from hgnn_jax.core.errors import listing
 from hgnn_jax.schema.column import Column
 from hgnn_jax.schema.guessing import name_words
 from hgnn_jax.schema.parsing.dates import DAY, YEAR, seconds_of
-from hgnn_jax.schema.time_parts import joined_time, with_finer_parts
+from hgnn_jax.schema.time_parts import FEWEST_TIMES, are_named_alike, joined_time, with_finer_parts
 
 _NUMBERING = "id|key|idx|index|no|nr|num|number"
 _TIME = re.compile(rf"(time|date|datetime|timestamp|period|ds)( ?(step|stamp|{_NUMBERING}))?")
@@ -19,7 +19,6 @@ _OTHER_DATE = re.compile(
     r"death|expir|\bdue\b|built|found|\bage\b"
 )
 
-_FEWEST_TIMES = 5  # distinct ones: a period for each fold
 _MOST_GAPS = 0.2
 _NEARLY_ALL = 0.9
 _LEAST_FILLED = 0.3  # of the pairs of a series and a time, or rows could have one each by chance
@@ -44,7 +43,7 @@ def _is_regular(distinct: np.ndarray) -> bool:
 def _is_panel(values: pd.Series, frame: pd.DataFrame, tasks: np.ndarray) -> bool:
     """Whether each task, or each value of another column within it, has about one row at each time."""
     others = (frame[name] for name in frame if name != values.name)
-    for series in (0, *(own for own in others if own.nunique() <= len(own) / _FEWEST_TIMES)):
+    for series in (0, *(own for own in others if own.nunique() <= len(own) / FEWEST_TIMES)):
         keys = pd.DataFrame({"task": tasks, "series": series, "time": values})
         cells = len(keys[["task", "series"]].drop_duplicates()) * values.nunique()
         if len(keys.drop_duplicates()) >= max(_NEARLY_ALL * len(keys), _LEAST_FILLED * cells):
@@ -59,14 +58,14 @@ def _why_time(column: Column, frame: pd.DataFrame, tasks: np.ndarray) -> str | N
     times = joined_time(column, frame)
     values = time_values(times)
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if _OTHER_DATE.search(name) or len(distinct) < _FEWEST_TIMES or np.isnan(values).mean() > _MOST_GAPS:
+    if _OTHER_DATE.search(name) or len(distinct) < FEWEST_TIMES or np.isnan(values).mean() > _MOST_GAPS:
         return None
     if column.type == "date":
         is_clock = distinct[0] >= 0 and distinct[-1] < DAY
         is_scattered = len(distinct) > len(values) / 2 and not _is_regular(distinct)
         are_births = is_scattered and np.ptp(distinct) > _LIFETIME and not _TIME.fullmatch(name)
         return None if is_clock or are_births else "its dates order the rows"
-    if column.finer and are_years(distinct):
+    if column.finer and are_years(distinct) and are_named_alike([column.name, *column.finer_names]):
         return f"with {listing(column.finer_names)} it orders the rows"
     are_steps = _is_regular(distinct) or are_years(distinct)
     # Lengths of time, such as a loan's term or a survival, bunch on a few values. Moments spread over all.

@@ -93,6 +93,37 @@ def test_a_time_in_several_columns_orders_the_rows_as_its_dates_do(step, parts, 
         pd.testing.assert_frame_equal(schema.apply(again), read)
 
 
+@pytest.mark.parametrize(
+    ("year", "part", "step", "spelling"),
+    [
+        ("year", "month", "MS", lambda day: f"{day:%b}"),
+        ("Year", "Month", "MS", lambda day: f"{day:%B}".upper()),
+        ("year", "month", "MS", lambda day: f"M{day:%m}"),
+        ("year", "quarter", "QS", lambda day: f"Q{day.quarter}"),
+        ("year", "week", "7D", lambda day: f"Week {day.week}"),
+        ("fiscal_year", "week", "7D", lambda day: day.week),
+        ("sales_year", "day", "1D", lambda day: day.day_of_year),
+    ],
+)
+def test_the_parts_of_a_time_may_be_words_or_lack_the_years_prefix(year, part, step, spelling):
+    dates = pd.date_range("2022-12-05", periods=60, freq=step)[STEP]
+    years = dates.isocalendar().year if part == "week" else dates.year
+    table = Table.of(pd.DataFrame({year: np.asarray(years, int), part: dates.map(spelling)}), "X")
+    typed = Schema.of_features(table.names).fit(table)
+    schema, read = with_time_and_subject(typed, table, Context(SHOP, NOISE), "auto", "auto")
+    assert (schema.time, schema.subject) == (year, None)
+    np.testing.assert_array_equal(read[year].rank(method="dense") - 1, STEP)
+    pd.testing.assert_frame_equal(schema.apply(table), read)
+
+
+def test_a_month_is_not_joined_to_the_year_of_something_else():
+    month, model_year = STEP % 12 + 1, 2000 + AGE % 3
+    assert roles({"model_year": model_year, "month": np.roll(AGE, 1) % 12 + 1}, tasks=0) == (None, None)
+    columns = {"model_year": model_year, "year": 2020 + STEP // 12 % 2, "month": month}
+    assert roles(columns, tasks=SHOP + 10 * (STEP // 24)) == ("year", None)
+    assert roles({"fiscal_year": 1960 + STEP, "month": AGE % 12 + 1}) == ("fiscal_year", None)
+
+
 @pytest.mark.slow
 def test_a_saved_model_carries_a_trend_from_one_years_weeks_into_the_next(tmp_path, brief_table_model):
     frame = shops_by_week(weeks=116)

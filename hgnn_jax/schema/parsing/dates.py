@@ -21,7 +21,8 @@ ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 DAY = 86_400
 YEAR = 365.2425 * DAY
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|ust|tember|ober|ember|e|y|t)?"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = f"({'|'.join(MONTHS)})(?:uary|ruary|ch|il|ust|tember|ober|ember|e|y|t)?"
 _DATE_AND_TIME = (
     r"^(?P<date>.*?)(?:(?:^|,? (?:at )?|[t_:])(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-6]\d(?:\.\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)? ?"
