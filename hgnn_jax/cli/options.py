@@ -67,16 +67,35 @@ def class_weights(text: str) -> object:
         raise argparse.ArgumentTypeError(f"{text!r} is neither balanced nor as in yes=5,no=1") from None
 
 
-class _ColumnTypes(argparse.Action):
-    """Gathers every NAME=TYPE into one dict."""
+def column_type(text: str) -> dict[str, str]:
+    name, _equals, type_name = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=TYPE, as in ward=category")
+    return {name.strip(): type_name.strip()}
+
+
+class _Merged(argparse.Action):
+    """Gathers the NAME=VALUE pairs of a repeated flag into one dict."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: object, *_: object
+    ) -> None:  # type: ignore[override]
+        earlier = getattr(args, self.dest)
+        if isinstance(earlier, dict) and isinstance(value, dict):
+            value = earlier | value
+        elif earlier not in (None, value):
+            raise argparse.ArgumentError(self, "it can be repeated only with NAME=VALUE each time")
+        setattr(args, self.dest, value)
+
+
+class _Joined(argparse.Action):
+    """Reads `--flag A --flag B` as the text `A,B`. It is split later, since one name may hold a comma."""
 
     def __call__(
         self, parser: argparse.ArgumentParser, args: argparse.Namespace, text: object, *_: object
     ) -> None:  # type: ignore[override]
-        name, _equals, type_name = str(text).rpartition("=")
-        if not name:
-            raise argparse.ArgumentError(self, f"{text!r} is not NAME=TYPE, as in ward=category")
-        args.column_types = (args.column_types or {}) | {name.strip(): type_name.strip()}
+        earlier = getattr(args, self.dest)
+        setattr(args, self.dest, text if earlier in (None, text) else f"{earlier},{text}")
 
 
 def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
@@ -87,6 +106,7 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
             "--task",
             "--domain",
             metavar="COLUMN",
+            action=_Joined,
             help="the column that names each row's task or domain; or several, as A,B",
         )
         group.add_argument(
@@ -96,7 +116,8 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
             "--column-type",
             dest="column_types",
             metavar="NAME=TYPE",
-            action=_ColumnTypes,
+            type=column_type,
+            action=_Merged,
             help=declared(EncoderSettings)["column_types"].help + "; repeat it for each column",
         )
         add_settings(group, EncoderSettings, "time", "subject")
@@ -133,7 +154,11 @@ def add_reading(parser: argparse.ArgumentParser, columns: bool = True) -> Group:
 
 def add_several_labels_and_weight(group: Group) -> None:
     group.add_argument(
-        "--labels", metavar="A,B", type=names, help="several label columns, each a task; they may have gaps"
+        "--labels",
+        metavar="A,B",
+        type=names,
+        action="extend",
+        help="several label columns, each a task; they may have gaps",
     )
     group.add_argument("--weight", metavar="COLUMN", help="the column that says how much each row counts")
 
@@ -147,9 +172,11 @@ def add_settings(group: Group, record: type, *names: str, **defaults: object) ->
             continue
         shown = defaults.get(about.name, about.default)
         parsers: dict[object, Callable[[str], object]] = {int: count if about.least else int, float: float}
+        are_weights = about.name == "class_weight"
         group.add_argument(
             flag,
-            type=class_weights if about.name == "class_weight" else parsers.get(about.type, str),
+            type=class_weights if are_weights else parsers.get(about.type, str),
+            action=_Merged if are_weights else "store",
             choices=list(about.choices) or None,
             default=default,
             metavar=about.metavar,
