@@ -103,6 +103,9 @@ def with_time_and_subject(
     if named["time"] is not None and named["time"] == named["subject"]:
         raise InputError(f"{table.origin}: column {named['time']!r} cannot be both the time and the subject")
     frame, changed = schema.apply(table), []
+    for role, name in named.items():
+        if name is not None and frame[name].isna().all():
+            raise InputError(f"{table.origin}: column {name!r} is empty, so it cannot be the {role}")
     if (name := named["time"]) is not None:
         features = [c for c in schema.columns if c.role == "feature" and c.name != named["subject"]]
         schema = schema.updated([with_finer_parts(schema[name], features, frame)])

@@ -14,7 +14,7 @@ from hgnn_jax.encoders.labels.known import FitLabels
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.encoders.scaling import fit_scaling
 from hgnn_jax.encoders.settings import EncoderSettings
-from hgnn_jax.encoders.table.subjects import subject_codes
+from hgnn_jax.encoders.table.subjects import SubjectEffects, subject_codes
 from hgnn_jax.estimators.export import describe, export
 from hgnn_jax.estimators.preprocessing import preprocess_multitask
 from hgnn_jax.methods.effects import Residuals
@@ -53,6 +53,12 @@ def test_folds_keep_a_key_together_and_never_train_on_the_future(seed):
 )
 def test_a_row_without_an_id_is_a_subject_of_its_own(ids, expected):
     assert list(subject_codes(pd.Series(ids, dtype="str"))) == expected
+
+
+@pytest.mark.parametrize(("ids", "expected"), [(["a", "a", "b"], [2, 0, 0, 1]), ([None] * 3, [0, 0, 0, 0])])
+def test_only_a_known_id_has_an_effect_even_if_training_had_none(ids, expected):
+    encoder = SubjectEffects.of(pd.Series(ids, dtype="str"), np.array([[1.0], [2.0], [3.0]]))
+    assert list(encoder.transform(pd.Series(["b", None, "new", "a"], dtype="str"))[:, 0]) == expected
 
 
 def test_a_forward_round_learns_only_from_earlier_periods_and_most_from_the_latest():

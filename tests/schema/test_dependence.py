@@ -186,6 +186,8 @@ def test_the_users_word_comes_first():
     [
         ({"time": "nope"}, "no column 'nope'"),
         ({"time": "kind"}, "neither dates nor numbers"),
+        ({"time": "blank"}, "'blank' is empty, so it cannot be the time"),
+        ({"subject": "blank"}, "'blank' is empty, so it cannot be the subject"),
         ({"time": "shop"}, "has the role 'task'"),
         ({"time": "week", "subject": "week"}, "both the time and the subject"),
         ({"subject": np.arange(240)}, "put the values in a column"),
@@ -193,7 +195,7 @@ def test_the_users_word_comes_first():
     ],
 )
 def test_a_bad_role_is_refused(settings, message):
-    frame = shops_by_week().assign(kind=["a", "b"] * 120)
+    frame = shops_by_week().assign(kind=["a", "b"] * 120, blank=np.nan)
     with pytest.raises(InputError, match=message):
         MultiTaskRegressor(**{"task": "shop"} | settings).fit(frame.drop(columns="sales"), frame.sales)
 

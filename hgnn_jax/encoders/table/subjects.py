@@ -33,7 +33,9 @@ class SubjectEffects(ColumnEncoder, saved_as="subject_effects"):
 
     def transform(self, column: pd.Series) -> np.ndarray:
         found = codes(column, self.known, salt=self.salt)
-        return np.where(found[:, None] >= 0, self.effects[np.maximum(found, 0)], 0)
+        effects = np.zeros((len(found), self.effects.shape[1]), np.float32)
+        effects[found >= 0] = self.effects[found[found >= 0]]
+        return effects
 
     def of_rows(self, frame: pd.DataFrame) -> np.ndarray:
         """The features of these rows, which are all of new subjects if they lack the column."""
