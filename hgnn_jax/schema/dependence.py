@@ -13,7 +13,7 @@ from hgnn_jax.schema.roles import AUTO, NAMED
 from hgnn_jax.schema.schema import Schema, find_column
 from hgnn_jax.schema.subjects import find_subject
 from hgnn_jax.schema.table import Table
-from hgnn_jax.schema.time_axis import find_time
+from hgnn_jax.schema.time_axis import find_time, holds_dates
 from hgnn_jax.schema.time_parts import joined_time, with_finer_parts
 from hgnn_jax.schema.types import TYPES
 
@@ -85,7 +85,7 @@ def _guessed(
             found["subject"] = schema[subject], why
     if found["time"] and isinstance(subject, str):
         # A number is then most often each subject's own clock, and a date that it keeps its birth or entry.
-        dates = [column for column in free if column.type == "date"]
+        dates = [column for column in free if holds_dates(column, frame)]
         moving = [c for c in dates if frame[c.name].groupby(frame[subject].to_numpy()).nunique().max() > 1]
         found["time"] = find_time(moving, frame, tasks)
     return found

@@ -14,6 +14,7 @@ from hgnn_jax.schema.time_parts import FEWEST_TIMES, are_named_alike, joined_tim
 _NUMBERING = "id|key|idx|index|no|nr|num|number"
 _TIME = re.compile(rf"(time|date|datetime|timestamp|period|ds)( ?(step|stamp|{_NUMBERING}))?")
 _TIME_UNIT = re.compile(rf"(.* )?(t|step|year|yr|quarter|month|week|day|hour)( ?({_NUMBERING}))?")
+_DATE = re.compile(r"(\w+ )?date( of)?( \w+)?")  # `order date` or `date of sale`, but not `sales to date`
 _OTHER_DATE = re.compile(
     r"birth|\bb ?day|\bd ?o ?b\b|\bborn|geb(urt|oorte)|naiss|\bnac[ie]|\bnasc|"
     r"death|expir|\bdue\b|built|found|\bage\b"
@@ -22,11 +23,19 @@ _OTHER_DATE = re.compile(
 _MOST_GAPS = 0.2
 _NEARLY_ALL = 0.9
 _LEAST_FILLED = 0.3  # of the pairs of a series and a time, or rows could have one each by chance
+_LEAST_DATE_NUMBER = 10_000  # 1927 in Excel; a smaller number is a part of a date, or a length of time
 _LIFETIME = 30 * YEAR  # scattered dates that span more are more likely births than events
 
 
 def are_years(distinct: np.ndarray) -> bool:
     return bool(np.nanmin(distinct) >= 1800 and np.nanmax(distinct) <= 2200)
+
+
+def holds_dates(column: Column, frame: pd.DataFrame) -> bool:
+    """Whether the column has dates, also as numbers such as Excel's `45422` or a month's `202405`."""
+    if column.type == "number" and _DATE.fullmatch(name_words(column.name)):
+        return bool(frame[column.name].min() >= _LEAST_DATE_NUMBER)
+    return column.type == "date"
 
 
 def time_values(column: pd.Series) -> np.ndarray:
@@ -52,18 +61,19 @@ def _is_panel(values: pd.Series, frame: pd.DataFrame, tasks: np.ndarray) -> bool
 
 
 def _why_time(column: Column, frame: pd.DataFrame, tasks: np.ndarray) -> str | None:
-    name = name_words(column.name)
-    if column.type == "number" and not (_TIME.fullmatch(name) or _TIME_UNIT.fullmatch(name)):
+    name, has_dates = name_words(column.name), holds_dates(column, frame)
+    if not (has_dates or _TIME.fullmatch(name) or _TIME_UNIT.fullmatch(name)):
         return None
     times = joined_time(column, frame)
     values = time_values(times)
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if _OTHER_DATE.search(name) or len(distinct) < FEWEST_TIMES or np.isnan(values).mean() > _MOST_GAPS:
         return None
-    if column.type == "date":
-        is_clock = distinct[0] >= 0 and distinct[-1] < DAY
+    if has_dates:
+        seconds = distinct if column.type == "date" else distinct * DAY
+        is_clock = seconds[0] >= 0 and seconds[-1] < DAY
         is_scattered = len(distinct) > len(values) / 2 and not _is_regular(distinct)
-        are_births = is_scattered and np.ptp(distinct) > _LIFETIME and not _TIME.fullmatch(name)
+        are_births = is_scattered and np.ptp(seconds) > _LIFETIME and not _TIME.fullmatch(name)
         return None if is_clock or are_births else "its dates order the rows"
     if column.finer and are_years(distinct) and are_named_alike([column.name, *column.finer_names]):
         return f"with {listing(column.finer_names)} it orders the rows"
@@ -88,7 +98,7 @@ def find_time(free: list[Column], frame: pd.DataFrame, tasks: np.ndarray) -> tup
         is_time = _TIME.fullmatch(name) is not None
         is_named = is_time or name.endswith(("year", "yr"))
         tie_breakers = is_time, len(column.finer), column.name
-        return column.type == "date", is_named, values.count(), values.nunique(), *tie_breakers
+        return holds_dates(column, frame), is_named, values.count(), values.nunique(), *tie_breakers
 
     best = max((column for column, why in found.items() if why), key=rank, default=None)
     return None if best is None else (best, str(found[best]))

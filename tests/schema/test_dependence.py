@@ -39,6 +39,10 @@ def roles(columns, labels=NOISE, tasks=SHOP, time="auto", subject="auto", types=
         ("week", STEP + 1),
         ("FiscalYear", 1960 + STEP),
         ("t", STEP - 8),
+        ("order_date", 45292 + STEP),  # as Excel counts days
+        ("DateOfSale", 45292 + np.arange(ROWS) ** 2 // 300),  # in uneven steps
+        ("date", 45292 + np.arange(ROWS) ** 2 // 300),
+        ("report_date", DAYS.year * 100 + STEP // 12 * 100 + STEP % 12 + 1),  # 202401
     ],
 )
 def test_a_time_axis_is_found(name, values):
@@ -59,10 +63,19 @@ def test_a_time_axis_is_found(name, values):
         ("time", RNG.integers(1, 90, ROWS).clip(max=60)),  # survival, until the study's end
         ("opens", [f"{n % 24:02}:30" for n in STEP]),
         ("when", DAYS.where(STEP % 2 == 0)),
+        ("birth_date", 25569 + STEP),
+        ("start_date", 20000 + np.arange(ROWS) ** 2 // 17),  # scattered over 58 years
+        ("arrival_date", STEP % 31 + 1),  # a day of the month
+        ("sales_to_date", 45292 + STEP),
     ],
 )
 def test_other_dates_and_numbers_are_no_time_axis(name, values):
     assert roles({name: values}) == (None, None)
+
+
+def test_beside_a_subject_dates_in_numbers_are_the_time_only_if_they_move():
+    assert roles({"patient": SHOP, "visit_date": 45292 + STEP}, tasks=0) == ("visit_date", "patient")
+    assert roles({"patient": SHOP, "entry_date": 45292 + SHOP}, tasks=0) == (None, "patient")
 
 
 def test_a_time_may_have_ever_more_rows():
