@@ -56,7 +56,9 @@ def _adapters(method: str, case: Case, seed: int) -> dict[str, Adapter]:
     label, is_handed = case.table.labels[0], case.train.group.isin(case.test.group)
     source, target = case.train[~is_handed], pd.concat([case.train[is_handed], case.test])
     y_target = target[label].where(np.arange(len(target)) < is_handed.sum()) if is_handed.any() else None
-    model = (DomainAdapter if case.table.classifies else DomainRegressor)(method, seed=seed)
+    model = (DomainAdapter if case.table.classifies else DomainRegressor)(
+        method, seed=seed, calibration="none"
+    )
     model.fit(case.inputs(source), source[label], case.inputs(target), source.group, y_target)
     return {method: model} | ({_UNADAPTED: model.source_only_} if method == OURS else {})
 

@@ -128,7 +128,7 @@ def compare(
     def fit(name: str, pair: Pair, seed: int, checkpoints: epath.Path) -> AdaptationResult:
         source, target = prepared.data.take(pair.source), prepared.data.take(pair.target)
         settings, labelled_target_rows = (
-            {**prepared.given, **methods[name], "seed": seed},
+            {**prepared.given, **methods[name], "seed": seed, **inputs.UNCALIBRATED},
             _labelled_sample(target, labels_per_class, seed),
         )
         fit = functools.partial(

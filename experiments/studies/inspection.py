@@ -70,7 +70,10 @@ def inspect_multitask(
     prepared, train = inputs.for_many_fits(data, given), multitask.split(data, fraction, 0)
 
     def fit(augment: str, checkpoints: epath.Path) -> _TasksSeen:
-        rows, settings = prepared.data.take(train), {**prepared.given, "augment": augment}
+        rows, settings = (
+            prepared.data.take(train),
+            {**prepared.given, "augment": augment, **inputs.UNCALIBRATED},
+        )
         model = inputs.without_unused(
             functools.partial(fit_multitask, rows, checkpoints=checkpoints), settings
         )

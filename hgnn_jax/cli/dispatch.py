@@ -1,16 +1,19 @@
 """Turns a command's parsed arguments into one call of its function in `commands`."""
 
 import argparse
+import functools
 
 from hgnn_jax.cli import options
+from hgnn_jax.cli.exits import DRIFTED, ExitStatus
 from hgnn_jax.cli.running import say
 from hgnn_jax.commands.adapt import train_adapter
 from hgnn_jax.commands.arguments import OutputFile, Request, SavedModel
+from hgnn_jax.commands.drift import check_drift
 from hgnn_jax.commands.export import export_model
 from hgnn_jax.commands.features import write_features
 from hgnn_jax.commands.inspect import inspect_data
 from hgnn_jax.commands.multitask import train_multitask
-from hgnn_jax.commands.predict import predict_file
+from hgnn_jax.commands.predict import Wanted, predict_file
 from hgnn_jax.encoders.settings import ImageSettings
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
 
@@ -46,8 +49,12 @@ def _saved(args: argparse.Namespace) -> SavedModel:
 
 def predict(args: argparse.Namespace) -> None:
     out = OutputFile(args.out, args.overwrite) if args.out else None
-    reading = options.reading_options(args)
-    say(predict_file(_saved(args), args.data, reading, args.probabilities, out), "utf-8")
+    reading, wanted = options.reading_options(args), Wanted(args.probabilities, args.interval, args.explain)
+    predict_file(_saved(args), args.data, reading, wanted, out, functools.partial(say, encoding="utf-8"))
+
+
+def drift(args: argparse.Namespace) -> ExitStatus | None:
+    return DRIFTED if check_drift(_saved(args), args.data, options.reading_options(args), say) else None
 
 
 def export(args: argparse.Namespace) -> None:

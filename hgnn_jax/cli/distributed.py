@@ -39,7 +39,7 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def _in_child(work: Callable[[], None], place: Place, result: Connection, native: IO[bytes]) -> None:
+def _in_child(work: Callable[[], object], place: Place, result: Connection, native: IO[bytes]) -> None:
     """Does the work, and sends its exit status to `result`. XLA's output and any traceback go to `native`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -61,7 +61,7 @@ def _in_child(work: Callable[[], None], place: Place, result: Connection, native
     os._exit(0)  # a thread may be waiting for a peer that will never answer
 
 
-def on_all_hosts(work: Callable[[], None], where: str) -> ExitStatus:
+def on_all_hosts(work: Callable[[], object], where: str) -> ExitStatus:
     """Joins the run that `where` names, does this host's part, and returns how that ended."""
     place, (result, childs_end) = find_place(where), multiprocessing.Pipe(duplex=False)
     with tempfile.TemporaryFile() as native:

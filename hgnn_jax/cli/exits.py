@@ -22,6 +22,7 @@ def failure(cause: object) -> ExitStatus:
     return ExitStatus(1, f"error: {cause}")
 
 
+DRIFTED = ExitStatus(3)  # 1 is for an error, and 2 for wrong arguments
 TERMINATED = ExitStatus(128 + signal.SIGTERM, "stopped after saving; run the same command again to continue")
 INTERRUPTED = ExitStatus(128 + signal.SIGINT, "interrupted; run the same command again to continue")
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from hgnn_jax.cli import options
+from hgnn_jax.cli.exits import DRIFTED, ExitStatus
 from hgnn_jax.cli.running import run
 from hgnn_jax.core.version import __version__
 from hgnn_jax.encoders.settings import EncoderSettings
@@ -106,26 +107,46 @@ def _add_adapt(commands: Commands) -> None:
 
 def _add_model_commands(commands: Commands) -> None:
     predict = _command(commands, "predict", "predict with a saved model", "run new.csv --out predictions.csv")
+    summary = f"test whether new rows are like those of training; if not, the exit status is {DRIFTED.status}"
+    drift = _command(commands, "drift", summary, "run new.csv")
     export = _command(
         commands, "export", "write a saved model as a jax.export artefact", "run --out model.jax"
     )
-    for parser in (predict, export):
+    for parser in (predict, drift, export):
         parser.add_argument("model", metavar="DIR", help="the folder that multitask or adapt wrote")
         parser.add_argument(
             "--weights", metavar="DIR", help="where the backbone's or text encoder's weights are now"
         )
-        parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
         options.add_settings(parser, MultiTaskSettings, "unknown_task")
+    for parser in (predict, export):
+        parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
     export.add_argument(
         "--out", metavar="FILE", required=True, help="FILE.json beside it describes the inputs"
     )
-    predict.add_argument("data", metavar="INPUT")
+    for parser in (predict, drift):
+        parser.add_argument("data", metavar="INPUT")
+        parser.add_argument(
+            "--task", metavar="NAME", help="the task of all rows, or the column that names each row's"
+        )
+        options.add_reading(parser, columns=False)
     predict.add_argument("--out", metavar="FILE", help="a CSV file to write (default: standard output)")
-    predict.add_argument(
-        "--task", metavar="NAME", help="the task of all rows, or the column that names each row's"
-    )
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
-    options.add_reading(predict, columns=False)
+    predict.add_argument(
+        "--keep", metavar="A,B", type=options.names, action="extend", help="columns to copy to the output"
+    )
+    predict.add_argument(
+        "--interval",
+        metavar="COVERAGE",
+        type=options.share,
+        help="add bounds, or a set of classes, that hold the label in this share of the rows, such as 0.9",
+    )
+    predict.add_argument(
+        "--explain",
+        metavar="COUNT",
+        type=options.count,
+        default=0,
+        help="add so many of each row's largest contributions",
+    )
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -149,9 +170,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
 
-    def command(args: argparse.Namespace) -> None:
+    def command(args: argparse.Namespace) -> ExitStatus | None:
         from hgnn_jax.cli import dispatch
 
-        getattr(dispatch, args.command)(args)
+        return getattr(dispatch, args.command)(args)
 
     return run(command, args)

@@ -2,6 +2,7 @@
 
 import argparse
 import codecs
+import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias, get_args
 
@@ -34,6 +35,13 @@ def count(text: str) -> int:
     if not text.isdigit() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1, such as 0.9")
 
 
 def names(text: str) -> list[str]:
@@ -209,7 +217,7 @@ def add_images(parser: argparse.ArgumentParser, finetune: bool = True) -> None:
 def add_training(parser: argparse.ArgumentParser, record: type) -> Group:
     """Adds the training flags of the settings class `record`, and returns their group."""
     group = parser.add_argument_group("training")
-    add_settings(group, record, "steps", "batch_size", "learning_rate")
+    add_settings(group, record, "steps", "batch_size", "learning_rate", "calibration")
     add_settings(group, EncoderSettings, "scaling")
     return group
 
@@ -273,6 +281,7 @@ def reading_options(args: argparse.Namespace) -> "Options":
         time=_column_for(args, "time"),
         subject=_column_for(args, "subject"),
         ignore=tuple(given.get("ignore") or ()),
+        keep=tuple(given.get("keep") or ()),
         header={"yes": True, "no": False}.get(given.get("header", "")),
         decimal={"point": ".", "comma": ","}.get(given.get("decimal", "")),
         encoding=given.get("encoding"),

@@ -13,6 +13,8 @@ from hgnn_jax.cli.exits import ExitStatus, exit_status_of
 from hgnn_jax.core.defaults import CHECKPOINT_SECONDS
 from hgnn_jax.core.notes import log
 
+Command = Callable[[argparse.Namespace], ExitStatus | None]
+
 
 class _Once(logging.Filter):
     """A filter that lets each note through once, since many fits read the same columns."""
@@ -58,7 +60,7 @@ def say(text: str, encoding: str | None = None) -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _work(command: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> None:
+def _work(command: Command, args: argparse.Namespace) -> ExitStatus | None:
     from PIL import Image
 
     from hgnn_jax.training import accelerators, compilations, placement
@@ -78,18 +80,17 @@ def _work(command: Callable[[argparse.Namespace], None], args: argparse.Namespac
         # JAX then compiles the program as if there were no cache.
         warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
         accelerators.check_devices()
-        command(args)
+        return command(args)
 
 
-def run(command: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> int:
+def run(command: Command, args: argparse.Namespace) -> int:
     """Runs `command` and returns the exit status."""
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
     def work() -> ExitStatus | None:
         if not vars(args).get("distributed"):
-            _work(command, args)
-            return None
+            return _work(command, args)
         from hgnn_jax.cli.distributed import on_all_hosts
 
         return on_all_hosts(lambda: _work(command, args), args.distributed)

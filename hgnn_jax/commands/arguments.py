@@ -1,7 +1,7 @@
 """What the commands are given: a request to train, a saved model, or a file to write."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +50,7 @@ class OutputFile(NamedTuple):
         if (path.exists() or os.path.islink(path)) and not self.overwrite:
             raise InputError(f"{self.path} already exists; name a new file, or add --overwrite")
 
-    def write(self, content: bytes | str) -> None:
+    def write(self, content: bytes | str | Iterable[bytes]) -> None:
         self.check()  # again: the work in between may have taken hours
         write_atomically(output_path(self.path), content)
 

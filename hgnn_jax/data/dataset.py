@@ -33,6 +33,7 @@ class Dataset:
     table: Table | None = None  # only during reading: the features, until the schema turns them into `x`
     skipped: tuple[int, ...] = ()  # the places, among the input's rows, of those that hold no data
     inputs: tuple[Path, ...] = ()  # the files that were read, other than images
+    kept: pd.DataFrame | None = None  # the cells of `Options.keep`, as text
 
     def __len__(self) -> int:
         return len(self.domain)
@@ -56,6 +57,7 @@ class Dataset:
             weight=None if self.weight is None else self.weight[rows],
             table=self.table and self.table.take(rows),
             skipped=(),
+            kept=None if self.kept is None else self.kept.iloc[rows],
         )
 
     def one_label(self, index: int) -> tuple[np.ndarray, "Dataset"]:
@@ -169,6 +171,7 @@ def combine(parts: Sequence[Dataset], origin: str) -> Dataset:
             start + row for start, part in zip(starts, parts, strict=False) for row in part.skipped
         ),
         inputs=tuple(path for part in parts for path in part.inputs),
+        kept=None if any(part.kept is None for part in parts) else pd.concat([part.kept for part in parts]),
         origin=origin,
         table=concatenated(tables, origin) if tables else None,
     )

@@ -21,5 +21,6 @@ class Options(Roles):
     delimiter: str | None = None
     sheet: str | None = None
     width: int | None = None  # the number of feature columns that the earlier data had
+    keep: tuple[str, ...] = ()  # the columns whose cells are wanted as they stand
     keeps_blank_rows: bool = False  # to be answered, if no column names the tasks
     resumes_older_run: bool = False  # one from before the schema, which must see its rows as it saw them

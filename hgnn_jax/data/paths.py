@@ -40,7 +40,7 @@ def read_untyped(path: Path, options: Options) -> Dataset:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from error
     data = from_table(found, options) if isinstance(found, Table) else found
     if path.is_file() or isinstance(found, Table):
-        data = dataclasses.replace(data, inputs=tuple(_shards(path)) if path.is_dir() else (path,))
+        data = dataclasses.replace(data, inputs=tuple(shards_of(path)) if path.is_dir() else (path,))
     is_required = options.labelled and not options.labels and data.table is None
     if is_required and (missing := pd.isna(data.labels())).any():
         raise InputError(f"{path}: row {np.argmax(missing)} (counting from 0) has no label")
@@ -58,12 +58,12 @@ def _is_shard(file: Path) -> bool:
     return is_parquet or _suffix(file) in (".parquet", ".pq", ".csv", ".tsv", ".json", ".jsonl")
 
 
-def _shards(folder: Path) -> list[Path]:
+def shards_of(folder: Path) -> list[Path]:
     return find_shards(folder, _is_shard)
 
 
 def _is_sharded(path: Path) -> bool:
-    return path.is_dir() and not image_folders.is_hidden(path.name) and bool(_shards(path))
+    return path.is_dir() and not image_folders.is_hidden(path.name) and bool(shards_of(path))
 
 
 def _read_shard(file: Path, options: Options) -> Table:
@@ -104,7 +104,7 @@ def _without_strays(files: list[Path], options: Options) -> list[Path]:
 
 
 def _read_folder(root: Path, options: Options) -> Dataset | Table:
-    if shards := _shards(root):
+    if shards := shards_of(root):
         return read_shards(root, shards, lambda file: _read_shard(file, options))
     (images, others), files = image_folders.find_images(root), _data_files(root)
     lists = _domain_lists(root)

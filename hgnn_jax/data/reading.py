@@ -26,12 +26,12 @@ from hgnn_jax.schema.types import TYPES
 def read(name: str | Path, options: Options | None = None) -> Dataset:
     """A file, a folder, a benchmark's name or `tfds:NAME`. `/DOMAIN` after it picks one domain."""
     options = options or Options()
-    return _finished(_read(str(name), options), options)
+    return finished(_read(str(name), options), options)
 
 
 def read_together(names: Sequence[str], options: Options) -> Dataset:
     """Several inputs with the same columns, each as `read` takes it, in one data set."""
-    return _finished(read_each(_read, names, options, ", ".join(names)), options)
+    return finished(read_each(_read, names, options, ", ".join(names)), options)
 
 
 def _as_times(y: np.ndarray, origin: str, options: Options) -> np.ndarray:
@@ -51,12 +51,14 @@ def _as_times(y: np.ndarray, origin: str, options: Options) -> np.ndarray:
     return with_gaps(times.to_numpy(), times.isna().to_numpy())
 
 
-def _finished(data: Dataset, options: Options) -> Dataset:
+def finished(data: Dataset, options: Options) -> Dataset:
     """The joined inputs, with their features read, and with one spelling for each label and task."""
     if options.labelled and options.labels and data.labels().ndim == 1:
         raise InputError(f"{data.origin} is no table, so --labels does not apply")
     if options.weight and data.weight is None:
         raise InputError(f"{data.origin} is no table, so --weight does not apply")
+    if options.keep and data.kept is None:
+        raise InputError(f"{data.origin} is no table, so --keep does not apply")
 
     def tidied(names: np.ndarray, what: str) -> np.ndarray:
         if names.dtype == object and pd.api.types.infer_dtype(names) in ("mixed", "mixed-integer"):

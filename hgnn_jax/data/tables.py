@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.limits import check_dense_size
@@ -14,18 +15,24 @@ from hgnn_jax.data.dataset import Dataset, repeated
 from hgnn_jax.data.formats.text import plain_name
 from hgnn_jax.data.layout import totals
 from hgnn_jax.data.options import Options
+from hgnn_jax.schema.arrow import as_written
 from hgnn_jax.schema.dependence import Context, with_time_and_subject
-from hgnn_jax.schema.roles import AUTO, assign_roles, read_names, read_weights
+from hgnn_jax.schema.roles import AUTO, assign_roles, find_columns, read_names, read_weights
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.schema.table import Table
 from hgnn_jax.schema.task_names import read_tasks
 
 
-def _is_data(table: Table, keeps_blank_rows: bool) -> np.ndarray:
-    """A mask of the rows that are neither blank, nor a header, nor totals."""
+def as_described(table: Table, options: Options) -> Table:
+    """The table, with what the user has said about its numbers and dates."""
+    return dataclasses.replace(table, decimal=table.decimal or options.decimal, date_order=options.date_order)
+
+
+def data_rows(table: Table, keeps_blank_rows: bool, above: totals.Above | None = None) -> np.ndarray:
+    """A mask of the rows that are neither blank, nor a header, nor totals. `above` are any earlier blocks."""
     is_blank = totals.blank_rows(table)
     rows = np.flatnonzero(~is_blank & ~totals.repeated_headers(table))
-    is_total = totals.totals(table if len(rows) == len(is_blank) else table.take(rows))
+    is_total = totals.totals(table if len(rows) == len(is_blank) else table.take(rows), above)
     if is_total.any():
         first, more = (
             table.place(rows[is_total][0]),
@@ -46,17 +53,31 @@ def _labels(table: Table, name: str, marks: Sequence[str], required: bool) -> np
     return y
 
 
-def from_table(table: Table, options: Options) -> Dataset:
-    """The labels, tasks and weights. The features stay in `table` until `with_types`."""
+def kept_cells(table: Table, options: Options) -> pd.DataFrame | None:
+    """The columns that `options.keep` names, as text."""
+    if not options.keep:
+        return None
+    names = find_columns("keep", options.keep, table.names, Options(), table.origin)
+    if lists := [name for name in names if pa.types.is_nested(table.cells[name].type)]:
+        raise InputError(f"{table.origin}, column {lists[0]!r} holds lists, which --keep cannot copy")
+    return pd.DataFrame({name: as_written(table.cells[name]) for name in names})
+
+
+def from_table(table: Table, options: Options, is_data: np.ndarray | None = None) -> Dataset:
+    """The labels, tasks and weights. The features stay in `table` until `with_types`.
+
+    `is_data` is the mask from `data_rows`, if that is known.
+    """
     origin = table.origin
     check_dense_size(table.cells.num_rows, table.cells.num_columns, origin)
     schema = assign_roles(table.names, options, origin)
-    said = {"decimal": table.decimal or options.decimal, "date_order": options.date_order}
-    table = dataclasses.replace(table, **said)  # type: ignore[arg-type]
-    is_data = _is_data(table, options.keeps_blank_rows and schema.task is None)
+    table = as_described(table, options)
+    if is_data is None:
+        is_data = data_rows(table, options.keeps_blank_rows and schema.task is None)
     if not ((rows := int(is_data.sum())) and schema.features):
         raise InputError(f"{origin} has no {'feature columns' if rows else 'rows of data'}")
     table = (table if is_data.all() else table.take(is_data)).renamed(schema.names)
+    kept = kept_cells(table, options)
     y, marks = None, (*options.missing, *options.earlier.missing)
     if schema.labels and not options.labels:
         y = _labels(table, schema.labels[0], marks, required=options.labelled)
@@ -74,7 +95,9 @@ def from_table(table: Table, options: Options) -> Dataset:
         features = [name for name in features if name in wanted] or features
     x = pd.DataFrame(index=range(rows))
     table, skipped = table.select(features), tuple(np.flatnonzero(~is_data).tolist())
-    return Dataset(x, y, domain, origin, schema=schema, weight=weight, table=table, skipped=skipped)
+    return Dataset(
+        x, y, domain, origin, schema=schema, weight=weight, table=table, skipped=skipped, kept=kept
+    )
 
 
 def _as_before_the_schema(x: pd.DataFrame, table: Table, schema: Schema) -> pd.DataFrame:

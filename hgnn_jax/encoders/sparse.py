@@ -30,12 +30,9 @@ class Vocabulary(Part, saved_as="vocabulary"):
         rarity = 1 + np.log((1 + x.shape[0]) / (1 + rows[common]))
         return cls(columns[common].astype(np.int32), rarity.astype(np.float32))
 
-    def known(self, x: Sparse) -> Sparse:
-        return x[:, self.kept]
-
     def apply(self, x: Sparse) -> Sparse:
         """The TF-IDF weights of `x`, in rows of length 1."""
-        x = self.known(x).astype(np.float32)
+        x = x[:, self.kept].astype(np.float32)
         x.data = np.nan_to_num(np.sign(x.data) * np.log1p(np.abs(x.data))) * self.rarity[x.indices]
         return Sparse(normalize(x)) if len(self.kept) else x
 

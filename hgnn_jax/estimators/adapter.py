@@ -22,13 +22,22 @@ from hgnn_jax.core.types import JsonObject
 from hgnn_jax.encoders.labels.adaptation import AdaptationLabels
 from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators.base import Estimator
+from hgnn_jax.estimators.describing import (
+    UNCALIBRATED,
+    WITHOUT_TARGET_LABELS,
+    described,
+    note_unusable_target_cells,
+)
 from hgnn_jax.estimators.pipelines import refuse_untransformed_target
 from hgnn_jax.estimators.preprocessing import preprocess_adaptation
+from hgnn_jax.estimators.query import Query, drift_of
 from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.methods.adaptation import adversarial
 from hgnn_jax.methods.adaptation.fitting import adapt
 from hgnn_jax.methods.adaptation.shift.novelty import Novelty
 from hgnn_jax.methods.base import Estimates, Fitted
+from hgnn_jax.methods.conformal import held_out
+from hgnn_jax.methods.conformal.calibration import CalibrationData, calibrate
 from hgnn_jax.methods.models import features_of, outputs_of
 from hgnn_jax.methods.registry import ADAPTATION_METHODS
 from hgnn_jax.methods.settings import AdaptationSettings
@@ -85,17 +94,33 @@ class Adapter(Estimator, AdaptationSettings):
         problem, trainer = preprocessed.problem, self._trainer(preprocessed)
         check_used(settings, unused_settings(method, settings, problem, trainer), "method")
         self._note_scaling(settings.method, preprocessed)
-        fitted, novelty = adapt(method, problem, trainer, unknown_class_rows if is_open else None)
+        note_unusable_target_cells(preprocessed)
+        unknown_rows = unknown_class_rows if is_open else None
+        fitted, novelty = adapt(method, problem, trainer, unknown_rows)
+        has_labels = problem.anchored is not None or unknown_class_rows.any()
 
         def learnt(fitted: Fitted, recipe: JsonObject) -> EstimatorState:
             state = preprocessed.learnt(fitted, recipe)
-            return replace(state, target=target if is_open else state.target, novelty=novelty)
+            absent = UNCALIBRATED if has_labels else WITHOUT_TARGET_LABELS
+            return replace(
+                state, target=target if is_open else state.target, novelty=novelty, calibration=absent
+            )
 
-        self.learnt_ = learnt(fitted, {"method": settings.method})
+        state = described(learnt(fitted, {"method": settings.method}), preprocessed)
+        if has_labels and settings.calibration != "none":
+            trial = held_out.of_adapter(method, problem, trainer, unknown_rows, settings.seed)
+            coded = replace(
+                problem, y=np.where(unknown_class_rows, state.target.outputs - 1, problem.y), time_column=None
+            )
+            data = CalibrationData.of(coded, state.target, preprocessed.values)
+            state = replace(state, calibration=calibrate(data, {"rows": trial}))
+        self.learnt_ = state
         # What the method made on the way, for comparisons. It is not saved.
         if fitted.source_only is not None:
             self.source_only_: Self = copy.copy(self).set_params(method=self.baseline())
-            self.source_only_.learnt_ = learnt(fitted.source_only, {})
+            self.source_only_.learnt_ = replace(
+                learnt(fitted.source_only, {}), explainer=state.explainer, summaries=state.summaries
+            )
         if fitted.candidates is not None:
             self.candidate_predictions_ = {name: target.decide(p) for name, p in fitted.candidates.items()}
         return self
@@ -114,9 +139,22 @@ class Adapter(Estimator, AdaptationSettings):
         """
         return self._score(self._answers_for(X, domain), y, sample_weight)
 
+    def explain(self, X: object, *, class_name: object = None) -> pd.DataFrame:
+        """Shapley contributions for rows of the target: a frame with `base`, then each column of `X`.
+
+        A row sums to its prediction; for classes, to the probability of `class_name`, or else of the
+        row's predicted class.
+        """
+        return self._explained(X, None, class_name)
+
+    def drift(self, X: object) -> pd.DataFrame:
+        """A frame by column: its `distance` from `X_target` (0 to 1), if it `drifted`, and the `change`."""
+        tally = self._query(X, None).tally()
+        return drift_of(self.learnt_, tally)
+
     def transform(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
         """The adapted features; `domain` is as in `predict`."""
-        x = self._encoded(X)
+        x = self._encoded(X).x
         return features_of(self.learnt_.model, x, self._groups(domain, len(x)))
 
     def fit_transform(
@@ -150,9 +188,9 @@ class Adapter(Estimator, AdaptationSettings):
         """The number of parameters in the discriminator."""
         return adversarial.discriminator_size(self.params_)
 
-    def _answers_for(self, X: object, domain: ArrayLike | None) -> np.ndarray:
-        x = self._encoded(X)
-        return self._answers(x, self._groups(domain, len(x)))
+    def _query(self, X: object, domain: ArrayLike | None) -> Query:
+        query = self._encoded(X)
+        return replace(query, group=self._groups(domain, len(query)), has_tasks=False)
 
     def _groups(self, domain: ArrayLike | None, rows: int) -> np.ndarray:
         """Each row's source's index; the target's group comes after them all."""
@@ -175,14 +213,21 @@ class DomainAdapter(ClassifierMixin, Adapter):
         """Probabilities in the order of `classes_`. Rows are the target's unless `domain` names a source."""
         return self._answers_for(X, domain)
 
+    def predict_set(self, X: object, coverage: float = 0.9) -> np.ndarray:
+        """Booleans `[rows, classes]`: sets that hold the true class in at least that share of the target.
+
+        Each has the predicted class. It needs `y_target`.
+        """
+        return self._checked_query(X, None).extents(coverage)[0]
+
     def novelty(self, X: object, domain: ArrayLike | None = None) -> np.ndarray:
         """A number for each row, higher the less it is like any class of the source."""
-        x = self._encoded(X)
+        x = self._encoded(X).x
         return outputs_of(self._novelty(), x, self._groups(domain, len(x)))[:, 0]
 
     def novel_share(self, X: object) -> float:
         """The share of a target with these rows that `unknown` would take for no class of the source."""
-        x = self._encoded(X)
+        x = self._encoded(X).x
         novelty, cut = self._novelty().for_target(x)
         return float(np.mean(novelty.of_target(x) > cut))
 
@@ -220,3 +265,7 @@ class DomainRegressor(RegressorMixin, Adapter):
     __doc__ = _MANUAL
     target_type = Values
     score = Adapter.score
+
+    def predict_interval(self, X: object, coverage: float = 0.9) -> np.ndarray:
+        """Bounds `[rows, 2]` that hold the label in that share of the target. It needs `y_target`."""
+        return self._checked_query(X, None).extents(coverage)[0]

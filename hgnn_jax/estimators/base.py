@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import flax.linen as nn
 import numpy as np
@@ -23,16 +24,19 @@ from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.estimators import migrations, storage
 from hgnn_jax.estimators.preprocessing import Preprocessed, missing_labels
+from hgnn_jax.estimators.query import Query
 from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.methods.base import Abilities, Method, abilities_of
-from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.trainer import Trainer
 from hgnn_jax.schema import labels
+from hgnn_jax.schema.arrow import from_frame, is_frame
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.training.accelerators import check_devices
 from hgnn_jax.training.checkpoints import CheckpointRoot
 from hgnn_jax.training.compilations import make_room_for_programs
 from hgnn_jax.training.loop import History
+
+ByLabel = Any  # one result; with several labels a list of them, as in scikit-learn
 
 
 class _Fitted:
@@ -140,7 +144,9 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
         if self.checkpoint_dir is None:
             return Trainer(tuning=preprocessed.tuning)
         # What must be the same for a fit to resume. Each job adds a digest of the encoded rows.
-        settings = {k: v for k, v in self.get_params(deep=False).items() if k != "checkpoint_dir"}
+        settings = {
+            k: v for k, v in self.get_params(deep=False).items() if k not in ("checkpoint_dir", "calibration")
+        }
         settings |= {
             "estimator": type(self).__name__,
             "encoder": None
@@ -156,14 +162,14 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
             settings, prefix = migrations.checkpoint_identity(settings, preprocessed)
         return Trainer(CheckpointRoot(self.checkpoint_dir, settings), preprocessed.tuning, prefix)
 
-    def _encoded(self, X: object) -> np.ndarray:
+    def _encoded(self, X: object) -> Query:
         check_is_fitted(self)
         layout, name = self.learnt_.encoder.layout(), type(self).__name__
         if layout and isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != layout.width:
             raise InputError(
                 f"X has {X.shape[1]} features, but {name} is expecting {layout.width} features as input"
             )
-        return self.learnt_.encode(X)
+        return Query.of(self.learnt_, X)
 
     def _score(self, answers: np.ndarray, y: ArrayLike, weights: ArrayLike | None) -> float:
         """The target's score, on the labels that do not stand for a missing one."""
@@ -176,13 +182,42 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
         weights = None if weights is None else labels.as_weights(weights, rows)[kept]
         return target.score(answers[kept], known[kept], weights)
 
-    def _answers_for(self, X: object, groups: ArrayLike | None, /) -> np.ndarray:
+    def _query(self, X: object, groups: ArrayLike | None, /) -> Query:
         raise NotImplementedError
 
-    def _answers(self, x: np.ndarray, group: np.ndarray, model: Model | None = None) -> np.ndarray:
-        return self.learnt_.target.link(outputs_of(model or self.learnt_.model, x, group), group)
+    def _checked_query(self, X: object, groups: ArrayLike | None) -> Query:
+        """`_query`, with a note if the rows have drifted."""
+        query = self._query(X, groups)
+        query.note_drift()
+        return query
+
+    def _answers_for(self, X: object, groups: ArrayLike | None) -> np.ndarray:
+        return self._checked_query(X, groups).answers
+
+    def _explained(self, X: object, groups: ArrayLike | None, class_name: object) -> ByLabel:
+        given = (
+            list(X.columns)
+            if isinstance(X, pd.DataFrame)
+            else from_frame(X).column_names
+            if is_frame(X)
+            else []
+        )
+        frames = self._query(X, groups).contributions(class_name, list(map(str, given)))
+        for frame in frames:
+            frame.columns = [frame.columns[0], *given, *frame.columns[1 + len(given) :]]
+            frame.index = X.index if isinstance(X, pd.DataFrame) else frame.index
+        return one_or_all(frames)
+
+
+def one_or_all(by_label: list[Any]) -> ByLabel:
+    return by_label if len(by_label) > 1 else by_label[0]
+
+
+def query_of(model: Estimator, X: object, groups: ArrayLike | None = None) -> Query:
+    """The rows as the model takes them. `groups` are their tasks, or an adapter's domains."""
+    return model._query(X, groups)
 
 
 def raw_answers(model: Estimator, X: object, groups: ArrayLike | None = None) -> np.ndarray:
     """The model's probabilities or values, as its target's `link` gives them: dates are still seconds."""
-    return model._answers_for(X, groups)
+    return query_of(model, X, groups).answers

@@ -18,8 +18,8 @@ def _shares(estimator: SavedEstimator) -> bool:
 def export(estimator: SavedEstimator) -> jax.export.Exported:
     """An artefact with `call(x)` for an adapter and `call(x, task_index)` otherwise, for any number of rows.
 
-    It returns class probabilities, or predicted values. Scaling and any backbone are inside.
-    `describe` says what `x` holds.
+    It returns class probabilities, or predicted values; NaN for an index that is no task's. Scaling and any
+    backbone are inside. `describe` says what `x` holds.
     """
     check_is_fitted(estimator)
     learnt = estimator.learnt_
@@ -33,6 +33,11 @@ def export(estimator: SavedEstimator) -> jax.export.Exported:
         outputs = model.outputs(scaling.apply(encoder.apply(x)), group)
         return learnt.target.link(outputs, group).astype(jnp.float32)
 
+    def for_tasks(x: Array, task: Array) -> Array:
+        is_known = (task >= 0) & (task < len(learnt.groups) + _shares(estimator))
+        answers = for_groups(x, jnp.where(is_known, task, 0))
+        return jnp.where(jnp.expand_dims(is_known, range(1, answers.ndim)), answers, jnp.nan)
+
     def for_target(x: Array) -> Array:
         return for_groups(x, jnp.full(x.shape[:1], len(learnt.groups), jnp.int32))
 
@@ -45,7 +50,7 @@ def export(estimator: SavedEstimator) -> jax.export.Exported:
     with jax.default_matmul_precision("highest"):
         if isinstance(estimator, Adapter):
             return jax.export.export(jax.jit(for_target), platforms=platforms)(x)
-        return jax.export.export(jax.jit(for_groups), platforms=platforms)(x, task)
+        return jax.export.export(jax.jit(for_tasks), platforms=platforms)(x, task)
 
 
 def describe(estimator: SavedEstimator) -> dict[str, object]:

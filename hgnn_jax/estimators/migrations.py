@@ -1,8 +1,8 @@
 """Models and checkpoints in earlier formats, read into today's parts.
 
 Format 1 has a `predictor` of nested arrays, whose keys say what kind of model it is. Up to format 5 there
-was no schema: the encoder had each column's `kind`, and a `file_layout` had the roles. Formats 7 to 9
-added only parts, and fields whose defaults give what earlier models did.
+was no schema: the encoder had each column's `kind`, and a `file_layout` had the roles. Formats 7 to 10
+added parts, and fields whose defaults give what earlier models did; 10 dropped those of `_RETIRED`.
 
 A fit that began before the schema must see its rows as it saw them, to resume. Where `predates_schema` finds
 one, `Options.resumes_older_run` and `TableEncoder.sorts_columns` see to that.
@@ -30,8 +30,7 @@ from hgnn_jax.encoders.scaling import Scaling
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.sparse import SparseEncoder
 from hgnn_jax.encoders.table.columns import ColumnEncoder
-from hgnn_jax.encoders.table.drift import TrainingStatistics
-from hgnn_jax.encoders.table.encoder import TableEncoder
+from hgnn_jax.encoders.table.encoder import TableEncoder, TrainingStatistics
 from hgnn_jax.estimators.preprocessing import Preprocessed
 from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.estimators.task_columns import with_types
@@ -49,6 +48,19 @@ from hgnn_jax.schema.column import Column
 from hgnn_jax.schema.roles import with_role
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.training.loop import History
+
+# By part: the fields that served only a rule of thumb for drift.
+_RETIRED = {"habits": "ranges", "table_encoder": "rare", "columns": "rare", "n_grams": "singles"}
+
+
+def without_retired_fields(packed: object) -> object:
+    """The JSON of a model, less the fields that today's parts lack."""
+    if isinstance(packed, list):
+        return list(map(without_retired_fields, packed))
+    if not isinstance(packed, dict):
+        return packed
+    retired = _RETIRED.get(packed.get("$part", ""))
+    return {name: without_retired_fields(item) for name, item in packed.items() if name != retired}
 
 
 class TwoSided(Model, saved_as="two_sided"):
@@ -109,7 +121,6 @@ class _Columns(Encoder, saved_as="columns"):
     empty: Sequence[str] = static(default=())
     settled: dict[str, JsonObject] = static_dict()
     text_encoder: str | None = static(default=None)
-    rare: dict[str, float] = static_dict()
     coders: Sequence[ColumnEncoder] = ()
     habits: TrainingStatistics | None = None
 
@@ -142,7 +153,6 @@ class _Columns(Encoder, saved_as="columns"):
             fill=self.fill,
             flagged=self.flagged,
             categories={name: known for name, known in self.categories.items() if known},
-            rare=self.rare,
             derived=self.coders,
             statistics=self.habits,
         )

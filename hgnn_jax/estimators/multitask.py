@@ -1,9 +1,10 @@
 """`MultiTaskClassifier` and `MultiTaskRegressor`."""
 
+import functools
 import inspect
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self, cast
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,12 @@ from hgnn_jax.encoders.labels.known import FitLabels
 from hgnn_jax.encoders.labels.multi_label import MultiLabel
 from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators import task_columns
-from hgnn_jax.estimators.base import Estimator
+from hgnn_jax.estimators.base import ByLabel, Estimator, one_or_all
+from hgnn_jax.estimators.describing import UNCALIBRATED, described
 from hgnn_jax.estimators.preprocessing import preprocess_multitask
+from hgnn_jax.estimators.query import Query, drift_of
+from hgnn_jax.methods.conformal import held_out
+from hgnn_jax.methods.conformal.calibration import CalibrationData, calibrate
 from hgnn_jax.methods.models import features_of
 from hgnn_jax.methods.multitask.decisions import held_out_of, with_decision_rule
 from hgnn_jax.methods.multitask.each_label import fit_labels
@@ -32,8 +37,6 @@ from hgnn_jax.methods.used_settings import check_used, unused_settings
 from hgnn_jax.schema import labels
 from hgnn_jax.schema.arrow import is_frame
 from hgnn_jax.schema.task_names import find_tasks
-
-ByLabel = Any  # an array; with several labels a list of them, as in scikit-learn
 
 
 @dataclass(eq=False, repr=False)
@@ -83,10 +86,16 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         learnt = preprocessed.learnt(fitted, recipe | {"method": recipe["augment"]})
         if roles.columns:
             learnt = replace(learnt, schema=task_columns.with_types(roles, learnt.schema))
+        trial = functools.cache(lambda: held_out_of(method, fitted, problem, trainer, settings.seed))
         if has_rule:
-            held_out = held_out_of(method, fitted, problem, trainer, settings.seed)
-            learnt = replace(learnt, target=with_decision_rule(problem, held_out, settings.metric))
-        self.learnt_ = learnt
+            learnt = replace(learnt, target=with_decision_rule(problem, trial(), settings.metric))
+        learnt = replace(learnt, calibration=UNCALIBRATED)
+        if settings.calibration != "none":
+            data = CalibrationData.of(problem, learnt.target, preprocessed.values)
+            learnt = replace(
+                learnt, calibration=calibrate(data, held_out.of_multitask(fitted, problem, trial))
+            )
+        self.learnt_ = described(learnt, preprocessed)
         return self
 
     def predict(self, X: object, task: ArrayLike | None = None) -> np.ndarray:
@@ -103,9 +112,25 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         """
         return self._score(self._answers_for(X, task), y, sample_weight)
 
+    def explain(self, X: object, task: ArrayLike | None = None, *, class_name: object = None) -> ByLabel:
+        """Shapley contributions: a frame with `base`, then each column of `X`, then the task if it is none.
+
+        A row sums to its prediction; for classes, to the probability of `class_name`, or else of the
+        row's predicted class. With several labels, there is a list of frames.
+        """
+        return self._explained(X, task, class_name)
+
+    def drift(self, X: object, task: ArrayLike | None = None) -> pd.DataFrame:
+        """A frame by column: its `distance` from training (0 to 1), if it `drifted`, and the `change`.
+
+        Each task's rows are compared with that task's training rows.
+        """
+        tally = self._query(X, task).tally()
+        return drift_of(self.learnt_, tally)
+
     def hidden_features(self, X: object) -> np.ndarray:
         """The shared layer's output (Eq. 1) for each row. For `table`, its first network's last layer."""
-        x = self._encoded(self._with_tasks(X, None)[0])
+        x = self._encoded(self._with_tasks(X, None)[0]).x
         return features_of(self.learnt_.model, x, np.zeros(len(x), np.int32))
 
     @property
@@ -170,17 +195,17 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         X, found = task_columns.split_off(X, self.learnt_.schema)
         return X, found if task is None else task
 
-    def _answers_for(self, X: object, task: ArrayLike | None) -> np.ndarray:
+    def _query(self, X: object, task: ArrayLike | None) -> Query:
         X, task = self._with_tasks(X, task)
-        x, tasks = self._encoded(X), self.tasks_
+        query, tasks = self._encoded(X), self.tasks_
         if task is None and len(tasks) > 1:
             raise InputError(
                 f"say which task each row belongs to; the model knows {listing(tasks)}. Inside "
                 'scikit-learn\'s tools, keep the tasks in a column of X, and set task="that column"'
             )
         if task is None:
-            return self._answers(x, np.zeros(len(x), np.int32))
-        names = labels.as_vector(task, len(x), "the task")
+            return query
+        names = labels.as_vector(task, len(query), "the task")
         group, is_answered = self.find_tasks(names)
         if not is_answered.all():
             row = int(is_answered.argmin())
@@ -189,10 +214,10 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
                 'unknown_task="shared", the part that they share answers for a new one'
             )
         if not (is_new := group < 0).any():
-            return self._answers(x, group)
+            return replace(query, group=group)
         log.info("answering from the shared part for %s", Cell(listing(pd.unique(names[is_new]))))
         model = for_any_task(self.learnt_.model, len(tasks))
-        return self._answers(x, np.where(is_new, len(tasks), group), model)
+        return replace(query, group=np.where(is_new, len(tasks), group), model=model)
 
 
 _MANUAL = f"{inspect.getdoc(MultiTaskEstimator)}\n\n{arguments_section(MultiTaskEstimator)}"
@@ -207,6 +232,13 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskEstimator):
         """Probabilities in the order of `classes_`. With HGNN, Eq. 3's scores rescaled to sum to 1."""
         answers, target = self._answers_for(X, task), self.learnt_.target
         return target.split(answers) if isinstance(target, MultiLabel) else answers
+
+    def predict_set(self, X: object, coverage: float = 0.9, task: ArrayLike | None = None) -> ByLabel:
+        """Booleans `[rows, classes]`: sets that hold the true class in at least that share of the rows.
+
+        Each has the predicted class. With several labels, there is a list.
+        """
+        return one_or_all(self._checked_query(X, task).extents(coverage))
 
     @property
     def classes_(self) -> ByLabel:
@@ -228,3 +260,7 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskEstimator):
     __doc__ = _MANUAL
     target_type = Values
     score = MultiTaskEstimator.score
+
+    def predict_interval(self, X: object, coverage: float = 0.9, task: ArrayLike | None = None) -> ByLabel:
+        """Bounds `[rows, 2]` that hold the label in that share of the rows. With several labels, a list."""
+        return one_or_all(self._checked_query(X, task).extents(coverage))

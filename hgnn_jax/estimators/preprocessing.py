@@ -39,6 +39,15 @@ _SCALINGS_KEPT = 32
 _NO_ABILITIES = Abilities()
 
 
+class GivenRows(NamedTuple):
+    """The rows of `X` or of a target, before the scaling."""
+
+    X: object
+    is_kept: np.ndarray  # a mask of those that are in the problem; the other fields have only these
+    features: np.ndarray
+    group: np.ndarray
+
+
 class Preprocessed(NamedTuple):
     """A problem, with the encoder and the scaling that made it."""
 
@@ -51,6 +60,10 @@ class Preprocessed(NamedTuple):
     is_table: bool  # whether the numbers are a table's columns, and no features such as a backbone's
     missing_labels: list[str]  # the labels that stood for a missing one
     subjects: pd.Series | None = None  # the id of each row of `X`, if subjects are to get effects
+    given: tuple[GivenRows, ...] = ()  # the last are those that the model is for
+    values: np.ndarray | None = (
+        None  # [rows, labels]: numeric labels as they were given, with NaN at the gaps
+    )
 
     def weights_digest(self) -> str | None:
         return self.encoder.weights_digest() if isinstance(self.encoder, Tunable) else None
@@ -157,10 +170,12 @@ def preprocess_multitask(
         folds=folds.take(known.is_kept),
     )
     scaled = _scaled(settings, encoder, known, problem, target.strata(coded), abilities.mixed_units)
-    scaled = scaled._replace(subjects=subjects)
-    if scale is None:
+    values = known.values() if target_type is Values else None
+    rows = GivenRows(X, known.is_kept, x, known.group)
+    scaled = scaled._replace(subjects=subjects, given=(rows,), values=values)
+    if scale is None or values is None:
         return scaled
-    return scaled._replace(problem=with_label_scales(scaled.problem, known.values(), scale))
+    return scaled._replace(problem=with_label_scales(scaled.problem, values, scale))
 
 
 def preprocess_adaptation(
@@ -214,9 +229,14 @@ def preprocess_adaptation(
     )
     classes = coded.target.strata(coded.y[: len(known.group)])
     scaled = _scaled(settings, encoder, known, problem, classes, abilities.mixed_units)
-    if scale is not None and coded.values is not None:
+    sides = (
+        GivenRows(X, known.is_kept, x[: len(known.group)], known.group),
+        GivenRows(X_target, np.ones(len(target), bool), target, group[len(known.group) :]),
+    )
+    scaled = scaled._replace(given=sides, values=None if coded.values is None else coded.values[:, None])
+    if scale is not None and scaled.values is not None:
         scaled = scaled._replace(
-            problem=with_label_scales(scaled.problem, coded.values[:, None], scale, is_pooled=True)
+            problem=with_label_scales(scaled.problem, scaled.values, scale, is_pooled=True)
         )
     return scaled, coded.is_unknown_class
 

@@ -27,7 +27,7 @@ from hgnn_jax.methods.registry import ADAPTATION_METHODS, MULTITASK_METHODS
 from hgnn_jax.training.arrays import ORBAX_UNFINISHED, load_arrays, save_arrays
 from hgnn_jax.training.placement import is_first_host
 
-FORMAT_VERSION = 9
+FORMAT_VERSION = 10
 _INDEX = "model.json"  # written last: a folder that has it is whole
 _ARRAYS_NAME = re.compile(rf"arrays({ORBAX_UNFINISHED})?")
 _SAVING_MARK = ".partial-00000000-arrays"  # says that the `arrays` beside it are an unfinished save of ours
@@ -118,9 +118,10 @@ def read_model(path: PathLike) -> Saved:
     MULTITASK_METHODS.load_all()
     try:
         version, settings = index["format_version"], unpack(index["settings"], arrays)
-        state: Any = (
-            migrations.from_version_1(index, arrays) if version == 1 else unpack(index["learnt"], arrays)
-        )
+        if version == 1:
+            state: Any = migrations.from_version_1(index, arrays)
+        else:
+            state = unpack(migrations.without_retired_fields(index["learnt"]), arrays)
         if version <= 5:
             settings, state = migrations.settings_from_version_5(settings), migrations.from_version_5(state)
         return Saved(index["estimator"], settings, state)

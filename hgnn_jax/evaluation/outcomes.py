@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.data.dataset import Dataset
-from hgnn_jax.encoders.labels.multi_label import MultiLabel
+from hgnn_jax.encoders.labels.multi_label import by_label
 from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators.base import raw_answers
 from hgnn_jax.estimators.multitask import MultiTaskEstimator
@@ -35,9 +35,7 @@ class Answers(NamedTuple):
 def answers_of(model: MultiTaskEstimator, data: Dataset) -> list[Answers]:
     """The model's answers for each label."""
     found, target = raw_answers(model, data.x, data.domain), model.learnt_.target
-    if not isinstance(target, MultiLabel):
-        return [Answers(target, found)]
-    return list(map(Answers, target.parts, target.split(found)))
+    return list(map(Answers, target.columns(), by_label(target, found)))
 
 
 class Truth(NamedTuple):

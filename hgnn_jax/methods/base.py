@@ -8,6 +8,7 @@ import numpy as np
 
 from hgnn_jax.core.parts import Part, static
 from hgnn_jax.core.types import JsonObject
+from hgnn_jax.methods.folds import Way
 from hgnn_jax.methods.models import Model
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.trainer import JobResult, Trainer
@@ -48,6 +49,8 @@ class Fitted:
     recipe: JsonObject = dataclasses.field(default_factory=dict)  # the settings as the method resolved them
     diagnostics: Diagnostics = Diagnostics()
     held_out: HeldOut | None = None  # if the method has them anyway; a decision rule is set from them
+    # The same for intervals and sets, by the way in which they were held out, the least demanding first.
+    held_out_by_way: Mapping[Way, HeldOut] | None = None
     # By-products of adaptation, which are not saved:
     source_only: "Fitted | None" = None  # the fit without adaptation, if the method made it anyway
     candidates: Mapping[str, np.ndarray] | None = None  # of `auto`: each one's answers for the target's rows

@@ -8,12 +8,15 @@ from jax import Array
 
 from hgnn_jax.core.parts import static
 from hgnn_jax.encoders.labels.targets import Classes
+from hgnn_jax.methods.base import HeldOut
+from hgnn_jax.methods.folds import stratified_folds
 from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.multitask.table.data import answers_of, losses_of
 from hgnn_jax.methods.multitask.unknown_task import for_any_task
 from hgnn_jax.methods.problem import Problem
 
 _PENALTIES = 4.0 ** np.arange(-3, 6)  # in rows, for numbers
+_FOLDS = 10
 _NEWTON_STEPS, _LONGEST_STEP = 8, 2.0
 
 
@@ -64,15 +67,37 @@ class Residuals(NamedTuple):
         return float(min(_PENALTIES[::-1], key=loss)) if len(kept.truth) else float(_PENALTIES[-1])
 
 
+def _residuals(outputs: np.ndarray, problem: Problem, rows: np.ndarray | slice) -> Residuals:
+    coded, weight = (own[rows] for own in problem.label_columns())
+    outputs, truth = outputs.reshape(*coded.shape, -1).astype(float), coded[..., None]
+    if isinstance(problem.target.columns()[0], Classes):
+        truth = (truth == np.arange(outputs.shape[2])).astype(float)
+    return Residuals(outputs, truth, weight)
+
+
+def for_known_subjects(held_out: HeldOut, problem: Problem) -> HeldOut:
+    """The outputs for new subjects, each moved by the effect that its subject's other rows show.
+
+    Rows that are their subject's only one are left out.
+    """
+    assert problem.folds.subjects is not None
+    _, codes, sizes = np.unique(
+        problem.folds.subjects[held_out.rows], return_inverse=True, return_counts=True
+    )
+    if not (has_others := sizes[codes] > 1).any():
+        return HeldOut(held_out.rows[:0], held_out.outputs[:0])
+    residuals, fold = _residuals(held_out.outputs, problem, held_out.rows), stratified_folds(_FOLDS, codes)
+    penalty, outputs = residuals.best_penalty(codes, len(sizes)), residuals.outputs.copy()
+    for held in (fold == each for each in np.unique(fold)):
+        outputs[held] += residuals.take(~held).effects(codes[~held], len(sizes), penalty)[codes[held]]
+    return HeldOut(held_out.rows[has_others], outputs.reshape(len(codes), -1)[has_others])
+
+
 def subject_effects(model: Model, problem: Problem) -> np.ndarray:
     """Each subject's shrunk effect `[subjects, outputs]`, beyond what `model` already says of its rows."""
     assert problem.folds.subjects is not None
-    parts, (coded, weight) = problem.target.columns(), problem.label_columns()
-    outputs = outputs_of(model, problem.x, problem.group).reshape(*coded.shape, -1).astype(float)
-    truth = coded[..., None]
-    if isinstance(parts[0], Classes):
-        truth = (truth == np.arange(outputs.shape[2])).astype(float)
-    residuals, codes = Residuals(outputs, truth, weight), problem.folds.subjects
+    residuals = _residuals(outputs_of(model, problem.x, problem.group), problem, slice(None))
+    codes = problem.folds.subjects
     count = int(codes.max()) + 1
     return residuals.effects(codes, count, residuals.best_penalty(codes, count)).reshape(count, -1)
 

@@ -98,6 +98,11 @@ class Folds:
         return None if keys is None or pd.Series(keys).nunique() < 2 else keys
 
     @property
+    def actual_way(self) -> Way:
+        """The `way`, or `rows` if the keys are too few for it."""
+        return "rows" if self.keys is None else self.way
+
+    @property
     def are_forward(self) -> bool:
         """Whether a fold may be predicted only from those before it."""
         return self.way == "time" and self.keys is not None

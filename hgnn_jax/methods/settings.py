@@ -18,6 +18,9 @@ class MethodSettings:
     seed: int = setting(
         0, "decides the initial weights, the batches and the dropout", least=0, none_is_default=False
     )
+    calibration: Literal["auto", "none"] = setting(
+        "auto", "of intervals and sets, on held-out rows; none saves the second fit that some methods need"
+    )
 
 
 @dataclass(eq=False)

@@ -59,6 +59,10 @@ class Trainer:
         """A trainer for fits that are only compared: the encoder stays frozen, and its jobs have a prefix."""
         return dataclasses.replace(self.under("candidate"), tuning=None)
 
+    def for_trials(self) -> "Trainer":
+        """A trainer for a fit without some rows. Only an encoder that has learnt nothing yet is trained."""
+        return self.under("candidate") if self.starts_from_scratch else self.for_candidates()
+
     def under(self, name: str) -> "Trainer":
         """A trainer for a method within another, whose jobs' names start with `name`."""
         return dataclasses.replace(self, prefix=f"{self.prefix}{name}-")

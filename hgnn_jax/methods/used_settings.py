@@ -11,7 +11,15 @@ from hgnn_jax.methods.settings import MethodSettings
 from hgnn_jax.methods.trainer import Trainer
 
 # Those that the estimators act on, whatever the method.
-_ALWAYS_USED = {"method", "augment", "steps", "seed", "class_weight", "metric", "unknown_task", "unknown"}
+_ALWAYS_USED = {
+    "method",
+    "augment",
+    "class_weight",
+    "metric",
+    "unknown_task",
+    "unknown",
+    *declared(MethodSettings),
+}
 
 
 def unused_settings(method: Method, settings: MethodSettings, problem: Problem, trainer: Trainer) -> set[str]:

@@ -16,6 +16,7 @@ from hgnn_jax.methods.adaptation.target_labels import FOLDS
 from hgnn_jax.report import verdicts
 from hgnn_jax.report.page import Report, Verdict
 from hgnn_jax.report.sections import evidence, overview, scorecards, shift
+from hgnn_jax.report.sections.reliance import describe_reliance
 from hgnn_jax.report.sections.training import describe_training, training_record
 from hgnn_jax.runs.adaptation import UNADAPTED, AdaptationRun, target_answers
 
@@ -142,9 +143,7 @@ def write_adaptation_report(
         estimates = getattr(model, "estimates_", None)
         verdict = verdicts.of_unscored_adaptation(_change(answers), estimates, novel_share)
     shift.describe_shift(report, models, source, target)
-    reliance = scorecards.describe_reliance(
-        report, model, target, np.full(len(target), len(model.domains_), np.int32)
-    )
+    reliance = describe_reliance(report, model, target, None)
     shift.describe_rows(report, model, answers, source, target, list(reliance.index))
     if isinstance(model, DomainAdapter):
         found.append({method: evidence.describe_estimates(report, model, answers, source)})

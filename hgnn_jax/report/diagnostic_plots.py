@@ -122,6 +122,21 @@ def ranking(values: pd.Series, label: str) -> bytes:
     return png.getvalue()
 
 
+def shares_by_task(shares: pd.DataFrame) -> bytes:
+    """A grid of percentages, with a row for each column and a column for each task."""
+    png, (rows, tasks) = io.BytesIO(), shares.shape
+    with figure_of(png, 1, (2.2 + 0.42 * tasks, 1.1 + 0.24 * rows)) as (ax,):
+        ax.imshow(shares, cmap="Blues", vmin=0, aspect="auto")
+        for (row, task), share in np.ndenumerate(shares):
+            is_dark = share > 0.6 * shares.max(axis=None)
+            ax.text(task, row, f"{share:.0f}", ha="center", va="center", color="w" if is_dark else "k")
+        ax.set_yticks(range(rows), short(shares.index))
+        ax.set_xticks(
+            range(tasks), short(shares.columns, 16), rotation=40, ha="right", rotation_mode="anchor"
+        )
+    return png.getvalue()
+
+
 def gains(found: Mapping[str, Gain], label: str) -> bytes:
     """A plot of each gain as a dot with its interval. Clear gains are blue, and clear losses red."""
     png = io.BytesIO()

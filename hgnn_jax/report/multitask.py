@@ -17,6 +17,8 @@ from hgnn_jax.report import plots, verdicts
 from hgnn_jax.report.page import Report, Verdict
 from hgnn_jax.report.questions import question_of, subjects_of
 from hgnn_jax.report.sections import overview, scorecards
+from hgnn_jax.report.sections.coverage import describe_coverage
+from hgnn_jax.report.sections.reliance import describe_reliance
 from hgnn_jax.report.sections.tasks import describe_attention, describe_tasks
 from hgnn_jax.report.sections.time import describe_time
 from hgnn_jax.runs import inputs
@@ -163,7 +165,7 @@ def write_multitask_report(
     report.text(f"{str(data.kind).capitalize()}: {_size(data)}. Model: {_model_summary(model, holdout)}.")
     overview.note_roles(report, data.schema)
     overview.note_unit(report, data)
-    group = labels.positions(data.domain, model.tasks_)
+    group, saved = labels.positions(data.domain, model.tasks_), model
     data, aliases = overview.with_aliases(report, data)
     if aliases:
         model, names = copy.copy(model), np.full(len(model.tasks_), "", object)
@@ -179,7 +181,8 @@ def write_multitask_report(
     describe_time(report, data, results)
     describe_tasks(report, data, results, comparison)
     _describe_quality(report, results)
-    reliance = scorecards.describe_reliance(report, model, data, group)
+    describe_coverage(report, data, results)
+    reliance = describe_reliance(report, saved, data, saved.tasks_[group])
     _describe_training(report, results)
     describe_attention(report, model, data)
     overview.describe(report, data)

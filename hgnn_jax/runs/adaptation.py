@@ -71,7 +71,7 @@ class AdaptationRun(NamedTuple):
         def fit(given: Given) -> Adapter:
             return fit_adapter(self.source, self.target, given, checkpoints, self.labelled_target_rows)
 
-        given = {**self.given, "method": model.baseline()}
+        given = {**self.given, "method": model.baseline(), **inputs.UNCALIBRATED}
         return getattr(model, "source_only_", None) or inputs.without_unused(fit, given)
 
     def in_one_form(self) -> "AdaptationRun":
@@ -130,7 +130,8 @@ def _by_models(models: dict[str, Adapter], rows: Dataset, coding: Target) -> dic
 
 
 def _fold(run: AdaptationRun, held: np.ndarray, coding: Target, checkpoints: epath.Path) -> _Answered:
-    rest = run._replace(labelled_target_rows=pd.notna(run.target.labels()) & ~held)
+    kept = pd.notna(run.target.labels()) & ~held
+    rest = run._replace(given={**run.given, **inputs.UNCALIBRATED}, labelled_target_rows=kept)
     models = rest.both(lambda name, fit: fit(checkpoints if name == MODEL else None))
     answers = _by_baselines(rest, held, coding) | _by_models(models, run.target.take(held), coding)
     return _Answered(scores=[], answers=answers)

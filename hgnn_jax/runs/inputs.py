@@ -22,7 +22,7 @@ from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.schema.labels import are_continuous, infer_kind
 
 Given: TypeAlias = Mapping[str, object]  # the settings that someone gave, by name; the rest are defaults
-
+UNCALIBRATED = {"calibration": "none"}  # for a model that is only scored
 
 T = TypeVar("T")
 

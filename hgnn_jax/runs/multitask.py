@@ -14,9 +14,11 @@ from hgnn_jax.core.choices import MetricName
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import silenced
 from hgnn_jax.data.dataset import Dataset, repeated
+from hgnn_jax.estimators.base import query_of
 from hgnn_jax.estimators.multitask import MultiTaskClassifier, MultiTaskEstimator, MultiTaskRegressor
 from hgnn_jax.evaluation import baselines, metrics
 from hgnn_jax.evaluation.baselines import BaselineSettings
+from hgnn_jax.evaluation.coverage import Coverage
 from hgnn_jax.evaluation.holdouts import Holdout
 from hgnn_jax.evaluation.metrics import ALL_ROWS, Score
 from hgnn_jax.evaluation.outcomes import Answers, Outcomes, Truth, answers_of, truths
@@ -41,6 +43,7 @@ FEWEST_JUDGED_ROWS = 5  # held out, of a task
 class _Found(Result):
     outcomes: dict[str, Sequence[np.ndarray]]  # by model
     curves: NotRequired[dict[str, Curve]]
+    coverage: NotRequired[Sequence[np.ndarray] | str]  # or why there is none
 
 
 class HoldoutResults(NamedTuple):
@@ -50,6 +53,7 @@ class HoldoutResults(NamedTuple):
     truths: list[Truth]
     holdout: Holdout
     alone: Outcomes | None  # of each label, or some tasks, trained alone; maybe on the first splits only
+    coverage: Coverage | str = ""  # of our model, over all splits; or why there is none
 
     def shared_and_alone(self) -> tuple[Outcomes, Outcomes] | None:
         """Our model's outcomes and those `alone`, for the same rows in the same order."""
@@ -145,8 +149,15 @@ class _Split(NamedTuple):
 
     def fit_ours(self, prepared: inputs.Prepared, checkpoints: epath.Path) -> _Found:
         data = prepared.data
-        model = self._fit(data.take(self.train), prepared, checkpoints)
+        model = self._fit(data.take(self.train), prepared, checkpoints, calibrates=True)
         result = self.found({OURS: answers_of(model, data.take(self.held))})
+        rows = _some(np.flatnonzero(self.held), _MOST_KEPT_ROWS // len(self.truths))
+        try:
+            result["coverage"] = Coverage.of(
+                query_of(model, data.take(rows).x, data.domain[rows]), self.truths, rows
+            )
+        except InputError as error:
+            result["coverage"] = str(error)
         seen = _some(np.flatnonzero(self.train), _MOST_TRAINING_ROWS)
         result["scores"] += self.overall(OURS, answers_of(model, data.take(seen)), seen, TRAINING)
         history = model.history_
@@ -195,12 +206,15 @@ class _Split(NamedTuple):
         ]
 
     def _fit(
-        self, rows: Dataset, prepared: inputs.Prepared, checkpoints: epath.Path | None
+        self,
+        rows: Dataset,
+        prepared: inputs.Prepared,
+        checkpoints: epath.Path | None,
+        calibrates: bool = False,
     ) -> MultiTaskEstimator:
         """Our model, which answers for any task: the held-out rows may have one that training lacks."""
-        return fit_multitask(
-            rows, {**prepared.given, "seed": self.seed, "unknown_task": "shared"}, checkpoints
-        )
+        given = {**prepared.given, "seed": self.seed, "unknown_task": "shared"}
+        return fit_multitask(rows, given if calibrates else given | inputs.UNCALIBRATED, checkpoints)
 
 
 def _tasks_to_train_alone(data: Dataset, holdout: Holdout) -> list[str]:
@@ -248,4 +262,7 @@ def evaluate_on_holdout(study: Study, data: Dataset, given: Given, holdout: Hold
     alone = outcomes.pop(TASKS_APART, outcomes.get(LABELS_APART))
     outcomes = {name: own for name, own in outcomes.items() if len(by_model[name]) == len(holdout.splits)}
     curves = next(result["curves"] for result in results if "curves" in result)
-    return HoldoutResults(scores(results), outcomes, curves, known, holdout, alone)
+    by_split = [result["coverage"] for result in results if "coverage" in result]
+    measured = [own for own in by_split if not isinstance(own, str)]
+    coverage = Coverage.end_to_end(measured) if measured else str(next(iter(by_split), ""))
+    return HoldoutResults(scores(results), outcomes, curves, known, holdout, alone, coverage)

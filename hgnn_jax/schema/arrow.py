@@ -15,6 +15,14 @@ def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return cells.cast(pa.string())
 
 
+def as_written(cells: pa.ChunkedArray) -> pd.Series:
+    """The cells as text to write out again. A moment has only the digits that it needs."""
+    text = as_text(cells)
+    if pa.types.is_timestamp(cells.type):
+        text = pc.replace_substring_regex(text, r"( 00:00:00(\.0+)?$|\.0+$)", "")
+    return text.to_pandas()
+
+
 def _strings(column: pd.Series) -> pa.ChunkedArray:
     def text(value: object) -> bytes:
         whole = int(value) if isinstance(value, float) and value.is_integer() else value
@@ -62,8 +70,11 @@ def is_frame(X: object) -> bool:
     return hasattr(X, "__arrow_c_stream__") and not is_column
 
 
-def from_frame(X: object) -> pa.Table:
-    """The columns of anything that `is_frame`. pandas' index is one only if it has a name and was saved."""
+def from_frame(X: object, rows: range | None = None) -> pa.Table:
+    """The columns of anything that `is_frame`. pandas' index is one only if it has a name and was saved.
+
+    `X` may be only these `rows` of what was saved.
+    """
     if isinstance(X, pd.DataFrame):
         return pa.table([from_series(column) for _, column in X.items()], [str(name) for name in X.columns])
     table = X if isinstance(X, pa.Table) else pa.table(X)
@@ -72,9 +83,10 @@ def from_frame(X: object) -> pa.Table:
     categories = {c["field_name"] for c in pandas.get("columns", ()) if c["pandas_type"] == "categorical"}
     for index in pandas.get("index_columns", ()):
         if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
-            values = np.arange(index["start"], index["stop"], index["step"])
+            values = range(index["start"], index["stop"], index["step"])
+            values = values if rows is None else values[rows.start : rows.stop]
             if len(values) == table.num_rows:
-                table = table.add_column(0, str(index["name"]), pa.array(values))
+                table = table.add_column(0, str(index["name"]), pa.array(np.array(values, int)))
     columns = [
         (name, pc.dictionary_encode(as_text(_plain(cells))) if name in categories else _plain(cells))
         for name, cells in zip(table.column_names, table.columns, strict=True)

@@ -106,7 +106,9 @@ def with_role(name: str, role: Role, why: str = NAMED, label_index: int = 0) -> 
     return Column(name, role, *_ROLES[role], why, label_index)
 
 
-def _find(flag: str, wanted: Iterable[str | None], names: list[str], roles: Roles, origin: str) -> list[str]:
+def find_columns(
+    flag: str, wanted: Iterable[str | None], names: list[str], roles: Roles, origin: str
+) -> list[str]:
     """The columns that a flag names. One that only the earlier table has is passed over, if it may be."""
     found = []
     for each in (each for each in wanted if each is not None):
@@ -128,14 +130,16 @@ def assign_roles(header: Sequence[str], roles: Roles, origin: str) -> Schema:
     names = roles.earlier.spelled([name or f"(column {i})" for i, name in enumerate(header)])
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{origin} has more than one column named {listing(twice)}")
-    labels = _find("labels" if roles.labels else "label", roles.label_columns, names, roles, origin)
-    tasks = _find("task", roles.task_columns(names), names, roles, origin)
-    ignored = _find("ignore", roles.ignore, names, roles, origin)
+    labels = find_columns("labels" if roles.labels else "label", roles.label_columns, names, roles, origin)
+    tasks = find_columns("task", roles.task_columns(names), names, roles, origin)
+    ignored = find_columns("ignore", roles.ignore, names, roles, origin)
     if roles.earlier_names and not roles.labelled:  # a column that training ignored may name the tasks now
         ignored = [name for name in ignored if name not in tasks]
     columns = [with_role(name, "label", label_index=i) for i, name in enumerate(labels)]
     columns += [with_role(name, "task", label_index=i) for i, name in enumerate(tasks)]
-    columns += [with_role(name, "weight") for name in _find("weight", [roles.weight], names, roles, origin)]
+    columns += [
+        with_role(name, "weight") for name in find_columns("weight", [roles.weight], names, roles, origin)
+    ]
     columns += [with_role(name, "ignored") for name in dict.fromkeys(ignored)]
     taken = Counter(column.name for column in columns)
     if twice := [name for name, count in taken.items() if count > 1]:

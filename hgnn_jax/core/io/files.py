@@ -5,6 +5,7 @@ import json
 import os
 import re
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -35,17 +36,18 @@ def partial_name(name: str) -> str:
     return f".partial-{uuid.uuid4().hex[:8]}-{name}"
 
 
-def write_atomically(path: PathLike, content: bytes | str) -> None:
-    data = content.encode() if isinstance(content, str) else content
+def write_atomically(path: PathLike, content: bytes | str | Iterable[bytes]) -> None:
+    content = content.encode() if isinstance(content, str) else content
+    pieces = [content] if isinstance(content, bytes) else content
     if is_remote(path):  # object stores publish an object only once it is complete
-        epath.Path(path).write_bytes(data)
+        epath.Path(path).write_bytes(b"".join(pieces))
         return
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(partial_name(target.name))
     try:
         with partial.open("wb") as file:
-            file.write(data)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)

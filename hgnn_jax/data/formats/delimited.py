@@ -140,19 +140,63 @@ def _cells(
     return cells, np.cumsum(heights) - heights
 
 
-def read_delimited(file: File) -> Table:
-    text = _with_loose_quotes_quoted(file.text)
-    delimiter, width = _find_delimiter(text, file.options)
-    header, skip = find_header(_head(text, delimiter), width, file)
-    if not (body := _unpadded(text.split(b"\n", skip)[-1], delimiter)):
-        raise InputError(f"{file.path} has no rows of data")
-    cells, starts = _cells(body, delimiter, width, skip + 1, file.path)
+def _whole_rows(blocks: Iterator[bytes], delimiter: str) -> Iterator[bytes]:
+    """The text in blocks that do not end within a quoted cell."""
+    mark = re.escape(delimiter).encode()
+    cell = rb'(?> *%b[^%b\n]*+|(?! *")[^%b\n]*+)' % (_QUOTED, mark, mark)
+    rows, text = re.compile(rb"(?:%b(?:%b%b)*+\n)*+" % (cell, mark, cell)), next(blocks)
+    for more in blocks:
+        text = _with_loose_quotes_quoted(text)
+        end = rows.match(text).end() if b'"' in text else len(text)  # type: ignore[union-attr]
+        if len(text) - end > _LONGEST_CELL:  # a quote that never closes, which parsing will name
+            break
+        if end:
+            yield text[:end]
+        text = text[end:] + more
+    yield _with_loose_quotes_quoted(text)
+
+
+def _rows(
+    body: bytes, delimiter: str, width: int, first_line: int, path: Path
+) -> tuple[pa.Table, np.ndarray]:
+    """The rows, and each one's line number."""
+    cells, starts = _cells(body, delimiter, width, first_line, path)
     if width > 1 and (is_blank := rows_like(cells.columns, [""] * width)).any():
         every_line = body.split(b"\n")  # an empty one is no row, but one of delimiters is a row of gaps
         is_blank[is_blank] = [delimiter.encode() not in every_line[start] for start in starts[is_blank]]
         cells, starts = cells.filter(~is_blank), starts[~is_blank]
-    table = named_table(header, cells, skip + 1 + starts, file)
-    return dataclasses.replace(table, has_semicolons=delimiter == ";")
+    return cells, first_line + starts
+
+
+def delimited_blocks(file: File) -> Iterator[Table]:
+    """A table for each block of the file. The first shows the delimiter, the names and the decimal mark."""
+    top = _with_loose_quotes_quoted(file.text)
+    delimiter, width = _find_delimiter(top, file.options)
+    (header, skip), first = find_header(_head(top, delimiter), width, file), None
+    line = skip + 1
+    for text in _whole_rows(file.blocks(), delimiter):
+        body, skip = _unpadded(text.split(b"\n", skip)[-1], delimiter), 0
+        if not body:
+            continue
+        cells, numbers = _rows(body, delimiter, width, line, file.path)
+        if first is None:
+            first = dataclasses.replace(
+                named_table(header, cells, numbers, file), has_semicolons=delimiter == ";"
+            )
+            yield first
+        else:
+            cells = pa.table(cells.columns[: len(first.names)], first.names)
+            yield dataclasses.replace(
+                first, cells=cells, locate=file.locator(numbers), decimal_elsewhere=first.decimal_mark
+            )
+        line += body.count(b"\n")
+    if first is None:
+        raise InputError(f"{file.path} has no rows of data")
+
+
+def read_delimited(file: File) -> Table:
+    (table,) = delimited_blocks(file)
+    return table
 
 
 def are_sentences(file: File) -> bool:
@@ -165,9 +209,14 @@ def are_sentences(file: File) -> bool:
     return plain_name(file.path).suffix.lower() == ".txt" and not has_header and not has_columns
 
 
+def sentence_blocks(file: File) -> Iterator[Table]:
+    (name,), line = (column.name for column in file.options.earlier.columns if column.is_used), 1
+    for text in file.blocks():
+        sentences = [each.strip() for each in text.decode().split("\n")[:-1]]
+        numbers, line = range(line, line + len(sentences)), line + len(sentences)
+        yield Table(pa.table({name: sentences}), str(file.path), file.locator(numbers), is_text=True)
+
+
 def read_sentences(file: File) -> Table:
-    (name,) = (column.name for column in file.options.earlier.columns if column.is_used)
-    sentences = [line.strip() for line in file.text.decode().split("\n")[:-1]]
-    return Table(
-        pa.table({name: sentences}), str(file.path), file.locator(range(1, len(sentences) + 1)), is_text=True
-    )
+    (table,) = sentence_blocks(file)
+    return table

@@ -4,12 +4,12 @@ import dataclasses
 import functools
 import itertools
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from hgnn_jax.data.formats.text import lines, read_text
+from hgnn_jax.data.formats.text import lines, read_text, text_blocks
 from hgnn_jax.data.options import Options
 from hgnn_jax.schema.cells import Place
 
@@ -20,6 +20,7 @@ _HEAD_LINES = 10
 class File:
     path: Path
     options: Options
+    block_bytes: int | None = None  # if it is to be read in blocks; then `text` is only the first
 
     @property
     def suffix(self) -> str:
@@ -41,7 +42,15 @@ class File:
 
     @functools.cached_property
     def text(self) -> bytes:
+        if self.block_bytes and any(lines(first := next(self.blocks()))):
+            return first
         return read_text(self.path, self.options.encoding, self.options.letters)
+
+    def blocks(self) -> Iterator[bytes]:
+        """The whole text, in blocks of whole lines."""
+        if self.block_bytes is None:
+            return iter([self.text])
+        return text_blocks(self.path, self.block_bytes, self.options.encoding, self.options.letters)
 
     @functools.cached_property
     def head(self) -> list[str]:
@@ -52,3 +61,8 @@ class File:
         """Names a row in a message, given each row's line number."""
         path = self.path  # so that the text is not kept alive
         return lambda row: f"{path}, line {numbers[row]}"
+
+    def row_locator(self, earlier_rows: int) -> Place:
+        """Names a row of a block, by its number in the whole file."""
+        path = self.path
+        return lambda row: f"{path}, row {earlier_rows + row + 1}"

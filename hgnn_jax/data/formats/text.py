@@ -1,6 +1,7 @@
 """A file's text, out of any compression and encoding."""
 
 import bz2
+import codecs
 import gzip
 import io
 import itertools
@@ -10,6 +11,7 @@ import unicodedata
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO, Any
 
 import chardet
 import pyarrow as pa
@@ -32,34 +34,37 @@ _ADVICE = "name its encoding, as in --encoding cp1251"
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
 
-def _unzipped(raw: bytes) -> bytes:
-    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+def _unzipped(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
         if len(names) != 1:
             raise ValueError(f"it holds {listing(names, 3) or 'nothing'}, not one table")
-        return archive.read(names[0])
+        return archive.open(names[0])
 
 
-_BY_MAGIC: dict[bytes, Callable[[bytes], bytes]] = {
-    rb"\x1f\x8b": gzip.decompress,
-    rb"BZh\d1AY": bz2.decompress,
-    rb"\xfd7zXZ": lzma.decompress,
-    rb"\x28\xb5\x2f\xfd": lambda raw: pa.input_stream(pa.py_buffer(raw), "zstd").read(),
+_BY_MAGIC: dict[bytes, Callable[[Path], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, "zstd"),
     rb"PK\x03\x04": _unzipped,
 }
 
 
-def _decompressed(path: Path) -> bytes:
-    raw = path.read_bytes()
-    for magic, unpack in _BY_MAGIC.items():
-        if re.match(magic, raw):
-            try:
-                return unpack(raw)
-            except MemoryError:
-                raise
-            except Exception as error:  # each library has its own
-                raise InputError(f"{path} could not be unpacked: {error}") from error
-    return raw
+def byte_blocks(path: Path, size: int | None) -> Iterator[bytes]:
+    """The file's bytes, out of any compression, `size` at a time or all at once."""
+    with path.open("rb") as plain:
+        unpack = next((own for magic, own in _BY_MAGIC.items() if re.match(magic, plain.peek(8))), None)
+        if unpack is None:
+            yield from iter(lambda: plain.read(size), b"")
+            return
+    try:
+        with unpack(path) as stream:
+            yield from iter(lambda: stream.read(size), b"")
+    except MemoryError:
+        raise
+    except Exception as error:  # each library has its own
+        raise InputError(f"{path} could not be unpacked: {error}") from error
 
 
 def plain_name(path: Path) -> Path:
@@ -86,33 +91,73 @@ def _is_garbled(text: str, letters: str | None) -> bool:
     return not is_western and bool(found := letters_in([text])) and set(found).isdisjoint(letters)
 
 
-def read_text(path: Path, encoding: str | None = None, letters: str | None = None) -> bytes:
-    """The file's text in UTF-8, as Arrow parses it; in NFC, and with `\\n` at the end of every line.
-
-    `letters` are those beyond ASCII in the data that this file must match, if there are such data.
-    """
-    text = _decompressed(path)
+def _encoding_of(text: bytes, letters: str | None) -> str:
     reach = chardet.DEFAULT_MAX_BYTES if text.isascii() else len(text)  # the first accent may come late
     pages = _code_pages(text, letters)
     offer = {"max_bytes": reach, "include_encodings": _UNICODE + pages, "no_match_encoding": pages[0]}
-    taken = encoding or chardet.detect(text, **offer)["encoding"]  # type: ignore[arg-type]
-    taken = taken or "utf-8"  # it names none for text with many control characters
-    unreadable = InputError(f"{path} is cut off, or no {encoding or 'text'} file; if it is text, {_ADVICE}")
-    try:
-        if encoding or taken != "ascii":  # which is as wanted already, and may be gigabytes
-            text = unicodedata.normalize("NFC", text.decode(taken).replace("\ufeff", "")).encode()
-    except UnicodeError as error:
-        raise unreadable from error
-    if b"\0" in text:
-        raise unreadable
-    if not encoding and not taken.lower().startswith(("ascii", "utf-8")):
-        if not taken.lower().startswith("utf") and _is_garbled(text.decode(), letters):
+    found = chardet.detect(text, **offer)["encoding"]  # type: ignore[arg-type]
+    return found or "utf-8"  # it names none for text with many control characters
+
+
+def _check_guess(path: Path, taken: str, text: bytes, letters: str | None) -> None:
+    if not taken.lower().startswith(("ascii", "utf-8")):
+        if not taken.lower().startswith("utf") and _is_garbled(text.decode(taken, "ignore"), letters):
             raise InputError(f"{path} is not Unicode, and its code page cannot be told; {_ADVICE}")
         log.warning("%s is not UTF-8, and was read as %s; if that is wrong, %s", path, taken, _ADVICE)
+
+
+def _in_utf8(path: Path, size: int | None, encoding: str | None, letters: str | None) -> Iterator[bytes]:
+    """The file's text, block by block. The first that is not plain ASCII tells the encoding."""
+    unreadable = InputError(f"{path} is cut off, or no {encoding or 'text'} file; if it is text, {_ADVICE}")
+    decoder, guess = codecs.getincrementaldecoder(encoding)() if encoding else None, None
+    try:
+        for raw in byte_blocks(path, size):
+            if decoder is None and not (raw.isascii() and b"\0" not in raw):
+                decoder = codecs.getincrementaldecoder(guess := _encoding_of(raw, letters))()
+            text = raw if decoder is None else decoder.decode(raw).replace("\ufeff", "").encode()
+            if b"\0" in text:
+                raise unreadable
+            if guess:
+                _check_guess(path, guess, raw, letters)
+            guess = None
+            yield text
+        if decoder is not None:
+            decoder.decode(b"", final=True)
+    except UnicodeError as error:
+        raise unreadable from error
+
+
+def _tidied(text: bytes) -> bytes:
+    text = text if text.isascii() else unicodedata.normalize("NFC", text.decode()).encode()
     if b"\r" in text:
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if not text.endswith(b"\n") or text.endswith((b"\x1a\n", b"\n\n")):
-        text = text.rstrip(b"\x1a\n") + b"\n"
+    return text
+
+
+def text_blocks(path: Path, size: int | None, encoding: str | None, letters: str | None) -> Iterator[bytes]:
+    """The file's text in UTF-8, as Arrow parses it; in NFC, and with `\\n` at the end of every line.
+
+    Each block has whole lines of about `size` bytes, or all. `letters` are those beyond ASCII in the data
+    that this file must match, if there are such data.
+    """
+    text = b""
+    for more in _in_utf8(path, size, encoding, letters):
+        filled = text.rstrip(b"\r\n\x1a")  # its last line waits, as blank ones at the file's end are no rows
+        if more.strip(b"\r\n\x1a") and (end := max(filled.rfind(b"\n"), filled.rfind(b"\r")) + 1):
+            yield _tidied(text[:end])
+            text = text[end:]
+        text += more
+    text = _tidied(text)
+    yield (
+        text.rstrip(b"\x1a\n") + b"\n"
+        if not text.endswith(b"\n") or text.endswith((b"\x1a\n", b"\n\n"))
+        else text
+    )
+
+
+def read_text(path: Path, encoding: str | None = None, letters: str | None = None) -> bytes:
+    """All of `text_blocks`."""
+    (text,) = text_blocks(path, None, encoding, letters)
     if not any(lines(text)):
         raise InputError(f"{path} is empty")
     return text

@@ -45,7 +45,7 @@ def find_shards(root: Path, is_table: Callable[[Path], bool]) -> list[Path]:
     return files if are_shards or is_marked or any(file.parent != root for file in files) else []
 
 
-def _with_partitions(table: Table, folders: tuple[str, ...]) -> Table:
+def with_partitions(table: Table, folders: tuple[str, ...]) -> Table:
     cells = table.cells
     for name, _, value in (map(unquote, folder.partition("=")) for folder in folders):
         if name not in cells.column_names:
@@ -57,7 +57,7 @@ def _with_partitions(table: Table, folders: tuple[str, ...]) -> Table:
 
 def read_shards(root: Path, files: list[Path], read: Callable[[Path], Table]) -> Table:
     """The files as one table. A folder such as `site=north` gives its rows that cell."""
-    tables = [_with_partitions(read(file), file.parent.relative_to(root).parts) for file in files]
+    tables = [with_partitions(read(file), file.parent.relative_to(root).parts) for file in files]
     tables = [table for table in tables if table.cells.num_rows] or tables[:1]
     for table in tables:
         if odd := sorted(set(table.names) ^ set(tables[0].names)):

@@ -1,5 +1,8 @@
 """The rows of a file that are no data: blank ones, repeated headers, totals and subtotals."""
 
+import dataclasses
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -42,18 +45,38 @@ def _numbers(data: ColumnData) -> np.ndarray | None:
     return data.filled.by_row(data.parsed.values) if np.isfinite(data.parsed.values).sum() > 1 else None
 
 
+@dataclasses.dataclass
+class Above:
+    """What the earlier blocks of a file held, for the totals in a later one."""
+
+    sums: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # by column: count and sum
+    has_named_totals: bool = False
+    has_rows_below: bool = False  # the block at hand is not the last
+
+    def add(self, columns: Mapping[str, np.ndarray], is_term: np.ndarray) -> None:
+        for name, values in columns.items():
+            own = values[is_term & np.isfinite(values)]
+            self.sums[name] = self.sums.get(name, 0) + np.array([len(own), own.sum()])
+
+
 def _share_summed(
-    columns: list[np.ndarray], row: int, terms: np.ndarray, is_named: bool, means: bool = False
+    columns: Mapping[str, np.ndarray],
+    row: int,
+    terms: np.ndarray,
+    above: Above,
+    is_named: bool,
+    means: bool = False,
 ) -> float:
-    """The share of the row's numbers that are sums of the `terms`, or with `means` either."""
+    """The share of the row's numbers that are sums of the `terms` and those `above`; with `means`, either."""
     hits = []
-    for values in (values for values in columns if np.isfinite(values[row])):
+    for name, values in (pair for pair in columns.items() if np.isfinite(pair[1][row])):
         own = values[terms][np.isfinite(values[terms])]
         if np.count_nonzero(own) < (_FEWEST_TERMS if is_named else _FEWEST_UNNAMED_TERMS):
             hits.append(False)
             continue
-        is_sum = abs(values[row] - own.sum()) <= _ROUNDING * abs(values[row])
-        is_mean = means and abs(values[row] - own.mean()) < 10 * _ROUNDING * own.std()
+        count, total = above.sums.get(name, 0) + np.array([len(own), own.sum()])
+        is_sum = abs(values[row] - total) <= _ROUNDING * abs(values[row])
+        is_mean = means and abs(values[row] - total / count) < 10 * _ROUNDING * own.std()
         hits.append(
             (is_sum or is_mean) if is_named else (is_sum and abs(values[row]) > 2 * np.abs(own).max())
         )
@@ -79,34 +102,56 @@ def _named_rows(table: Table) -> np.ndarray:
     return is_named
 
 
-def _are_totals(columns: list[np.ndarray], is_named: np.ndarray) -> bool:
+def _are_totals(columns: Mapping[str, np.ndarray], is_named: np.ndarray, above: Above) -> bool:
     """Whether the numbers bear out half of the named rows. The rest may sum up too few rows to tell."""
     named, others = np.flatnonzero(is_named).tolist(), np.flatnonzero(~is_named)
 
     def is_total(row: int, before: int) -> bool:
-        if _share_summed(columns, row, np.arange(before + 1, row), is_named=True) >= 0.5:
+        if (
+            _share_summed(
+                columns, row, np.arange(before + 1, row), above if before < 0 else Above(), is_named=True
+            )
+            >= 0.5
+        ):
             return True
         return not others[0] < row < others[-1] and (
-            all(np.isnan(values[row]) for values in columns)  # formulas that were never computed
-            or _share_summed(columns, row, others, is_named=True) > 0
-            or _share_summed(columns, row, others, is_named=True, means=True) > 0.5
+            all(np.isnan(values[row]) for values in columns.values())  # formulas that were never computed
+            or _share_summed(columns, row, others, above, is_named=True) > 0
+            or _share_summed(columns, row, others, above, is_named=True, means=True) > 0.5
         )
 
     step = 1 + len(named) // _MOST_CHECKED_ROWS
     return bool(np.mean(list(map(is_total, named[::step], [-1, *named][::step]))) >= 0.5)
 
 
-def totals(table: Table) -> np.ndarray:
-    """A mask of the rows that sum up others. The numbers must show it, as `Total` may be a brand."""
-    table, is_total = table.select(table.names[:_MOST_COLUMNS]), np.zeros(table.cells.num_rows, bool)
+def _columns(table: Table) -> dict[str, np.ndarray]:
+    return {name: values for name, data in table.columns.items() if (values := _numbers(data)) is not None}
+
+
+def _totals(table: Table, above: Above) -> np.ndarray:
+    is_total = np.zeros(table.cells.num_rows, bool)
     if (last := len(is_total) - 1) < _FEWEST_TERMS:
         return is_total
     is_named = _named_rows(table)
     has_names = 0 < is_named.sum() <= len(is_named) / _FEWEST_TERMS
     if not (has_names or _ends_large(table)):
         return is_total
-    columns = [values for data in table.columns.values() if (values := _numbers(data)) is not None]
-    if has_names and columns and _are_totals(columns, is_named):
+    columns = _columns(table)
+    if has_names and columns and (above.has_named_totals or _are_totals(columns, is_named, above)):
+        above.has_named_totals = True
         return is_named
-    is_total[last] = _share_summed(columns, last, np.arange(last), is_named=False) >= 0.5
+    if not above.has_rows_below:
+        is_total[last] = _share_summed(columns, last, np.arange(last), above, is_named=False) >= 0.5
+    return is_total
+
+
+def totals(table: Table, above: Above | None = None) -> np.ndarray:
+    """A mask of the rows that sum up others. The numbers must show it, as `Total` may be a brand.
+
+    If the table is one block of several, `above` has the earlier ones, and this one is added to it.
+    """
+    table, above = table.select(table.names[:_MOST_COLUMNS]), above or Above()
+    is_total = _totals(table, above)
+    if above.has_rows_below and len(is_total):
+        above.add(_columns(table), ~is_total)
     return is_total

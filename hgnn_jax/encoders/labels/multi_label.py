@@ -102,6 +102,11 @@ class MultiLabel(Target, saved_as="several"):
         return frame[list(self.names)] if set(frame.columns) == set(self.names) else frame
 
 
+def by_label(target: Target, answers: np.ndarray) -> list[np.ndarray]:
+    """Each label's own answers, however many labels there are."""
+    return target.split(answers) if isinstance(target, MultiLabel) else [answers]
+
+
 def _plain(name: object) -> str | int:
     return int(name) if isinstance(name, int | np.integer) else str(name)
 

@@ -79,10 +79,6 @@ def codes(column: pd.Series, known: Sequence[str], had_gaps: bool = True, salt: 
     return distinct.by_row(found, gap)
 
 
-def unseen_share(found: np.ndarray) -> float:
-    return float((found == UNSEEN).sum() / max((found != GAP).sum(), 1))
-
-
 def _as_indicators(found: np.ndarray, width: int) -> Sparse:
     rows = np.flatnonzero(found >= 0)
     return Sparse((np.ones(len(rows), np.float32), (rows, found[rows])), (len(found), width))
@@ -113,11 +109,6 @@ class Scores(ColumnEncoder, saved_as="category_scores"):
         assert self.condenser is not None
         indicators = self._indicators(codes(column, self.known, salt=self.salt))
         return np.column_stack([np.log1p(indicators @ self.counts), self.condenser.apply(indicators)])
-
-    def unseen(self, column: pd.Series) -> tuple[float, float]:
-        assert self.counts is not None
-        found = codes(column, self.known, salt=self.salt)
-        return unseen_share(found), float((self.counts == 1).sum() / self.counts.sum())
 
     def features(self) -> list[str]:
         assert self.condenser is not None

@@ -37,10 +37,6 @@ class ColumnEncoder(Part):
         """How many of the first features are the column's own numbers, which a note may speak of."""
         return 0
 
-    def unseen(self, column: pd.Series) -> tuple[float, float]:
-        """The share of this column that training never had, and the share to expect."""
-        return 0.0, 0.0
-
     def with_weights(self, path: PathLike) -> Self:
         return self
 
@@ -100,7 +96,8 @@ class Amounts(ColumnEncoder, saved_as="amounts"):
     decimal: str | None = static(default=None)
     fill: Sequence[float] = static(default=())
 
-    def _numbers(self, column: pd.Series) -> np.ndarray:
+    def numbers(self, column: pd.Series) -> np.ndarray:
+        """Each row's number in each unit, or NaN."""
         distinct = Distinct.of(column)
         parsed = numerals.parse(distinct.cells)
         if parsed.decimal is None and self.decimal:
@@ -110,12 +107,12 @@ class Amounts(ColumnEncoder, saved_as="amounts"):
 
     def fit(self, column: pd.Series, training_labels: TrainingLabels | None) -> tuple[Self, np.ndarray]:
         fitted = dataclasses.replace(
-            self, fill=pd.DataFrame(self._numbers(column)).median().fillna(0).tolist()
+            self, fill=pd.DataFrame(self.numbers(column)).median().fillna(0).tolist()
         )
         return fitted, fitted.transform(column)
 
     def transform(self, column: pd.Series) -> np.ndarray:
-        x = self._numbers(column)
+        x = self.numbers(column)
         return np.concatenate([np.where(np.isnan(x), self.fill, x), np.isnan(x)], 1)
 
     def features(self) -> list[str]:

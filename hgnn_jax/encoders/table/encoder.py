@@ -11,7 +11,7 @@ from hgnn_jax.core.choices import ScalingName
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.limits import check_dense_size
 from hgnn_jax.core.notes import log
-from hgnn_jax.core.parts import static, static_dict
+from hgnn_jax.core.parts import Part, static, static_dict
 from hgnn_jax.core.types import PathLike
 from hgnn_jax.encoders.base import Encoder, LabelSource, Layout
 from hgnn_jax.encoders.bounds import sorted_columns
@@ -24,10 +24,8 @@ from hgnn_jax.encoders.table.categories import (
     indicated,
     new_salt,
     other_spellings,
-    unseen_share,
 )
 from hgnn_jax.encoders.table.columns import Amounts, Calendar, ColumnEncoder
-from hgnn_jax.encoders.table.drift import Observed, TrainingStatistics, note_unseen
 from hgnn_jax.encoders.table.inputs import TEXT, as_matrix, as_table, fit_schema
 from hgnn_jax.encoders.table.subjects import SubjectEffects
 from hgnn_jax.encoders.table.text import Embeddings, NGrams
@@ -39,14 +37,24 @@ from hgnn_jax.schema.schema import Schema
 from hgnn_jax.schema.table import Table
 
 _MEDIAN_ROWS = 2000  # about as many rows give the median of a column without gaps
-_MOST_WATCHED = 99  # columns of an array; more are features, of which some always drift
 
 
-class _Parsed(NamedTuple):
+class Parsed(NamedTuple):
+    """Rows as the schema has read them, ready for each step of the encoder."""
+
     numbers: np.ndarray  # with NaN at the gaps
     codes: dict[str, np.ndarray]  # of the columns that have indicators
     inputs: dict[str, pd.Series]  # of the column encoders
-    observed: Observed
+    frame: pd.DataFrame | None  # None for a matrix
+
+    def gap_shares(self) -> dict[str, float]:
+        """By column, for those of categories that have any."""
+        shares = {name: float(self.frame[name].isna().mean()) for name in self.codes}  # type: ignore[index]
+        return {name: share for name, share in shares.items() if share}
+
+
+class TrainingStatistics(Part, saved_as="habits"):
+    gaps: dict[str, float] = static()  # their share in each column of categories that had any
 
 
 def _medians(x: np.ndarray) -> tuple[list[float], list[int]]:
@@ -93,7 +101,6 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
     flagged: Sequence[int] = static(default=())  # those of them that had gaps
     categories: dict[str, list[str]] = static_dict()  # by column: the values that have indicators
     salts: dict[str, str] = static_dict()  # by column, of those whose values are kept as digests
-    rare: dict[str, float] = static_dict()  # by column: the share of the rows whose value occurred once
     derived: Sequence[ColumnEncoder] = ()
     subjects: SubjectEffects | None = None  # learnt after the model, and so the last features
     statistics: TrainingStatistics | None = None
@@ -123,7 +130,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
         parsed = planned._parsed(inputs, what)
         labels = teacher(len(inputs)) if teacher and planned.derived else None
         trained = [each.fit(parsed.inputs[each.name], labels) for each in planned.derived]
-        (fill, flagged), statistics = _medians(parsed.numbers), TrainingStatistics.fit(parsed.observed)
+        (fill, flagged), statistics = _medians(parsed.numbers), TrainingStatistics(parsed.gap_shares())
         fitted = dataclasses.replace(
             planned, fill=fill, flagged=flagged, derived=[each for each, _ in trained], statistics=statistics
         )
@@ -136,7 +143,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
 
     def _planned(self, schema: Schema, frame: pd.DataFrame) -> Self:
         """A copy that knows what each column becomes, by its type. Its column encoders are not yet fitted."""
-        numeric, categories, salts, rare, derived = [], {}, {}, {}, list[ColumnEncoder]()
+        numeric, categories, salts, derived = [], {}, {}, list[ColumnEncoder]()
         is_alone = sum(column.is_used for column in schema.columns) == 1
         for column in _encoded_columns(schema, frame):
             name = column.name
@@ -160,8 +167,6 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
                 if is_scored:
                     log.info("column %r has so many categories that they are scored from the labels", name)
                     derived.append(Scores(name, salt=salt))
-                elif column.type == "category":
-                    rare[name] = float((counts == 1).sum() / max(counts.sum(), 1))
         schema = Schema(tuple(schema.features))
         return type(self)(
             schema,
@@ -169,11 +174,11 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
             numeric=numeric,
             categories=categories,
             salts={name: salt for name, salt in salts.items() if salt},
-            rare=rare,
             derived=derived,
         )
 
-    def transform(self, X: object, what: str = "X") -> np.ndarray:
+    def parse(self, X: object, what: str = "X") -> Parsed:
+        """The first half of `transform`, which also takes the result in place of `X`."""
         used = [column.name for column in self.schema.columns if column.is_used]
         table = as_table(X, what, used[0] if len(used) == 1 else TEXT)
         if not self.schema.columns or isinstance(table, np.ndarray):  # so the columns go by position
@@ -182,26 +187,19 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
                 raise InputError(f"{what} has {table.shape[1]} feature columns, but the model has {width}")
             if self.schema.columns:
                 table = Table.of(pd.DataFrame(table, columns=self.schema.names), what)
-        inputs = table if isinstance(table, np.ndarray) else self.schema.apply(table)
-        parsed = self._parsed(inputs, what)
-        if self.statistics is not None:
-            self.statistics.compare(parsed.observed, what, self.schema.time)
-        for name in (name for name in parsed.codes if name in self.rare):
-            note_unseen(what, name, unseen_share(parsed.codes[name]), self.rare[name])
-        for each in self.derived:
-            note_unseen(what, each.name, *each.unseen(parsed.inputs[each.name]))
+        return self._parsed(table if isinstance(table, np.ndarray) else self.schema.apply(table), what)
+
+    def transform(self, X: object, what: str = "X") -> np.ndarray:
+        parsed = X if isinstance(X, Parsed) else self.parse(X, what)
         coded = [each.transform(parsed.inputs[each.name]) for each in self.derived]
-        if self.subjects is not None and isinstance(inputs, pd.DataFrame):
-            coded.append(self.subjects.of_rows(inputs))
+        if self.subjects is not None and parsed.frame is not None:
+            coded.append(self.subjects.of_rows(parsed.frame))
         return self._joined(parsed, coded)
 
-    def _parsed(self, frame: np.ndarray | pd.DataFrame, what: str) -> _Parsed:
+    def _parsed(self, frame: np.ndarray | pd.DataFrame, what: str) -> Parsed:
         """The inputs of each step, from a matrix or from what the schema has read."""
         if isinstance(frame, np.ndarray):
-            watched = frame.T if frame.shape[1] <= _MOST_WATCHED else ()
-            return _Parsed(
-                frame, {}, {}, Observed.of({str(i): column for i, column in enumerate(watched)}, {})
-            )
+            return Parsed(frame, {}, {}, None)
         check_dense_size(len(frame), frame.shape[1] + sum(map(len, self.categories.values())), what)
         x = frame.reindex(columns=self.numeric).to_numpy(float)
         inputs = {each.name: frame[each.name] for each in self.derived}
@@ -211,9 +209,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
             for name, known in self.categories.items()
             if known
         }
-        gaps = {name: frame[name].isna().to_numpy() for name in (*inputs, *found)}
-        observed = Observed.of(dict(zip(self.numeric, x.T, strict=True)) | seconds, gaps)
-        return _Parsed(x, found, inputs | {name: pd.Series(own) for name, own in seconds.items()}, observed)
+        return Parsed(x, found, inputs | {name: pd.Series(own) for name, own in seconds.items()}, frame)
 
     def _had_gaps(self, name: str) -> bool:
         return self.statistics is None or name in self.statistics.gaps
@@ -222,10 +218,10 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
         return Layout(len(self.schema.columns or self.fill), tuple(self.schema.names))
 
     @property
-    def _numeric_names(self) -> Sequence[str]:
+    def numeric_names(self) -> Sequence[str]:
         return self.numeric if self.schema.columns else [str(i) for i in range(len(self.fill))]
 
-    def _joined(self, parsed: _Parsed, coded: list[np.ndarray]) -> np.ndarray:
+    def _joined(self, parsed: Parsed, coded: list[np.ndarray]) -> np.ndarray:
         x, gaps = parsed.numbers, np.isnan(parsed.numbers)
         if gaps.any():
             x = np.where(gaps, np.array(self.fill, x.dtype), x)
@@ -251,7 +247,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
         return names.index(self.schema.time) if self.schema.time in names else None
 
     def feature_names(self) -> list[str]:
-        numeric = self._numeric_names
+        numeric = self.numeric_names
         with_indicators = [name for name, words in self.categories.items() for _ in words]
         coded = [
             each.name * (i < each.plain_features())
@@ -260,12 +256,19 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
         ]
         return [*numeric, *(numeric[i] for i in self.flagged), *with_indicators, *coded]
 
+    def features_by_column(self) -> dict[str, list[int]]:
+        """The indices of the features that each column gives, for the columns that give any."""
+        found: dict[str, list[int]] = {}
+        for i, feature in enumerate(self.describe()):
+            found.setdefault(str(feature.get("column", feature.get("is_missing"))), []).append(i)
+        return found
+
     def sorted_order(self) -> tuple[int, ...]:
         """The features' indices, sorted by their columns' names within each of the four kinds.
 
         A model sees them in this order, so the order of a table's columns changes nothing.
         """
-        numeric = self._numeric_names
+        numeric = self.numeric_names
         kinds = (
             numeric,
             [numeric[i] for i in self.flagged],
@@ -277,7 +280,7 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
 
     def describe(self) -> list[Mapping[str, object]]:
         """An entry for each feature."""
-        numeric = self._numeric_names
+        numeric = self.numeric_names
         return [
             *({"column": name, "if_missing": fill} for name, fill in zip(numeric, self.fill, strict=True)),
             *({"is_missing": numeric[i]} for i in self.flagged),

@@ -20,15 +20,14 @@ from hgnn_jax.encoders.table.columns import ColumnEncoder
 from hgnn_jax.pretrained.text_models import embed, load_text_model
 from hgnn_jax.schema.cells import Distinct, plain_text
 
-# Saved models depend on these.
+# Saved models depend on these. Chinese and Japanese have no spaces, so there each character counts as a word.
+WORD = r"[^\W\u3040-\u9fff]+|\S"
 _HASHING = {"n_features": 2**22, "alternate_sign": False, "norm": None, "dtype": np.float32}
 _COUNTERS = (
     HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), **_HASHING),
-    # Chinese and Japanese have no spaces, so there each character counts as a word.
-    HashingVectorizer(ngram_range=(1, 2), token_pattern=r"[^\W\u3040-\u9fff]+|\S", **_HASHING),
+    HashingVectorizer(ngram_range=(1, 2), token_pattern=WORD, **_HASHING),
 )
 _AXES = 8
-_SAMPLE_ROWS = 1000
 
 
 def _counts(column: pd.Series) -> list[Sparse]:
@@ -42,7 +41,6 @@ class NGrams(ColumnEncoder, saved_as="n_grams"):
 
     vocabularies: tuple[Vocabulary, ...] = ()
     condenser: Condenser | None = None
-    singles: float = static(default=0.0)  # the share of the runs of characters that only one row had
 
     def _weighted(self, counts: list[Sparse]) -> Sparse:
         blocks = [vocabulary.apply(own) for vocabulary, own in zip(self.vocabularies, counts, strict=True)]
@@ -50,20 +48,13 @@ class NGrams(ColumnEncoder, saved_as="n_grams"):
 
     def fit(self, column: pd.Series, training_labels: TrainingLabels | None) -> tuple[Self, np.ndarray]:
         counts = _counts(column)
-        singles = (np.bincount(counts[0].indices) == 1).sum() / max(counts[0].nnz, 1)
-        fitted = dataclasses.replace(
-            self, vocabularies=tuple(map(Vocabulary.fit, counts)), singles=float(singles)
-        )
+        fitted = dataclasses.replace(self, vocabularies=tuple(map(Vocabulary.fit, counts)))
         condenser, columns = Condenser.fit(fitted._weighted(counts), training_labels, _AXES)
         return dataclasses.replace(fitted, condenser=condenser), columns
 
     def transform(self, column: pd.Series) -> np.ndarray:
         assert self.condenser is not None
         return self.condenser.apply(self._weighted(_counts(column)))
-
-    def unseen(self, column: pd.Series) -> tuple[float, float]:
-        counts = _counts(column.iloc[:: 1 + len(column) // _SAMPLE_ROWS])[0]
-        return (counts.nnz - self.vocabularies[0].known(counts).nnz) / max(counts.nnz, 1), self.singles
 
     def features(self) -> list[str]:
         assert self.condenser is not None

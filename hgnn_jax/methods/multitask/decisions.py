@@ -82,8 +82,7 @@ def held_out_of(method: Method, fitted: Fitted, problem: Problem, trainer: Train
     is_held = held_out_fifth(problem, seed)
     if not is_held.any():
         return HeldOut(np.zeros(0, int), np.zeros((0, problem.target.outputs)))
-    trainer = trainer.under("candidate") if trainer.starts_from_scratch else trainer.for_candidates()
-    trial = fit_labels(method, problem.take(~is_held), trainer)
+    trial = fit_labels(method, problem.take(~is_held), trainer.for_trials())
     held = trial.reencoded(problem.take(is_held))
     return HeldOut(np.flatnonzero(is_held), outputs_of(trial.model, held.x, held.group))
 

@@ -68,6 +68,7 @@ def _fit_pairs(method: Method, problem: Problem, several: MultiLabel, trainer: T
         model=EachLabel(fitted.model, task_of, others, slots.astype(np.int32)),
         diagnostics=dataclasses.replace(fitted.diagnostics, task_pairs=pairs),
         held_out=None,
+        held_out_by_way=None,
     )
 
 

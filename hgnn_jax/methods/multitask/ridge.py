@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from hgnn_jax.core.notes import log
-from hgnn_jax.methods.base import Abilities, Diagnostics, Fitted
+from hgnn_jax.methods.base import Abilities, Diagnostics, Fitted, HeldOut
 from hgnn_jax.methods.models import Blend, Model, outputs_of
 from hgnn_jax.methods.multitask.decisions import held_out_fifth
 from hgnn_jax.methods.multitask.shared_network import SharedNetwork
@@ -89,7 +89,7 @@ class WithRidge:
             log.info("with an encoder to train, the network is fitted alone, without ridge regression")
             return SharedNetwork(self.settings).fit(problem, trainer)
         network = SharedNetwork(self.settings).with_recipe_of(problem)
-        share = self._network_share(network, problem, trainer)
+        share, held_out = self._network_share(network, problem, trainer)
         fitted, linear = network.fit(problem, trainer), fit_linear(problem)
         attention = cosine_attention(jnp.asarray(linear.kernel), temperature=_ATTENTION_TEMPERATURE)
         return Fitted(
@@ -97,19 +97,25 @@ class WithRidge:
             fitted.training,
             fitted.recipe | {"augment": "ridge", "network_share": share},
             Diagnostics(task_attention=np.asarray(attention)),
+            held_out_by_way=held_out and {problem.folds.actual_way: held_out},
         )
 
-    def _network_share(self, network: SharedNetwork, problem: Problem, trainer: Trainer) -> float:
-        """Trains both models on most of each task, and weighs them on the rest."""
+    def _network_share(
+        self, network: SharedNetwork, problem: Problem, trainer: Trainer
+    ) -> tuple[float, HeldOut | None]:
+        """Trains both models on most of each task, and weighs them on the rest. Also their blend there."""
         rng, is_held = np.random.default_rng(self.settings.seed), np.zeros(len(problem.x), bool)
         for rows in problem.members():
             is_held[rng.permutation(rows)[: len(rows) // _HELD_OUT_PART]] = True
         if problem.folds.keys is not None:
             is_held = held_out_fifth(problem, self.settings.seed)
         if is_held.sum() < _FEWEST_HELD_OUT:
-            return 0.0
+            return 0.0, None
         kept, held = problem.take(~is_held), problem.take(is_held)
         models = network.fit(kept, trainer, "trial").model, fit_linear(kept)
         by_network, by_linear = (outputs_of(model, held.x, held.group)[:, 0] for model in models)
         root = np.sqrt(held.label_columns()[1][:, 0])
-        return blend_weight(root * by_network, root * by_linear, root * held.y)
+        share = blend_weight(root * by_network, root * by_linear, root * held.y)
+        return share, HeldOut(
+            np.flatnonzero(is_held), (share * by_network + (1 - share) * by_linear)[:, None]
+        )

@@ -2,12 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-import numpy as np
-import pandas as pd
-
-from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.estimators.base import Estimator
-from hgnn_jax.evaluation import baselines, column_effects, metrics
+from hgnn_jax.evaluation import baselines, metrics
 from hgnn_jax.evaluation.intervals import Comparison
 from hgnn_jax.evaluation.outcomes import Outcomes, Truth
 from hgnn_jax.evaluation.timeline import LAST_VALUE, SAME_SEASON
@@ -84,24 +80,6 @@ def describe_quality(report: Report, by_model: Mapping[str, Outcomes], truth: Tr
             "Can the probabilities be taken at face value? Below the dotted line, they are too high.",
         ),
     )
-
-
-def describe_reliance(report: Report, model: Estimator, data: Dataset, group: np.ndarray) -> pd.Series:
-    """Adds, and returns, each column's importance. `group` is each row's, as the model numbers them."""
-    rows = np.random.default_rng(0).permutation(len(data))[: column_effects.ROWS]
-    moved = column_effects.reliance(model.learnt_, data.take(rows).x, group[rows])
-    parts = model.learnt_.target.columns()
-    if len(moved):
-        unit = "in the label's units" if len(parts) == 1 else "% of their spread"
-        unit = "points of probability" if parts[0].kind == "classification" else unit
-        some = f" These are the top {MOST_RANKED} of {len(moved)}." * (len(moved) > MOST_RANKED)
-        report.heading("Which columns does the model rely on?", printed=False)
-        report.figure(
-            diagnostic_plots.ranking(moved[:MOST_RANKED], f"change in the answers, {unit}"),
-            f"How far the saved model's answers move when one column is shuffled among the rows. Columns "
-            f"that say the same thing share the credit, and a column is not thereby a cause.{some}",
-        )
-    return moved
 
 
 def settings_used(model: Estimator) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """`table`: each member is fitted fold by fold, and weighed by what it said of rows it had not seen."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.methods.base import Abilities, Diagnostics, Fitted, HeldOut
-from hgnn_jax.methods.folds import Folds
+from hgnn_jax.methods.folds import Folds, Way
 from hgnn_jax.methods.models import Model
 from hgnn_jax.methods.multitask.table import trees
 from hgnn_jax.methods.multitask.table.bagging import Bagged, Bagging, resolve
@@ -43,6 +43,14 @@ def other_members(data: FoldedData) -> dict[str, Member]:
     if data.width <= trees.MOST_BOOSTED_CLASSES:
         members["boosted trees"] = trees.fit_boosted(data)
     return members | {"extra trees": trees.fit_randomised(data)}
+
+
+def _trees_alone(data: FoldedData) -> dict[str, Member]:
+    return {
+        "trees": (trees.fit_boosted if data.width <= trees.MOST_BOOSTED_CLASSES else trees.fit_randomised)(
+            data
+        )
+    }
 
 
 class _Blended(NamedTuple):
@@ -104,9 +112,14 @@ class TableBlend:
         model: Model = usual.model
         recipe = vars(bagged.settings) | {"augment": "table", "sharing": "embedding", "shares": usual.shares}
         by_task, are_many = problem.folds.for_new_task(problem.group), has_many_tasks(problem.group)
-        # Among many small tasks, the usual folds hold out whole ones anyway.
-        if by_task.way == "tasks" and not are_many:
-            pooled = self._pooled_blend(problem, by_task)
+        by_way: dict[Way, HeldOut] = {problem.folds.within_time().actual_way: usual.held_out}
+        if by_task.way == "tasks" and are_many:
+            # The usual folds hold out whole small tasks anyway, so trees only measure the errors on them.
+            if self.settings.calibration != "none":
+                by_way["tasks"] = self._pooled_blend(problem, by_task, _trees_alone).held_out
+        elif by_task.way == "tasks":
+            pooled = self._pooled_blend(problem, by_task, other_members)
+            by_way["tasks"] = pooled.held_out
             width = problem.target.outputs // len(problem.target.columns())
             model = ForNewTask.of(model, pooled.model, problem.groups, width)
             recipe["shares_for_a_new_task"] = pooled.shares
@@ -115,11 +128,12 @@ class TableBlend:
             later = self._blend_for_later(problem, trainer)
             model = Later.of(model, later.model, problem, cast(int, problem.time_column))
             recipe["shares_for_later_rows"] = later.shares
+            by_way["time"] = later.held_out
             # Numbers keep the other rows, or a drift in the labels would pass for the bias of their scale.
             if problem.folds.are_forward and problem.target.columns()[0].kind == "classification":
                 held_out = later.held_out
         diagnostics = Diagnostics(task_attention=None if are_many else bagged.task_attention)
-        return Fitted(model, bagged.training, recipe, diagnostics, held_out)
+        return Fitted(model, bagged.training, recipe, diagnostics, held_out, by_way)
 
     def _folded(self, problem: Problem, folds: Folds) -> tuple[FoldedData, Recoding]:
         return folded(dataclasses.replace(problem, folds=folds), self.settings.seed)
@@ -134,12 +148,15 @@ class TableBlend:
         members = inputs.for_all_tasks({"networks": bagged.member, **other_members(inputs.data)})
         return _Blended.of(data, members, weigh(data, list(members.values())), recoding), bagged
 
-    def _pooled_blend(self, problem: Problem, by_task: Folds) -> _Blended:
+    def _pooled_blend(
+        self, problem: Problem, by_task: Folds, fit_members: Callable[[FoldedData], dict[str, Member]]
+    ) -> _Blended:
         """A blend that is told no task. Networks would double its cost, and gained nothing in it."""
         data, recoding = self._folded(problem, by_task)
-        data, for_new_task = pooled_rows(data), Recoding(recoding.shift[-1:], recoding.scale[-1:])
-        members = other_members(data)
-        return _Blended.of(data, members, weigh_pooled(data, list(members.values())), for_new_task)
+        (data, rows), for_new_task = pooled_rows(data), Recoding(recoding.shift[-1:], recoding.scale[-1:])
+        members = fit_members(data)
+        blended = _Blended.of(data, members, weigh_pooled(data, list(members.values())), for_new_task)
+        return blended._replace(held_out=blended.held_out._replace(rows=rows[blended.held_out.rows]))
 
     def _blend_for_later(self, problem: Problem, trainer: Trainer) -> _Blended:
         data, recoding = self._folded(problem, problem.folds.by_time())

@@ -70,15 +70,18 @@ def weigh_pooled(data: FoldedData, members: Sequence[Member]) -> Weights:
     return weights._replace(shares=weights.shares / np.where(sums > 0, sums, 1), bias=0 * weights.bias)
 
 
-def pooled_rows(data: FoldedData) -> FoldedData:
-    """The rows as one task, in the same folds. Of a large table, a sample with every fold and label."""
+def pooled_rows(data: FoldedData) -> tuple[FoldedData, np.ndarray]:
+    """The rows as one task, in the same folds, and their indices.
+
+    Of a large table, they are a sample with every fold and label.
+    """
     folds = np.unique(data.fold)
     most = min(_MOST_ROWS, data.most_rows_for_every_fold)
     rows = np.arange(len(data.x))
     if len(rows) > most:
         samples = [data.some_of(rows[data.fold == fold], most // len(folds) + 1) for fold in folds]
         rows = np.union1d(np.concatenate(samples), data.weight.argmax(0))
-    return dataclasses.replace(
+    pooled = dataclasses.replace(
         data,
         x=data.x[rows],
         group=np.zeros(len(rows), np.int32),
@@ -87,3 +90,4 @@ def pooled_rows(data: FoldedData) -> FoldedData:
         fold=data.fold[rows],
         folds=data.folds.take(rows),
     )
+    return pooled, rows

@@ -148,6 +148,16 @@ def _with_midway_thresholds(tree: Tree, values: Callable[[int], np.ndarray]) -> 
     return tree._replace(threshold=threshold)
 
 
+def converted_trees(model: ExtraTreesRegressor, count: int) -> list[Tree]:
+    """The model's trees, as terms of a mean over `count` of them."""
+    trees = []
+    for tree in (estimator.tree_ for estimator in model.estimators_):
+        children, is_leaf = np.column_stack([tree.children_left, tree.children_right]), tree.children_left < 0
+        value = is_leaf[:, None] * tree.value[..., 0] / count
+        trees.append(Tree(tree.feature, tree.threshold, children, is_leaf, value, tree.max_depth))
+    return trees
+
+
 def _randomised(train: TreeData, held: Stop, data: FoldedData, seed: int) -> Grown:
     """Extremely randomised trees. Classes are indicators, whose squared error is Gini's impurity."""
     model = ExtraTreesRegressor(
@@ -157,16 +167,11 @@ def _randomised(train: TreeData, held: Stop, data: FoldedData, seed: int) -> Gro
         random_state=seed,
     )
     model.fit(train.x, train.truth if data.width > 1 else train.y, train.weight)
-    trees = []
-    for tree in (estimator.tree_ for estimator in model.estimators_):
-        children, is_leaf = np.column_stack([tree.children_left, tree.children_right]), tree.children_left < 0
-        value = is_leaf[:, None] * tree.value[..., 0] / _RANDOMISED_TREES
-        trees.append(Tree(tree.feature, tree.threshold, children, is_leaf, value, tree.max_depth))
 
     def outputs(x: np.ndarray) -> np.ndarray:
         return np.log(model.predict(x) + LEAST_SHARE) if data.width > 1 else model.predict(x)[:, None]
 
-    return Grown([trees], outputs)
+    return Grown([converted_trees(model, _RANDOMISED_TREES)], outputs)
 
 
 def _task_codes(data: FoldedData, rows: np.ndarray, label: int) -> np.ndarray:

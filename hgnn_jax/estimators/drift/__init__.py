@@ -1,0 +1,1 @@
+"""Whether new rows are like those of training: a test for each column, from saved summaries."""

@@ -1,0 +1,1 @@
+"""Prediction intervals and sets, calibrated on held-out rows."""
