@@ -44,7 +44,7 @@ def case_of(table: Table, seed: int) -> Case:
     return Case(table, part, train, test if part == MANY else test[test.group.isin(train.group)])
 
 
-def _by_hand(rows: pd.DataFrame) -> pd.DataFrame:
+def by_hand(rows: pd.DataFrame) -> pd.DataFrame:
     """The columns as a careful user would give them to a rival."""
     rows = rows.drop(columns="person_id", errors="ignore")
     if "time" not in rows or pd.api.types.is_numeric_dtype(rows.time):
@@ -68,7 +68,7 @@ def _error(name: str, case: Case, seed: int) -> float:
         return float(found.scores.query("method == 'multi-task' and metric == 'rmse'").value.mean())
     if name == LATEST:
         return case.error([_latest_mean(case)])
-    own = case if name == OURS else case._replace(train=_by_hand(case.train), test=_by_hand(case.test))
+    own = case if name == OURS else case._replace(train=by_hand(case.train), test=by_hand(case.test))
     return case.error(tables.MODELS[name](own, seed))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hgnn_jax.core.notes import silenced
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.methods.adaptation.fitting import adapt
 from hgnn_jax.methods.base import Fitted, HeldOut, Method
@@ -39,6 +40,7 @@ def of_adapter(
     anchored = problem.labelled & problem.in_target & ~is_held
     rest = dataclasses.replace(problem, y=problem.y * ~is_held, anchored=anchored if anchored.any() else None)
     unknown_kept = None if unknown_class_rows is None else is_unknown & ~is_held
-    trial = adapt(method, rest, trainer.for_trials().under("calibration"), unknown_kept).fitted
+    with silenced():  # the fit itself has made the same notes
+        trial = adapt(method, rest, trainer.for_trials().under("calibration"), unknown_kept).fitted
     held = trial.reencoded(rest.take(is_held))
     return HeldOut(np.flatnonzero(is_held), outputs_of(trial.model, held.x, held.group))

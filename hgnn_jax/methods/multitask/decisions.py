@@ -11,6 +11,7 @@ import scipy.optimize
 from jax import Array
 
 from hgnn_jax.core.choices import MetricName
+from hgnn_jax.core.notes import silenced
 from hgnn_jax.encoders.labels.targets import Classes, Target
 from hgnn_jax.methods.base import Fitted, HeldOut, Method
 from hgnn_jax.methods.models import outputs_of
@@ -82,7 +83,8 @@ def held_out_of(method: Method, fitted: Fitted, problem: Problem, trainer: Train
     is_held = held_out_fifth(problem, seed)
     if not is_held.any():
         return HeldOut(np.zeros(0, int), np.zeros((0, problem.target.outputs)))
-    trial = fit_labels(method, problem.take(~is_held), trainer.for_trials())
+    with silenced():  # the fit itself has made the same notes
+        trial = fit_labels(method, problem.take(~is_held), trainer.for_trials())
     held = trial.reencoded(problem.take(is_held))
     return HeldOut(np.flatnonzero(is_held), outputs_of(trial.model, held.x, held.group))
 

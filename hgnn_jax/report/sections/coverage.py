@@ -64,7 +64,7 @@ def describe_coverage(report: Report, data: Dataset, results: HoldoutResults) ->
                 report, own, truth.classes is not None, f" for '{truth.name}'" * (len(results.truths) > 1)
             )
     report.text(
-        f"predict gives them with --interval {COVERAGE}. The promise is for rows on average, and not for each "
-        "one. A task with few held-out rows may miss it by chance; those that miss it by more are marked.",
+        f"predict gives them with --interval {COVERAGE}. The promise is for rows on average, and not for "
+        "each one. A task with few held-out rows may miss it by chance; those that miss it by more are marked.",
         printed=False,
     )

@@ -43,8 +43,8 @@ def describe_reliance(report: Report, model: Estimator, data: Dataset, tasks: np
         report.heading("Which columns does the model rely on?", printed=False)
         report.figure(
             diagnostic_plots.ranking(found.overall[:MOST_RANKED], f"mean contribution, {unit}"),
-            "How far a column moves a typical answer of the saved model, up or down (Shapley values). Columns "
-            f"that say the same thing share the credit, and a column is not thereby a cause.{some}",
+            "How far a column moves a typical answer of the saved model, up or down (Shapley values). "
+            f"Columns that say the same thing share the credit, and a column is not thereby a cause.{some}",
         )
     if min(found.by_task.loc[found.of_inputs.index].shape) > 1:
         _describe_by_task(report, found.by_task.loc[found.of_inputs.index], len(data.names))
