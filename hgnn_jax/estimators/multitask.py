@@ -217,7 +217,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
             return replace(query, group=group)
         log.info("answering from the shared part for %s", Cell(listing(pd.unique(names[is_new]))))
         model = for_any_task(self.learnt_.model, len(tasks))
-        return replace(query, group=np.where(is_new, len(tasks), group), model=model)
+        return replace(query, group=np.where(is_new, len(tasks), group), model=model, task_names=names)
 
 
 _MANUAL = f"{inspect.getdoc(MultiTaskEstimator)}\n\n{arguments_section(MultiTaskEstimator)}"

@@ -48,6 +48,7 @@ class Query:
     group: np.ndarray
     model: Model  # that takes these groups
     has_tasks: bool = True  # or the groups are an adapter's domains
+    task_names: np.ndarray | None = None  # each row's, if some task is new
 
     @classmethod
     def of(cls, state: EstimatorState, X: object) -> Self:
@@ -126,7 +127,7 @@ class Query:
             seen = observe_table(state.encoder, self.parsed)
         else:
             seen = observe_features(self.features)
-        return summaries.tally(seen, self.group * self.has_tasks)
+        return summaries.tally(seen, self.group * self.has_tasks, self.task_names)
 
     def note_drift(self) -> None:
         is_source = not self.has_tasks and (self.group < len(self.state.groups)).any()

@@ -55,6 +55,8 @@ def _phrases(
             phrases.append(
                 f"{'a category' if detail is None else repr(detail)} {shares['before']} to {shares['after']}"
             )
+        elif detail == "length" and kind != "category":
+            phrases += ["in length, " + _SHARES[kind].format(**shares)] * ("rank" not in kinds)
         elif kind != "category" and not (kind in ("low", "high") and {"rank", "outside"} & set(kinds)):
             phrases.append(_SHARES[kind].format(**shares))
     return phrases
@@ -63,7 +65,7 @@ def _phrases(
 def _of_column(
     found: Comparison, is_drift: np.ndarray, tally: Tally, own: np.ndarray, places: list[str]
 ) -> tuple[float, bool, str]:
-    distance = float(found.distance[-1, own].max())
+    distance = float(found.distance[-1 if tally.rows[:-1].any() else -2, own].max())
     if not is_drift[:, own].any():
         return distance, False, ""
     by_stratum = np.where(is_drift[:, own], found.chance[:, own], np.inf).min(1)
@@ -78,7 +80,7 @@ def _of_column(
 def findings(summaries: Summaries, tally: Tally, tasks: np.ndarray, names: Mapping[str, str]) -> pd.DataFrame:
     """A frame by column. `names` has the user's name for each of the encoder's, in the user's order."""
     found, strata = compare(summaries, tally), len(tally.rows)
-    places = [""] * (strata - 2) + ["in the small tasks, ", "in the new or smallest tasks, ", ""]
+    places = [""] * (strata - 2) + ["in the small tasks, ", "in the new tasks, ", ""]
     for task in np.flatnonzero(summaries.stratum < strata - 2):
         places[summaries.stratum[task]] = f"in task {str(tasks[task])!r}, "
     columns, is_drift = pd.Series(each.column for each in tally.statistics), found.is_drift

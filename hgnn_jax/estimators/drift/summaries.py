@@ -63,19 +63,17 @@ class Tally(NamedTuple):
             clusters,
         )
 
-    def companions(self, last: int | None = None) -> dict[Cluster, np.ndarray]:
-        """Of an average row, in each stratum, and then in all before the `last` together.
+    def companions(self) -> dict[Cluster, np.ndarray]:
+        """Of an average row, in each stratum, and then in all of known tasks together.
 
-        A task is a cluster only in the two strata that mix tasks.
+        A task is a cluster only in the last two strata, which mix tasks.
         """
-        found = {}
+        found, mixes_tasks = {}, np.arange(len(self.rows)) >= len(self.rows) - 2
         for name, counts in self.clusters.items():
-            counts = Sparse(
-                counts * ((np.arange(len(self.rows)) >= len(self.rows) - 2) | (name != "task"))[:, None]
-            )
-            together = counts[:last].sum(0)
-            share = together.sum() / max(self.rows[:last].sum(), 1)
-            found[name] = np.append(_companions(counts), share * _companions(Sparse(together[None])))
+            counts = Sparse(counts * (mixes_tasks | (name != "task"))[:, None])
+            together = Sparse(counts[:-1].sum(0)[None])
+            share = together.sum() / max(self.rows[:-1].sum(), 1)
+            found[name] = np.append(_companions(counts), share * _companions(together))
         return found
 
 
@@ -97,8 +95,8 @@ def _at_least_the_columns(correlations: np.ndarray, statistics: list[Statistic])
     )
 
 
-def _with_tasks(seen: Observed, group: np.ndarray) -> Observed:
-    return seen._replace(clusters={**seen.clusters, "task": pd.util.hash_array(group.astype(np.int64))})
+def _with_tasks(seen: Observed, tasks: np.ndarray) -> Observed:
+    return seen._replace(clusters={**seen.clusters, "task": pd.util.hash_array(tasks)})
 
 
 def _width(seen: Observed) -> int:
@@ -126,20 +124,15 @@ class Summaries(Part, saved_as="drift_summaries"):
         small, strata = len(large), len(large) + 2
         of_task = np.append(np.full(len(sizes), small), small + 1).astype(np.int32)
         of_task[large] = np.arange(len(large))
+        own, for_new_tasks = sample, sample[:_MOST_ROWS_FOR_NEW_TASKS]
         if sizes.sum() - sizes[large].sum() < _FEWEST_SMALL_ROWS:
-            of_task[of_task == small] = small + 1
-        for_new_tasks = sample[:_MOST_ROWS_FOR_NEW_TASKS]
-        own = sample[of_task[group[sample]] <= small]
+            own = sample[of_task[group[sample]] != small]
         rows, is_copy = np.append(own, for_new_tasks), np.arange(len(own) + len(for_new_tasks)) >= len(own)
-        stratum, seen = (
-            np.where(is_copy, small + 1, of_task[group[rows]]),
-            _with_tasks(seen, group).take(rows),
-        )
+        stratum = np.where(is_copy, small + 1, of_task[group[rows]])
+        seen = _with_tasks(seen, group).take(rows)
         scorer = Scorer.fit(seen, stratum, strata)
-        scores, statistics = (
-            scorer.training_scores(seen, stratum, folds.deal(_FOLDS, group)[rows], is_copy),
-            scorer.statistics(seen),
-        )
+        statistics = scorer.statistics(seen)
+        scores = scorer.training_scores(seen, stratum, folds.deal(_FOLDS, group)[rows], is_copy)
         tally = Tally.of(statistics, scores, seen, stratum, strata)
         mean = tally.total / np.maximum(tally.counts, 1)
         residuals, correlations = scores - mean[stratum], {}
@@ -148,11 +141,15 @@ class Summaries(Part, saved_as="drift_summaries"):
             correlations[name] = np.asarray(
                 _at_least_the_columns(_correlations(residuals[used], keys[used]), statistics)
             )
-        return cls(scorer, of_task, tally.counts.astype(np.int32), mean, tally.companions(-1), correlations)
+        return cls(scorer, of_task, tally.counts.astype(np.int32), mean, tally.companions(), correlations)
 
-    def tally(self, seen: Observed, group: np.ndarray) -> Tally:
-        """The sums over these new rows."""
-        seen, statistics, found = _with_tasks(seen, group), self.scorer.statistics(seen), None
+    def tally(self, seen: Observed, group: np.ndarray, names: np.ndarray | None = None) -> Tally:
+        """The sums over these new rows. Their tasks' `names` tell the new tasks apart."""
+        keys, is_new = group.astype(np.uint64), group == len(self.stratum) - 1
+        if names is not None:
+            keys[is_new] = pd.util.hash_array(names[is_new].astype(str).astype(object))
+        seen = _with_tasks(seen, keys)
+        statistics, found = self.scorer.statistics(seen), None
         step = 1 + _BLOCK_CELLS // _width(seen)
         for first in range(0, len(group), step):
             block, stratum = seen.take(slice(first, first + step)), self.stratum[group[first : first + step]]

@@ -12,11 +12,12 @@ FALSE_ALARMS = 0.03  # the chance of any, among all columns, that the test allow
 _LEAST_DISTANCE = 0.01  # or enough rows would make drift of a trifle
 _RANK_DISPERSION = 1 / 3  # a rank's variance, over that of a coin with the same mean
 _ONE_SIDED = ("outside", "new", "new words")
+_UNUSABLE = ("gap", *_ONE_SIDED)
 _TINY = 1e-12
 
 
 class Comparison(NamedTuple):
-    """Each array is `[strata + 1, statistics]`. The last row is for the new rows' mix of strata."""
+    """Each array is `[strata + 1, statistics]`. The last row is for the new rows' mix of known tasks."""
 
     before: np.ndarray  # mean scores, or NaN
     after: np.ndarray
@@ -44,30 +45,37 @@ def _independent_rows(
     summaries: Summaries, tally: Tally, count: np.ndarray, mix: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """What training's rows and the new ones are worth, as rows of one cluster partly repeat each other."""
-    rows, companions = np.append(tally.rows, tally.rows.sum()), tally.companions()
+    rows, companions = np.append(tally.rows, tally.rows[:-1].sum()), tally.companions()
+    is_unusable = np.array([each.kind in _UNUSABLE for each in tally.statistics], bool)
     old, new = np.zeros((2, len(rows), count.shape[1]))  # design effects (Kish, 1965), less 1
     for name, correlations in summaries.correlations.items():
         usual = summaries.companions[name]
-        old += np.outer(usual, correlations)
-        new += np.outer(companions.get(name, np.minimum(usual[-1], rows - 1).clip(0)), correlations)
+        correlations = np.tile(correlations, (len(rows), 1))
+        if name == "task":  # a new one may well have its own means and shares, so it is a single observation
+            correlations[-2, ~is_unusable] = 1
+        old += usual[:, None] * correlations
+        new += companions.get(name, np.minimum(usual[-1], rows - 1).clip(0))[:, None] * correlations
     by_stratum = (1 + old[:-1]) / np.maximum(summaries.counts, 1)
     between = (1 - (mix**2).sum(0)) * old[-1] / np.maximum(summaries.counts[:-1].sum(0), 1)
     variances = np.vstack([by_stratum, (mix**2 * by_stratum).sum(0) + between])
-    return 1 / (variances + _TINY), np.maximum(np.vstack([count, count.sum(0)]), 1) / (1 + new)
+    return 1 / (variances + _TINY), np.maximum(count, 1) / (1 + new)
 
 
 def compare(summaries: Summaries, tally: Tally) -> Comparison:
     count = tally.counts * (summaries.counts > 0)
-    mix, after = count / np.maximum(count.sum(0), 1), tally.total / np.maximum(count, 1)
-    has_rows = np.vstack([count, count.sum(0)]) > 0
+    after, of_known = (
+        tally.total / np.maximum(count, 1),
+        count * (np.arange(len(count)) < len(count) - 1)[:, None],
+    )
+    mix, count = of_known / np.maximum(of_known.sum(0), 1), np.vstack([count, of_known.sum(0)])
     before, after = (
-        np.where(has_rows, np.vstack([own, (mix * own).sum(0)]), np.nan) for own in (summaries.mean, after)
+        np.where(count > 0, np.vstack([own, (mix * own).sum(0)]), np.nan) for own in (summaries.mean, after)
     )
 
     columns, kinds, _, rivals = map(np.array, zip(*tally.statistics, strict=True))
     is_tested, is_one_sided = kinds != "value", np.isin(kinds, _ONE_SIDED)
     change = np.nan_to_num(after - before) * is_tested
-    distance = np.where(is_one_sided, change.clip(0), abs(change)) * np.where(kinds == "rank", 2, 1)
+    distance = (np.where(is_one_sided, change, abs(change)) * np.where(kinds == "rank", 2, 1)).clip(0, 1)
     dispersion, places = np.where(kinds == "rank", _RANK_DISPERSION, 1), np.nonzero(distance)
     old_rows, new_rows = (own / dispersion for own in _independent_rows(summaries, tally, count, mix))
     chance = np.ones_like(distance)
@@ -77,5 +85,5 @@ def compare(summaries: Summaries, tally: Tally) -> Comparison:
     column, names = pd.factorize(columns)
     tests = len(names) * np.bincount(column, is_tested * rivals * (2 - is_one_sided))[column]
     strata = np.count_nonzero(tally.rows)
-    shares = np.append(np.full(len(count), 2 * strata), 2) if strata > 1 else np.ones(len(count) + 1)
+    shares = np.append(np.full(len(count) - 1, 2 * strata), 2) if strata > 1 else np.ones(len(count))
     return Comparison(before, after, distance, chance * np.outer(shares, tests))

@@ -69,12 +69,15 @@ class Calibration(Part, saved_as="calibration"):
     time_column: int | None = static()
     last_time: float = static()
 
+    def _are_later(self, x: np.ndarray) -> np.ndarray:
+        return np.zeros(len(x), bool) if self.time_column is None else x[:, self.time_column] > self.last_time
+
     def _rows_by_way(self, x: np.ndarray, group: np.ndarray, ways: list[Way]) -> dict[Way, np.ndarray]:
         masks: dict[Way, np.ndarray] = {"tasks": group >= self.tasks}
         if "subjects" in ways:
             masks["subjects"] = np.count_nonzero(x[:, self.columns :], axis=1) == 0
         if "time" in ways:
-            masks["time"] = x[:, self.time_column] > self.last_time
+            masks["time"] = self._are_later(x)
         return masks | {ways[0]: np.ones(len(x), bool)}
 
     def _region(
@@ -100,9 +103,8 @@ class Calibration(Part, saved_as="calibration"):
         if isinstance(part, Classes):
             extent = class_scores(answers, part.choose(answers)) <= reach[:, None]
         else:
-            extent = cast(Limits, self.limits[label]).clipped(
-                answers[:, None] + np.outer(reach, [-1, 1]), answers
-            )
+            bounds = answers[:, None] + np.outer(reach, [-1, 1])
+            extent = cast(Limits, self.limits[label]).clipped(bounds, answers, self._are_later(x))
         return Region(extent, np.isfinite(reach), shortfall)
 
     def _unit(

@@ -14,7 +14,8 @@ class Limits(Part, saved_as="label_limits"):
     """The ends of a label's scale, or None where it has none.
 
     An end is firm if labels pile up on it, as counts do on 0 and ratings on 5. Otherwise it is a round
-    number that no label passed, maybe by chance, and it gives way to a prediction that passes it.
+    number that no label passed, maybe by chance, and it gives way to a prediction that passes it. In later
+    rows so does every end but 0, as a trend may have only paused there.
     """
 
     low: float | None = static()
@@ -30,11 +31,12 @@ class Limits(Part, saved_as="label_limits"):
         low = least if firm_low else 0.0 if least >= 0 else None
         return cls(low, most if firm_high else round_high, (firm_low, firm_high))
 
-    def clipped(self, bounds: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    def clipped(self, bounds: np.ndarray, predictions: np.ndarray, is_later: np.ndarray) -> np.ndarray:
         """The `bounds` `[rows, 2]` around these predictions, within the limits."""
         low = -np.inf if self.low is None else self.low
         high = np.inf if self.high is None else self.high
+        firm_low, firm_high = self.are_firm[0] & (~is_later | (low == 0)), self.are_firm[1] & ~is_later
         return bounds.clip(
-            np.where(self.are_firm[0] | (predictions >= low), low, -np.inf)[:, None],
-            np.where(self.are_firm[1] | (predictions <= high), high, np.inf)[:, None],
+            np.where(firm_low | (predictions >= low), low, -np.inf)[:, None],
+            np.where(firm_high | (predictions <= high), high, np.inf)[:, None],
         )

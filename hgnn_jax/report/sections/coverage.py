@@ -65,6 +65,6 @@ def describe_coverage(report: Report, data: Dataset, results: HoldoutResults) ->
             )
     report.text(
         f"predict gives them with --interval {COVERAGE}. The promise is for rows on average, and not for "
-        "each one. A task with few held-out rows may miss it by chance; those that miss it by more are marked.",
+        "each one. A task with few rows may miss it by chance; those that miss by more are marked.",
         printed=False,
     )
