@@ -195,7 +195,8 @@ def test_the_pooled_sample_keeps_a_small_fold_and_a_rare_label():
     fold, weight = np.repeat([0, 1, 2], [60_000, 20_000, 5]), np.ones((80_005, 2), np.float32)
     weight[:, 1] = np.arange(80_005) == 77
     data = FoldedData(fold[:, None] / 2, fold, weight[..., None], weight, fold, 0, Folds("tasks", tasks=fold))
-    pooled = new_task.pooled_rows(data)
+    pooled, rows = new_task.pooled_rows(data)
+    assert (pooled.fold == fold[rows]).all()
     assert len(pooled.x) < 20_000 and (pooled.fold == 2).sum() == 5 and pooled.weight[:, 1].sum() == 1
     assert (pooled.tasks, pooled.rounds) == (1, 3) and (pooled.x[:, 0] == pooled.fold / 2).all()
 
@@ -316,3 +317,14 @@ def test_thousands_of_tasks_in_two_crossed_columns(tmp_path, brief_table_model):
         model.predict(new.assign(shop=99))
     with pytest.raises(InputError, match="limit of 2,000"):
         MultiTaskRegressor(augment="hgnn", task=["shop", "item"]).fit(X, y)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("each", [4, 12])
+def test_many_tasks_of_one_size_that_lie_far_apart(each, brief_table_model):
+    rng, task = np.random.default_rng(0), np.repeat(np.arange(400), each)
+    (x, new), level = rng.normal(size=(2, len(task), 2)), 3 * rng.normal(size=400)[task]
+    model = MultiTaskRegressor(unknown_task="shared", calibration="none")
+    model.fit(x, x[:, 0] + level + 0.3 * rng.normal(size=len(task)), task)
+    assert np.abs(model.predict(new, task) - new[:, 0] - level).mean() < 0.3
+    assert np.abs(model.predict(new, "another") - new[:, 0]).mean() < 0.7

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hgnn_jax.encoders.labels.targets import Values
-from hgnn_jax.methods.folds import Way
 from hgnn_jax.methods.multitask.table.data import FOLDS, FoldedData
+from hgnn_jax.methods.multitask.table.many_tasks import has_many_tasks
 from hgnn_jax.methods.problem import Problem
 
 _FEWEST_ROWS = 10  # of the typical task, for its own mean and deviation to be reliable
@@ -22,7 +22,7 @@ class Recoding(NamedTuple):
 
 
 def _common_units(
-    target: Values, coded: np.ndarray, group: np.ndarray, way: Way
+    target: Values, coded: np.ndarray, group: np.ndarray, may_differ: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The shift and scale of one label: one mean and deviation for all tasks, unless those are far apart.
 
@@ -32,7 +32,7 @@ def _common_units(
     values, counts = target.uncode(coded, group), np.bincount(group, minlength=len(target.centre))
     centre, spread = (np.append(each, each.mean()) for each in (target.centre, target.spread))
     common_centre, common_spread = values.mean(), values.std() or 1.0
-    if way != "tasks" and np.median(counts[counts > 0]) >= _FEWEST_ROWS:
+    if may_differ and np.median(counts[counts > 0]) >= _FEWEST_ROWS:
         low, high = np.quantile(target.spread[counts >= _FEWEST_ROWS], [0.1, 0.9], method="nearest")
         if high > _MOST_UNLIKE_SPREADS * low:
             return np.zeros_like(centre), np.ones_like(centre)
@@ -47,11 +47,13 @@ def folded(problem: Problem, seed: int) -> tuple[FoldedData, Recoding]:
     shape = (problem.groups + 1, len(parts) if isinstance(parts[0], Values) else 1)
     shift, scale = np.zeros(shape), np.ones(shape)
     truth = np.zeros((*coded.shape, problem.target.outputs // len(parts)), np.float32)
+    # Around a task's own mean, the statistics of its other rows would give a row's label away.
+    may_differ = problem.folds.way != "tasks" and not has_many_tasks(problem.group)
     for i, part in enumerate(parts):
         known = np.flatnonzero(weight[:, i])
         labels, group = coded[known, i], problem.group[known]
         if isinstance(part, Values):
-            shift[:, i], scale[:, i] = _common_units(part, labels, group, problem.folds.way)
+            shift[:, i], scale[:, i] = _common_units(part, labels, group, may_differ)
             truth[known, i, 0] = (labels - shift[group, i]) / scale[group, i]
         else:
             truth[known, i, labels.astype(int)] = 1

@@ -111,8 +111,9 @@ class TaskSums:
         return sums.T, (sums[group] - sums_by(self.cell, stacked, self.cell.max() + 1)[self.cell]).T
 
     def sizes(self) -> _Line:
+        """The logarithm of each task's rows, kept within the rows' own: a new task has none."""
         whole, by_row = (np.log1p(sums[0]) for sums in self.of(np.ones(len(self.cell))))
-        return _Line(whole, np.zeros_like(whole), 0, by_row)
+        return _Line(whole.clip(by_row.min(), by_row.max()), np.zeros_like(whole), 0, by_row)
 
     def ridge(
         self, y: np.ndarray, weight: np.ndarray, penalties: tuple[float, float], along: int = 0
@@ -160,7 +161,7 @@ def _statistics(data: FoldedData) -> tuple[Statistics, np.ndarray]:
         lines += [sums.ridge(y, weight, (of_mean, np.inf)), sums.ridge(left, weight, (of_effect, np.inf))]
         lines.append(sums.best_slopes(left, weight, of_effect))
     level, slope, along, by_row = (np.stack(own, axis=-1) for own in zip(*lines, strict=True))
-    centre, spread = by_row.mean(0), np.where(by_row.std(0) > 0, by_row.std(0), 1)
+    centre, spread = by_row.mean(0), np.where(np.ptp(by_row, axis=0) > 0, by_row.std(0), 1)
     level, slope, by_row = (
         (own / spread).astype(np.float32) for own in (level - centre, slope, by_row - centre)
     )
