@@ -19,6 +19,7 @@ from experiments.table_cases import Case, Table
 from experiments.tables import CATBOOST, OURS
 from hgnn_jax import MultiTaskClassifier, MultiTaskRegressor
 from hgnn_jax.cli import running
+from hgnn_jax.core.notes import silenced
 from hgnn_jax.evaluation.coverage import COVERAGE
 from hgnn_jax.methods.folds import Folds
 from hgnn_jax.runs.study import Fit, Result, scores
@@ -94,7 +95,9 @@ def _catboost(case: Case, seed: int) -> dict[str, np.ndarray]:
 
 def _result(name: str, case: Case, seed: int, checkpoints: epath.Path) -> Result:
     y, found = case.test.label.to_numpy(), []
-    for method, extent in (_ours if name == OURS else _catboost)(case, seed).items():
+    with silenced():
+        extents = (_ours if name == OURS else _catboost)(case, seed)
+    for method, extent in extents.items():
         if case.table.classifies:
             is_covered = (extent & (y[:, None] == np.unique(case.train.label))).any(1)
             measures = {"set coverage": 100 * is_covered.mean(), "set size": extent.sum(1).mean()}

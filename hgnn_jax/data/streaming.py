@@ -40,7 +40,7 @@ def _files(path: Path, options: Options) -> list[File]:
     return [File(each, options, BLOCK_BYTES) for each in paths] if has_blocks else []
 
 
-def _blocks(root: Path, files: Sequence[File]) -> Iterator[Table]:
+def _blocks_of_each(root: Path, files: Sequence[File]) -> Iterator[Table]:
     """The files' blocks that have rows. Only records may differ in their columns, and only within a file."""
     first: Table | None = None
     for file in map(dataclasses.replace, files):  # a copy, which keeps its text no longer than needed
@@ -53,6 +53,19 @@ def _blocks(root: Path, files: Sequence[File]) -> Iterator[Table]:
             if blocks is not json_blocks and (odd := sorted(set(table.names) ^ set(first.names))):
                 raise InputError(f"{first.origin} and {table.origin} differ in their columns: {listing(odd)}")
             yield as_described(table, file.options)
+
+
+def _blocks(root: Path, files: Sequence[File]) -> Iterator[Table]:
+    """The files' blocks, with those of small files joined."""
+    waiting: list[Table] = []
+    for table in _blocks_of_each(root, files):
+        is_full = sum(each.cells.nbytes for each in waiting) > BLOCK_BYTES // 2
+        if waiting and (is_full or table.origin == waiting[-1].origin or table.names != waiting[0].names):
+            yield concatenated(waiting, str(root)) if waiting[1:] else waiting[0]
+            waiting = []
+        waiting.append(table)
+    if waiting:
+        yield concatenated(waiting, str(root)) if waiting[1:] else waiting[0]
 
 
 def _sample(table: Table, is_data: np.ndarray) -> Table:

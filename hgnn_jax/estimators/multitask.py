@@ -92,9 +92,8 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         learnt = replace(learnt, calibration=UNCALIBRATED)
         if settings.calibration != "none":
             data = CalibrationData.of(problem, learnt.target, preprocessed.values)
-            learnt = replace(
-                learnt, calibration=calibrate(data, held_out.of_multitask(fitted, problem, trial))
-            )
+            by_way = held_out.of_multitask(method, fitted, problem, trainer, settings.seed, trial)
+            learnt = replace(learnt, calibration=calibrate(data, by_way))
         self.learnt_ = described(learnt, preprocessed)
         return self
 

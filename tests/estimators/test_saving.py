@@ -6,6 +6,7 @@ import shutil
 
 import jax
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -62,13 +63,27 @@ def test_a_version_3_adapter_keeps_its_novelty_and_its_estimates():
         load(FIXTURES / "v1" / "rada").novelty(make.X)
 
 
-@pytest.mark.parametrize("version", ["v4", "v6", "v7", "v8", "v9"])
+@pytest.mark.parametrize("version", ["v4", "v6", "v7", "v8", "v9", "v10"])
 def test_models_read_every_kind_of_column_as_they_did(tmp_path, version):
     write_bert(tmp_path)
     inputs = make.inputs_of_every_kind()
     for name, values in json.loads((FIXTURES / version / "kinds.json").read_text()).items():
         model = load(FIXTURES / version / name, weights=tmp_path)
         np.testing.assert_allclose(raw_answers(model, inputs[name][:20]), values, rtol=1e-5, atol=1e-4)
+
+
+def test_a_version_10_model_keeps_its_intervals_its_background_and_its_summaries():
+    inputs = make.inputs_of_every_kind()
+    for name, values in json.loads((FIXTURES / "v10" / "acting.json").read_text()).items():
+        found = make.to_act_on(load(FIXTURES / "v10" / name), inputs[name])
+        np.testing.assert_allclose(found, values, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("version", ["v1", "v5"])
+@pytest.mark.parametrize("method", ["predict_set", "explain", "drift"])
+def test_a_released_model_says_what_it_cannot_do(version, method):
+    with pytest.raises(InputError, match=r"saved by an earlier release.*fit it again"):
+        getattr(load(FIXTURES / version / "rada"), method)(make.X)
 
 
 def test_a_version_1_model_opens_whole():
@@ -80,7 +95,7 @@ def test_a_version_1_model_opens_whole():
     since = {"encoder": None, "class_weight": None, "metric": "accuracy", "unknown_task": "error"}
     since |= {"text_encoder": None, "task": None, "finetune_steps": None, "preprocessing": "standard"}
     since |= {"column_types": None, "missing": None, "sentinels": "auto", "label_scale": "auto"}
-    since |= {"time": "auto", "subject": "auto"}
+    since |= {"time": "auto", "subject": "auto", "calibration": "auto"}
     assert model.recipe_ == index["recipe"] and model.get_params() == index["settings"] | since
     for name in ("task_attention", "task_embeddings", "class_attention", "class_embeddings"):
         np.testing.assert_array_equal(getattr(model, f"{name}_"), stored[f"predictor/{name}"])
@@ -134,7 +149,12 @@ def test_a_round_trip_keeps_everything_but_the_training_rows(augment, tmp_path):
     loaded = load(tmp_path / "model")
     assert loaded.get_params() == model.get_params() and loaded.classes_.dtype == model.classes_.dtype
     np.testing.assert_array_equal(loaded.predict_proba(x, task / 2), model.predict_proba(x, task / 2))
-    assert not any({61, 122} & set(np.shape(leaf)) for leaf in jax.tree.leaves(loaded.learnt_))
+    by_row = [leaf for leaf in jax.tree.leaves(loaded.learnt_) if {61, 122} & set(np.shape(leaf))]
+    of_errors = jax.tree.leaves([own.scores for own in loaded.learnt_.calibration.labels[0].values()])
+    assert all(leaf.ndim == 1 and any(leaf is own for own in of_errors) for leaf in by_row)
+    np.testing.assert_array_equal(loaded.predict_set(x, task=task / 2), model.predict_set(x, task=task / 2))
+    pd.testing.assert_frame_equal(loaded.explain(x[:5], task[:5] / 2), model.explain(x[:5], task[:5] / 2))
+    pd.testing.assert_frame_equal(loaded.drift(x + 1, task / 2), model.drift(x + 1, task / 2))
     with pytest.raises(InputError, match="already holds"):
         model.save(tmp_path / "model")
 

@@ -19,10 +19,10 @@ from hgnn_jax import (
     load,
     report,
 )
-from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.data.dataset import Dataset, repeated
 from hgnn_jax.encoders.labels.targets import Classes, Values
 from hgnn_jax.evaluation import holdouts, intervals, metrics
-from hgnn_jax.evaluation.column_effects import reliance
+from hgnn_jax.evaluation.column_effects import importance
 from hgnn_jax.evaluation.outcomes import Answers, Outcomes, Truth
 from hgnn_jax.report import verdicts
 from hgnn_jax.runs.multitask import HoldoutResults
@@ -289,7 +289,7 @@ def test_one_side_may_have_named_columns_and_the_other_none(named):
 def test_reliance_finds_the_column_that_matters():
     X = table().drop(columns=["site", "outcome"])
     model = MultiTaskClassifier(**PLAIN).fit(X, X.colour == "red")
-    moved = reliance(model.learnt_, X, np.zeros(120, np.int32))
+    moved = importance(model, Dataset(X, None, repeated("all", 120), "X"), None).of_inputs
     assert moved.index[0] == "colour" and 35 < moved.iloc[0] < 65 and moved.iloc[1] < 10
 
 

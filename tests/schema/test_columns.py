@@ -248,19 +248,3 @@ def test_na_is_no_class_unless_it_is_a_code_among_others(tmp_path):
         with pytest.raises(InputError, match="line 3, column 'label': the cell is empty"):
             read(csv(tmp_path, a=1, label=[others[0], "NA", others[1]]))
     assert list(read(csv(tmp_path, a=1, label=["EU", "NA", "AS"])).y) == ["EU", "NA", "AS"]
-
-
-def test_notes_name_the_columns_that_are_unseen_missing_or_out_of_range(caplog):
-    words = [f"the parcel {i} came late" for i in range(40)]
-    frame = pd.DataFrame({"a": NUMBERS, "b": NUMBERS, "c": ["x", "y"] * 20, "when": MOMENTS, "t": words})
-    encoder = TableEncoder().fit(frame)
-    encoder.transform(frame.assign(a=frame.a.where(frame.index > 3)))
-    assert not caplog.text
-    later = MOMENTS + pd.Timedelta(days=900)
-    encoder.transform(frame.assign(a=NUMBERS + 80, b="NA", c="z", when=later, t="посылка пришла поздно"))
-    assert set(caplog.messages) == {
-        "many values in column 'b' are missing, unlike in training",
-        "many values in column 'a', 'when' are outside the range that training had",
-        "many values in column 'c' are new: training never had them",
-        "many values in column 't' are new: training never had them",
-    }

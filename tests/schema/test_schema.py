@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from hgnn_jax import InputError, MultiTaskClassifier, MultiTaskRegressor, load
-from hgnn_jax.commands.predict import read_for
+from hgnn_jax.commands.scoring import read_for
 from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read
 from hgnn_jax.encoders.table.encoder import TableEncoder
@@ -84,7 +84,7 @@ def test_every_form_of_a_table_gives_one_schema_and_one_model(seed, tmp_path):
         found.append(models[-1].predict(new.drop(columns="task"), new.task))
         write(shuffled(new, rng), tmp_path / name)
         for model in models:
-            later = read_for(model, str(tmp_path / name), Options())
+            (later,) = read_for(model, str(tmp_path / name), Options())
             found.append(model.predict(later.x, later.domain))
         pd.testing.assert_frame_equal(
             data.schema.to_frame().drop("label").sort_index(), models[0].schema_.sort_index()

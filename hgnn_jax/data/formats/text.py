@@ -111,8 +111,9 @@ def _in_utf8(path: Path, size: int | None, encoding: str | None, letters: str | 
     unreadable = InputError(f"{path} is cut off, or no {encoding or 'text'} file; if it is text, {_ADVICE}")
     decoder, guess = codecs.getincrementaldecoder(encoding)() if encoding else None, None
     try:
-        for raw in byte_blocks(path, size):
+        for raw in (blocks := byte_blocks(path, size)):
             if decoder is None and not (raw.isascii() and b"\0" not in raw):
+                raw += next(blocks, b"")  # the block may end within its only such letter
                 decoder = codecs.getincrementaldecoder(guess := _encoding_of(raw, letters))()
             text = raw if decoder is None else decoder.decode(raw).replace("\ufeff", "").encode()
             if b"\0" in text:

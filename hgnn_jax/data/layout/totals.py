@@ -150,6 +150,7 @@ def totals(table: Table, above: Above | None = None) -> np.ndarray:
 
     If the table is one block of several, `above` has the earlier ones, and this one is added to it.
     """
+    table = table.renamed([name or f"(column {i})" for i, name in enumerate(table.names)])
     table, above = table.select(table.names[:_MOST_COLUMNS]), above or Above()
     is_total = _totals(table, above)
     if above.has_rows_below and len(is_total):

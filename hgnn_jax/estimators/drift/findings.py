@@ -55,6 +55,8 @@ def _phrases(
             phrases.append(
                 f"{'a category' if detail is None else repr(detail)} {shares['before']} to {shares['after']}"
             )
+        elif kind == "gap" and after[i] < before[i]:
+            phrases.append("missing {before} to {after}".format(**shares))
         elif detail == "length" and kind != "category":
             phrases += ["in length, " + _SHARES[kind].format(**shares)] * ("rank" not in kinds)
         elif kind != "category" and not (kind in ("low", "high") and {"rank", "outside"} & set(kinds)):

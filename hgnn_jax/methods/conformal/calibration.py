@@ -91,10 +91,8 @@ class Calibration(Part, saved_as="calibration"):
                 shortfall = f"{needs}, and this fit had {held:,}"
                 if way == ways[0]:
                     raise InputError(f"too few labelled {_UNITS[way]} for a promise: {shortfall}")
-                reach[rows], shortfall = (
-                    np.inf,
-                    f"for new {_UNITS[way]} no label can be ruled out: {shortfall}",
-                )
+                reach[rows] = np.inf
+                shortfall = f"for new {_UNITS[way]} no label can be ruled out: {shortfall}"
             elif rows.any():
                 own = by_way[way].scores.thresholds(group[rows], coverage)
                 reach[rows] = np.maximum(

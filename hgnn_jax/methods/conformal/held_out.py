@@ -1,4 +1,4 @@
-"""Held-out answers for a calibration: those that a fit made anyway, or else those of one trial fit."""
+"""Held-out answers for a calibration: those that a fit made anyway, or else those of a trial fit."""
 
 import dataclasses
 from collections.abc import Callable
@@ -12,13 +12,28 @@ from hgnn_jax.methods.base import Fitted, HeldOut, Method
 from hgnn_jax.methods.effects import for_known_subjects
 from hgnn_jax.methods.folds import Way, stratified_folds
 from hgnn_jax.methods.models import outputs_of
+from hgnn_jax.methods.multitask.decisions import trial_fit
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.trainer import Trainer
 
 
-def of_multitask(fitted: Fitted, problem: Problem, trial: Callable[[], HeldOut]) -> dict[Way, HeldOut]:
-    """By the way in which the rows were held out, the least demanding first."""
-    found = dict(fitted.held_out_by_way or {problem.folds.actual_way: trial()})
+def of_multitask(
+    method: Method,
+    fitted: Fitted,
+    problem: Problem,
+    trainer: Trainer,
+    seed: int,
+    usual: Callable[[], HeldOut],
+) -> dict[Way, HeldOut]:
+    """By the way in which the rows were held out, the least demanding first. `usual` follows the folds."""
+    found, by_time = (
+        dict(fitted.held_out_by_way or {problem.folds.actual_way: usual()}),
+        problem.folds.by_time(),
+    )
+    if "time" not in found and problem.time_column is not None and by_time.are_forward:
+        found["time"] = trial_fit(
+            method, dataclasses.replace(problem, folds=by_time), trainer.under("later"), seed
+        )
     if "subjects" in found and len((known := for_known_subjects(found["subjects"], problem)).rows):
         return {"rows": known, **found}
     return found

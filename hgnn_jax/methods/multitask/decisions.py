@@ -77,9 +77,12 @@ def held_out_fifth(problem: Problem, seed: int) -> np.ndarray:
 
 
 def held_out_of(method: Method, fitted: Fitted, problem: Problem, trainer: Trainer, seed: int) -> HeldOut:
-    """The fit's own held-out predictions, or else those of a trial fit without a fifth of the rows."""
-    if fitted.held_out is not None:
-        return fitted.held_out
+    """The fit's own held-out predictions, or else those of a `trial_fit`."""
+    return fitted.held_out or trial_fit(method, problem, trainer, seed)
+
+
+def trial_fit(method: Method, problem: Problem, trainer: Trainer, seed: int) -> HeldOut:
+    """The outputs for a fifth of the rows, as the problem's folds hold them out, by a fit without them."""
     is_held = held_out_fifth(problem, seed)
     if not is_held.any():
         return HeldOut(np.zeros(0, int), np.zeros((0, problem.target.outputs)))

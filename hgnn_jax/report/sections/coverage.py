@@ -6,6 +6,7 @@ import scipy.stats
 
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.evaluation.coverage import COVERAGE
+from hgnn_jax.evaluation.metrics import RMSE
 from hgnn_jax.report.page import Report
 from hgnn_jax.runs.multitask import FEWEST_JUDGED_ROWS, HoldoutResults
 
@@ -32,7 +33,8 @@ def _describe_label(report: Report, entries: pd.DataFrame, are_classes: bool, la
     )
     chance = scipy.stats.binom.cdf(np.round(found.covered * found.rows), found.rows, COVERAGE)
     is_short = (chance < _CHANCE / len(found)) & (found.covered < COVERAGE - _NOTABLE)
-    size = f"had {overall['size']:.2f} classes" if are_classes else f"were {overall['size']:.3g} wide"
+    show = "{:.2f}".format if are_classes else RMSE.show
+    size = f"had {show(overall['size'])} classes" if are_classes else f"were {show(overall['size'])} wide"
     report.text(
         f"{COVERAGE:.0%} {'sets' if are_classes else 'intervals'}{label} held the true label in "
         f"{overall.covered:.0%} of the held-out rows, and {size} on average."
@@ -43,7 +45,7 @@ def _describe_label(report: Report, entries: pd.DataFrame, are_classes: bool, la
         cells = {
             "held-out rows": found.rows.map("{:,.0f}".format),
             "covered, %": (100 * found.covered).map("{:.0f}".format),
-            "classes in a set" if are_classes else "width": found["size"].map("{:.3g}".format),
+            "classes in a set" if are_classes else "width": found["size"].map(show),
             "": is_short.map({True: "too few", False: ""}),
         }
         report.table(pd.DataFrame(cells), printed=False, marked="all rows")
