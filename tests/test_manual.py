@@ -1,10 +1,12 @@
 """The manual's Python examples run as written, and its reference follows the docstrings."""
 
 import re
+import subprocess
 
 import pandas as pd
 import pytest
 
+from hgnn_jax.cli.main import main
 from hgnn_jax.methods import ADAPTATION_METHODS
 from tests.helpers import ROOT, python
 
@@ -70,6 +72,29 @@ def test_the_walk_through_of_time_and_subjects(run_page, cli, brief_table_model)
         and (expected / truth).between(0.7, 1.3).all()
     )
     assert 8 < float(re.search(r"on new patients, your model is typically off by (\S+)", patients)[1]) < 10
+
+
+@pytest.mark.slow
+def test_the_walk_through_of_a_nightly_job(tmp_path, monkeypatch, brief_table_model, capsys):
+    monkeypatch.chdir(tmp_path)
+    page, found, statuses = (ROOT / "docs" / "nightly.md").read_text(), {}, []
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page, re.DOTALL):
+        if language == "python":
+            exec(code, found)
+        statuses += [main(line.split()[1:]) for line in code.splitlines() if language == "sh"]
+    printed, expected = capsys.readouterr().out, pd.read_csv("expected.csv", dtype={"order": str})
+    assert statuses == [0, 0, 0, 3] and re.search(r"kg +\S+ +yes +mean 4 to [34],\d{3}", printed)
+    assert 85 <= int(re.search(r"90% intervals held the true label in (\d+)%", printed)[1]) <= 95
+    assert expected.order.equals(found["tonight"].order) and expected.column_1.mode()[0] == "km"
+    assert (expected.upper - expected.lower).groupby(expected.task).mean().idxmax() == "hills"
+    html = (tmp_path / "deliveries" / "report.html").read_text("utf-8")
+    assert "<th>hills</th>" in html.partition("How far off")[2] and "share of the contributions" in html
+    # The job, with a stand-in for the command that gives each status in turn.
+    (job,) = re.findall(r"```bash\n(.*?)```", page, re.DOTALL)
+    for status, scores in ((0, True), (3, False), (1, False)):
+        stand_in = f'hgnn-jax() {{ echo "$1"; [ "$1" = predict ] || return {status}; }}\n'
+        done = subprocess.run(["bash", "-c", stand_in + job], capture_output=True, text=True)
+        assert (done.returncode, "predict" in done.stdout) == (status, scores)
 
 
 def test_the_reference_follows_the_docstrings():

@@ -111,8 +111,11 @@ def fits(data: Dataset, rounds: int) -> Figures:
     models: dict[str, tuple[Estimator, tuple]] = {
         "RADA, 2,000 steps": (DomainAdapter("rada"), (source.x, source.y, target.x)),
         "DomainAdapter()": (DomainAdapter(), (source.x, source.y, target.x)),
-        "DMTL + HGNN": (MultiTaskClassifier("dmtl", "hgnn"), (data.x, data.y, data.domain)),
-        "MultiTaskClassifier()": (MultiTaskClassifier(), (data.x, data.y, data.domain)),
+        "DMTL + HGNN": (
+            MultiTaskClassifier("dmtl", "hgnn", calibration="none"),
+            (data.x, data.y, data.domain),
+        ),
+        "MultiTaskClassifier()": (MultiTaskClassifier(calibration="none"), (data.x, data.y, data.domain)),
     }
     for case, (model, arguments) in models.items():
         times: list[float] = []

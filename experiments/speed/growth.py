@@ -48,7 +48,7 @@ def _run_here(name: str) -> dict[str, float]:
         y = _learnable(x, group, rng)
         taken = seconds(lambda: MultiTaskClassifier().fit(x, y, group).predict(x[:10_000], group[:10_000]))
     else:
-        model = MultiTaskClassifier(augment=method, steps=50)
+        model = MultiTaskClassifier(augment=method, steps=50, calibration="none")
         taken = seconds(lambda: model.fit(x, y, group).predict(x, group))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     return {"fit and predict, s": taken, "peak memory, GB": peak}

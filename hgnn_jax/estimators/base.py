@@ -202,7 +202,9 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
             if is_frame(X)
             else []
         )
-        frames = self._query(X, groups).contributions(class_name, list(map(str, given)))
+        query, layout = self._query(X, groups), self.learnt_.encoder.layout()
+        is_by_name = layout is not None and bool(layout.names)
+        frames = query.contributions(class_name, list(map(str, given)) if is_by_name else ())
         for frame in frames:
             frame.columns = [frame.columns[0], *given, *frame.columns[1 + len(given) :]]
             frame.index = X.index if isinstance(X, pd.DataFrame) else frame.index

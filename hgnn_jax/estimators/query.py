@@ -11,7 +11,7 @@ import pandas as pd
 
 from hgnn_jax.core.errors import InputError, listing
 from hgnn_jax.core.notes import log
-from hgnn_jax.encoders.labels.multi_label import by_label
+from hgnn_jax.encoders.labels.multi_label import MultiLabel, by_label
 from hgnn_jax.encoders.labels.targets import Classes, Values
 from hgnn_jax.encoders.table.encoder import Parsed, TableEncoder
 from hgnn_jax.estimators.drift.findings import findings, note_drift
@@ -77,12 +77,16 @@ class Query:
 
     def extents(self, coverage: float) -> list[np.ndarray]:
         """The `regions` as users get them, with a note on any shortfall. Dates have NaT for no bound."""
-        found = []
-        for part, (extent, _, shortfall) in zip(
-            self.state.target.columns(), self.regions(coverage), strict=True
+        found, target = [], self.state.target
+        for i, (part, (extent, _, shortfall)) in enumerate(
+            zip(target.columns(), self.regions(coverage), strict=True)
         ):
             if shortfall:
-                log.warning("%s", shortfall)
+                log.warning(
+                    "%s%s",
+                    f"label {target.names[i]!r}: " if isinstance(target, MultiLabel) else "",
+                    shortfall,
+                )
             if isinstance(part, Values) and part.time_unit is not None:
                 with np.errstate(invalid="ignore"):
                     extent = part.decide(np.where(np.isinf(extent), np.nan, extent).ravel()).reshape(-1, 2)

@@ -114,3 +114,10 @@ def test_sparse_rows_are_refused():
     ):
         with pytest.raises(InputError, match=reason):
             method(wide)
+
+
+def test_a_model_of_a_matrix_takes_a_frames_columns_by_position():
+    x, _, _ = blobs()
+    model = MultiTaskRegressor(**PLAIN).fit(x, x[:, 2])
+    found = model.explain(pd.DataFrame(x, columns=list("uvwxyz")))
+    pd.testing.assert_frame_equal(found, model.explain(x).set_axis(["base", *"uvwxyz"], axis=1), atol=1e-5)

@@ -3,6 +3,7 @@
 import argparse
 import os
 import runpy
+import shutil
 import struct
 import sys
 from pathlib import Path
@@ -256,6 +257,30 @@ def test_dependent_rows_are_tested_on_later_times_and_new_people(experiment, tmp
     results, report = experiment("dependent_rows", "--data", folder, "--tables", "shops", steps=())
     errors = results.set_index("method").value
     assert errors["auto"] < errors["latest mean"] / 3 and "best rival" in report
+
+
+def test_the_studies_of_intervals_and_drift(experiment, grouped, tmp_path):
+    require_module("catboost", "CatBoost, from the bench extra, is not installed")
+    frame = table().rename(columns={"site": "group", "a": "label"}).drop(columns=["colour", "outcome"])
+    frame.to_csv(grouped / "numbers.csv", index=False)
+    results, _ = experiment("intervals", "--data", grouped, "--sizes", 80, steps=())
+    coverage = results[results.metric.str.endswith("coverage")]
+    assert len(coverage) == 6 and coverage.value.min() > 70
+    shutil.rmtree(tmp_path / "out")
+    results, _ = experiment("drift", "--data", grouped, "--sizes", 1000, "--simulated", 3000, steps=())
+    rates = results[results.task == "simulated"].groupby("metric").value.mean()
+    assert rates["a shift: named alone"] > 70 and rates["false alarms in 1 rows"] == 0
+    from experiments.intervals import winkler
+
+    assert winkler(np.array([[0.0, 2], [0, 2]]), np.array([1, 3])) == pytest.approx(2 + 20 / 2)
+
+
+def test_exact_shapley_values_of_a_product():
+    from experiments.explanations import exact_values
+
+    model = argparse.Namespace(predict=lambda x: (x.a * x.b + x.c).to_numpy())
+    x, background = pd.DataFrame({"a": [2], "b": [3], "c": [5]}), pd.DataFrame({"a": [0], "b": [0], "c": [1]})
+    np.testing.assert_allclose(exact_values(model, x, background), [[3, 3, 4]])
 
 
 def test_the_table_ablation(experiment, grouped):

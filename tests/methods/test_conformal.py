@@ -212,3 +212,12 @@ def test_several_labels_and_dates_get_intervals_of_their_own_kind():
     model = MultiTaskRegressor(**PLAIN).fit(x, labels, task)
     dates, counts = model.predict_interval(x, 0.8, task)
     assert dates.dtype.kind == "M" and covered(dates, when).mean() > 0.7 and counts.min() >= 0
+
+
+def test_a_rare_label_leaves_the_others_their_intervals_in_any_unit(caplog):
+    x, _, task = blobs()
+    labels = pd.DataFrame(
+        {"huge": 1e40 * x[:, 0].astype(float), "rare": np.where(np.arange(120) < 6, x[:, 1], np.nan)}
+    )
+    huge, rare = MultiTaskRegressor(**PLAIN).fit(x, labels, task).predict_interval(x, task=task)
+    assert np.isfinite(huge).all() and np.isinf(rare).any(1).all() and "label 'rare': too few" in caplog.text

@@ -33,8 +33,9 @@ def class_scores(probabilities: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return np.where(chosen[:, None] == np.arange(scores.shape[1]), 0, scores)
 
 
-def difficulty_inputs(x: np.ndarray, predictions: np.ndarray, centre: float) -> np.ndarray:
-    return np.column_stack([x, *[predictions - centre] * _PREDICTION_COPIES]).astype(np.float32)
+def difficulty_inputs(x: np.ndarray, predictions: np.ndarray, moments: tuple[float, float]) -> np.ndarray:
+    standard = (predictions - moments[0]) / moments[1]
+    return np.column_stack([x, *[standard] * _PREDICTION_COPIES]).astype(np.float32)
 
 
 def _with_horizon(x: np.ndarray, column: int, origin: np.ndarray | float) -> np.ndarray:
@@ -57,7 +58,7 @@ class Calibrated(Part, saved_as="calibrated"):
 
     scores: Scores
     difficulty: Difficulty | None = None  # for numbers, the unit of the scores
-    centre: float = static(default=0.0)  # of the predictions, which may lie too far from 0 for float32
+    moments: tuple[float, float] = static(default=(0.0, 1.0))  # of the predictions, to fit them into float32
 
 
 class Calibration(Part, saved_as="calibration"):
@@ -78,7 +79,8 @@ class Calibration(Part, saved_as="calibration"):
             masks["subjects"] = np.count_nonzero(x[:, self.columns :], axis=1) == 0
         if "time" in ways:
             masks["time"] = self._are_later(x)
-        return masks | {ways[0]: np.ones(len(x), bool)}
+        masks.pop(ways[0], None)
+        return masks | {ways[0]: np.ones(len(x), bool)}  # last, so that its shortfall is the one told
 
     def _region(
         self, label: int, part: Target, x: np.ndarray, group: np.ndarray, answers: np.ndarray, coverage: float
@@ -88,11 +90,15 @@ class Calibration(Part, saved_as="calibration"):
         for way, rows in self._rows_by_way(x, group, ways).items():
             if (held := by_way[way].scores.units if way in by_way else 0) < needed and rows.any():
                 needs = f"a coverage of {100 * coverage:g}% needs {needed:,} held-out {_UNITS[way]}"
-                shortfall = f"{needs}, and this fit had {held:,}"
-                if way == ways[0]:
-                    raise InputError(f"too few labelled {_UNITS[way]} for a promise: {shortfall}")
-                reach[rows] = np.inf
-                shortfall = f"for new {_UNITS[way]} no label can be ruled out: {shortfall}"
+                cause = (
+                    "too few labelled {} for a promise"
+                    if way == ways[0]
+                    else "for new {} no label can be ruled out"
+                )
+                reach[rows], shortfall = (
+                    np.inf,
+                    f"{cause.format(_UNITS[way])}: {needs}, and this fit had {held:,}",
+                )
             elif rows.any():
                 own = by_way[way].scores.thresholds(group[rows], coverage)
                 reach[rows] = np.maximum(
@@ -114,14 +120,19 @@ class Calibration(Part, saved_as="calibration"):
         seen = x[:, : self.seen_columns]
         if way == "time" and self.seen_columns:
             seen = _with_horizon(seen, cast(int, self.time_column), self.last_time)
-        return own.difficulty.of_rows(difficulty_inputs(seen, answers, own.centre), group)
+        return own.difficulty.of_rows(difficulty_inputs(seen, answers, own.moments), group)
 
     def regions(
         self, target: Target, x: np.ndarray, group: np.ndarray, answers: np.ndarray, coverage: float
     ) -> list[Region]:
-        """Each label's intervals or sets, around these answers."""
+        """Each label's intervals or sets, around these answers. It is an error if no row could have any."""
         pairs = zip(target.columns(), by_label(target, answers), strict=True)
-        return [self._region(i, part, x, group, own, coverage) for i, (part, own) in enumerate(pairs)]
+        found = [self._region(i, part, x, group, own, coverage) for i, (part, own) in enumerate(pairs)]
+        if max(next((own.scores.units for own in ways.values()), 0) for ways in self.labels) < units_needed(
+            coverage
+        ):
+            raise InputError(found[0].shortfall)
+        return found
 
 
 class CalibrationData(NamedTuple):
@@ -171,13 +182,14 @@ class CalibrationData(NamedTuple):
         if isinstance(part, Classes):
             scores = class_scores(answers, part.choose(answers))[np.arange(len(rows)), truth.astype(int)]
             return Calibrated(Scores.of(scores, group, weight, units))
-        sizes, centre, spread = np.abs(truth - answers), float(answers.mean()), cast(Values, part).spread
+        sizes, spread = np.abs(truth - answers), cast(Values, part).spread
+        moments = float(answers.mean()), float(answers.std() or spread.mean())
         difficulty, expected = fit_difficulty(
-            Errors(difficulty_inputs(self._seen(way, rows), answers, centre), group, sizes, folds),
+            Errors(difficulty_inputs(self._seen(way, rows), answers, moments), group, sizes, folds),
             np.bincount(problem.group[known], minlength=problem.groups + 1),
             np.append(spread, spread.mean()),
         )
-        return Calibrated(Scores.of(sizes / expected, group, weight, units), difficulty, centre)
+        return Calibrated(Scores.of(sizes / expected, group, weight, units), difficulty, moments)
 
 
 def calibrate(data: CalibrationData, held_out: Mapping[Way, HeldOut]) -> Calibration:
@@ -188,7 +200,9 @@ def calibrate(data: CalibrationData, held_out: Mapping[Way, HeldOut]) -> Calibra
     for i, (part, truth) in enumerate(zip(data.target.columns(), data.truth.T, strict=True)):
         found = {way: data.calibrated(i, way, own) for way, own in held_out.items()}
         labels.append({way: own for way, own in found.items() if own is not None})
-        limits.append(Limits.of(truth[~np.isnan(truth)]) if isinstance(part, Values) else None)
+        limits.append(
+            Limits.of(truth[~np.isnan(truth)], part.time_unit) if isinstance(part, Values) else None
+        )
     column = problem.time_column
     last = 0.0 if column is None else float(problem.x[:, column].max())
     return Calibration(

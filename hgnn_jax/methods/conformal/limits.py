@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from hgnn_jax.core.parts import Part, static
+from hgnn_jax.schema.time_labels import TimeUnit
 
 _LEAST_SHARE, _FEWEST_ROWS = 0.01, 3  # on an extreme, for it to be the end of a scale
 _ROUND_ENDS = ((1.0, 0.5), (100.0, 95.0))  # of shares and of percentages, and how near a label must come
@@ -23,7 +24,9 @@ class Limits(Part, saved_as="label_limits"):
     are_firm: tuple[bool, bool] = static()
 
     @classmethod
-    def of(cls, values: np.ndarray) -> Self:
+    def of(cls, values: np.ndarray, unit: TimeUnit | None = None) -> Self:
+        if unit is not None and unit.are_dates:
+            return cls(None, None, (False, False))
         least, most = float(values.min()), float(values.max())
         enough = max(_FEWEST_ROWS, _LEAST_SHARE * len(values))
         firm_low, firm_high = (bool((values == end).sum() >= enough) for end in (least, most))
