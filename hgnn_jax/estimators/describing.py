@@ -24,7 +24,7 @@ WITHOUT_TARGET_LABELS = Absent(
 
 
 def _explainer(state: EstimatorState, rows: GivenRows) -> Explainer | Absent:
-    if not isinstance(encoder := state.encoder, TableEncoder):
+    if type(encoder := state.encoder) is not TableEncoder:
         return Absent("its inputs are not the columns of a dense table")
     if encoder.layout().width > MOST_COLUMNS:
         return Absent(f"it has more than {MOST_COLUMNS:,} columns")

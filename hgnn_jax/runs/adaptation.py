@@ -71,7 +71,8 @@ class AdaptationRun(NamedTuple):
         def fit(given: Given) -> Adapter:
             return fit_adapter(self.source, self.target, given, checkpoints, self.labelled_target_rows)
 
-        given = {**self.given, "method": model.baseline(), **inputs.UNCALIBRATED}
+        given = {**self.given, "method": model.baseline()}
+        given |= inputs.UNCALIBRATED if self.labelled_target_rows is not None else {}
         return getattr(model, "source_only_", None) or inputs.without_unused(fit, given)
 
     def in_one_form(self) -> "AdaptationRun":

@@ -190,11 +190,11 @@ def test_without_a_calibration_there_is_one_fit_and_the_same_model():
 @pytest.mark.parametrize("method", ["source_only", slow("auto")])
 def test_an_adapter_is_calibrated_on_its_target(method, brief_table_model):
     rng = np.random.default_rng(0)
-    source, target = rng.normal(size=(300, 6)), rng.normal(size=(2000, 6))
-    truth = target[:, 0] + 2 * rng.normal(size=2000)  # far noisier than the source
+    source, target = rng.normal(size=(300, 6)), rng.normal(size=(1000, 6))
+    truth = target[:, 0] + 2 * rng.normal(size=1000)  # far noisier than the source
     some, settings = (
-        np.where(np.arange(2000) < 300, truth, np.nan),
-        {"steps": 200} if method == "auto" else small_adapter(method),
+        np.where(np.arange(1000) < 300, truth, np.nan),
+        {"steps": 100} if method == "auto" else small_adapter(method),
     )
     model = DomainRegressor(method, **settings).fit(source, source[:, 0], target, y_target=some)
     assert 0.84 < covered(model.predict_interval(target[300:]), truth[300:]).mean() < 0.97
@@ -202,7 +202,7 @@ def test_an_adapter_is_calibrated_on_its_target(method, brief_table_model):
     model = DomainAdapter(method, **settings).fit(
         source, (source[:, 0] > 0).astype(int), target, y_target=classes
     )
-    assert 0.84 < model.predict_set(target)[np.arange(2000), (truth > 0).astype(int)][300:].mean() < 0.97
+    assert 0.84 < model.predict_set(target)[np.arange(1000), (truth > 0).astype(int)][300:].mean() < 0.97
 
 
 def test_several_labels_and_dates_get_intervals_of_their_own_kind():

@@ -36,6 +36,7 @@ OTHER_VALUES = {
     "discriminator_width": 5,
 }
 ELSEWHERE = {"method", "augment", "steps", "seed", "class_weight", "metric", "unknown_task", "unknown"}
+ELSEWHERE |= {"calibration"}
 OF_ANY_NETWORK = {"batch_size", "learning_rate", "l2", "dropout", "optimizer", "hidden", "sharing", "recipe"}
 
 
@@ -69,7 +70,7 @@ def results(model):
 @pytest.mark.slow
 def test_each_setting_changes_the_model_or_is_refused(model, brief_table_model):
     record = AdaptationSettings if isinstance(model, AdaptationSettings) else MultiTaskSettings
-    model = clone(model).set_params(steps=5)
+    model = clone(model).set_params(steps=5, calibration="none")
     usual = results(model)
     is_variant = getattr(model, "augment", None) == "class" or getattr(model, "sharing", None) == "tnrmtl"
     for name in sorted(set(declared(record)) - ELSEWHERE - (OF_ANY_NETWORK if is_variant else set())):

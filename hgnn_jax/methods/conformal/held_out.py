@@ -16,6 +16,9 @@ from hgnn_jax.methods.multitask.decisions import trial_fit
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.trainer import Trainer
 
+# With fewer, a trial could not promise even 80%.
+_FEWEST_ROWS, _FEWEST_HELD_TARGET_ROWS = 20, 4
+
 
 def of_multitask(
     method: Method,
@@ -26,10 +29,10 @@ def of_multitask(
     usual: Callable[[], HeldOut],
 ) -> dict[Way, HeldOut]:
     """By the way in which the rows were held out, the least demanding first. `usual` follows the folds."""
-    found, by_time = (
-        dict(fitted.held_out_by_way or {problem.folds.actual_way: usual()}),
-        problem.folds.by_time(),
-    )
+    if len(problem.x) < _FEWEST_ROWS:
+        return {}
+    found = dict(fitted.held_out_by_way or {problem.folds.actual_way: usual()})
+    by_time = problem.folds.by_time()
     if "time" not in found and problem.time_column is not None and by_time.are_forward:
         found["time"] = trial_fit(
             method, dataclasses.replace(problem, folds=by_time), trainer.under("later"), seed
@@ -50,7 +53,7 @@ def of_adapter(
     if isinstance(problem.target, Classes):  # each class that the source lacks keeps a row to learn from
         classes, first = np.unique(problem.y[rows], return_index=True)
         is_held[rows[first[~np.isin(classes, problem.y[~problem.in_target])]]] = False
-    if not is_held.any():
+    if is_held.sum() < _FEWEST_HELD_TARGET_ROWS:
         return HeldOut(np.zeros(0, int), np.zeros((0, 0)))
     anchored = problem.labelled & problem.in_target & ~is_held
     rest = dataclasses.replace(problem, y=problem.y * ~is_held, anchored=anchored if anchored.any() else None)
