@@ -77,16 +77,11 @@ class Query:
 
     def extents(self, coverage: float) -> list[np.ndarray]:
         """The `regions` as users get them, with a note on any shortfall. Dates have NaT for no bound."""
-        found, target = [], self.state.target
-        for i, (part, (extent, _, shortfall)) in enumerate(
-            zip(target.columns(), self.regions(coverage), strict=True)
-        ):
+        found, target, regions = [], self.state.target, self.regions(coverage)
+        for i, (part, (extent, _, shortfall)) in enumerate(zip(target.columns(), regions, strict=True)):
             if shortfall:
-                log.warning(
-                    "%s%s",
-                    f"label {target.names[i]!r}: " if isinstance(target, MultiLabel) else "",
-                    shortfall,
-                )
+                label = f"label {target.names[i]!r}: " if isinstance(target, MultiLabel) else ""
+                log.warning("%s%s", label, shortfall)
             if isinstance(part, Values) and part.time_unit is not None:
                 with np.errstate(invalid="ignore"):
                     extent = part.decide(np.where(np.isinf(extent), np.nan, extent).ravel()).reshape(-1, 2)
@@ -118,10 +113,8 @@ class Query:
             wanted,
         )
         names, tasks = state.column_names(), state.schema.tasks if self.has_tasks else []
-        known = [name for name in state.schema.names if name in (*names.values(), *tasks)] or list(
-            names.values()
-        )
-        order = list(dict.fromkeys([*state.schema.spelled(order), *known]))
+        known = [name for name in state.schema.names if name in (*names.values(), *tasks)]
+        order = list(dict.fromkeys([*state.schema.spelled(order), *(known or names.values())]))
         return [explainer.as_frame(values[..., i], names, tasks, order) for i in range(len(parts))]
 
     def tally(self) -> Tally:

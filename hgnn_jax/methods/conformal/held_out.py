@@ -1,10 +1,12 @@
 """Held-out answers for a calibration: those that a fit made anyway, or else those of a trial fit."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 
+from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import silenced
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.methods.adaptation.fitting import adapt
@@ -34,9 +36,9 @@ def of_multitask(
     found = dict(fitted.held_out_by_way or {problem.folds.actual_way: usual()})
     by_time = problem.folds.by_time()
     if "time" not in found and problem.time_column is not None and by_time.are_forward:
-        found["time"] = trial_fit(
-            method, dataclasses.replace(problem, folds=by_time), trainer.under("later"), seed
-        )
+        forward = dataclasses.replace(problem, folds=by_time)
+        with contextlib.suppress(InputError):  # the earlier rows alone may be too few for the method
+            found["time"] = trial_fit(method, forward, trainer.under("later"), seed)
     if "subjects" in found and len((known := for_known_subjects(found["subjects"], problem)).rows):
         return {"rows": known, **found}
     return found
