@@ -108,6 +108,18 @@ def test_a_new_task_may_have_its_own_means_but_not_its_own_gaps(model):
     }
 
 
+def test_among_many_small_tasks_new_ones_are_no_drift():
+    rng = np.random.default_rng(0)
+    sizes = rng.geometric(0.3, 1500)
+    artist = np.repeat(np.arange(1500), sizes)
+    x = pd.DataFrame({"artist": artist, "fame": sizes[artist] + rng.normal(size=len(artist))})
+    x = x.assign(album=x.artist.map("album {}".format)).sample(frac=1, random_state=0)
+    model = fitted(
+        x[:3000], task="artist", unknown_task="shared", subject=None, column_types={"album": "category"}
+    )
+    assert not drifted(model, x[3000:])
+
+
 def test_rows_of_one_person_or_one_day_count_as_few():
     def visits(people, days, seed):
         rng = np.random.default_rng(seed)

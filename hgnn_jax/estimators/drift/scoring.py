@@ -110,9 +110,7 @@ class Scorer(Part, saved_as="drift_scorer"):
         found += [_unknown_share(_WORDS.transform(own), self.words[name]) for name, own in seen.texts.items()]
         return np.column_stack([*found, *seen.gaps.values()])
 
-    def training_scores(
-        self, seen: Observed, stratum: np.ndarray, fold: np.ndarray, is_copy: np.ndarray
-    ) -> np.ndarray:
+    def training_scores(self, seen: Observed, stratum: np.ndarray, fold: np.ndarray) -> np.ndarray:
         """The `scores` of the rows that this was fitted on. The other folds say what is new in a row."""
         scores, statistics = self.scores(seen, stratum), self.statistics(seen)
         words = [_WORDS.transform(own) for own in seen.texts.values()]
@@ -122,7 +120,7 @@ class Scorer(Part, saved_as="drift_scorer"):
             low, high = (own.reindex(stratum[held]).to_numpy() for own in (others.min(), others.max()))
             found = [_is_outside(seen.numbers[held], low, high)]
             for own in seen.categories.values():
-                rows = np.bincount(own.codes.clip(0), ~held & ~is_copy & (own.codes >= 0))
+                rows = np.bincount(own.codes.clip(0), ~held & (own.codes >= 0))
                 found.append((own.codes[held] < 0) | (rows[own.codes[held].clip(0)] < own.fewest_rows))
             found += [_unknown_share(own[held], own[~held].indices) for own in words]
             place = np.ix_(held, is_novelty)

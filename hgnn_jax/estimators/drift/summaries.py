@@ -124,15 +124,22 @@ class Summaries(Part, saved_as="drift_summaries"):
         small, strata = len(large), len(large) + 2
         of_task = np.append(np.full(len(sizes), small), small + 1).astype(np.int32)
         of_task[large] = np.arange(len(large))
-        own, for_new_tasks = sample, sample[:_MOST_ROWS_FOR_NEW_TASKS]
-        if sizes.sum() - sizes[large].sum() < _FEWEST_SMALL_ROWS:
-            own = sample[of_task[group[sample]] != small]
+        # A new row of a known task is like one of training whose task has another row.
+        own, for_new_tasks = sample[np.bincount(group)[group[sample]] > 1], sample[:_MOST_ROWS_FOR_NEW_TASKS]
+        if (is_small := of_task[group[own]] == small).sum() < _FEWEST_SMALL_ROWS:
+            own = own[~is_small]
         rows, is_copy = np.append(own, for_new_tasks), np.arange(len(own) + len(for_new_tasks)) >= len(own)
         stratum = np.where(is_copy, small + 1, of_task[group[rows]])
         seen = _with_tasks(seen, group).take(rows)
         scorer = Scorer.fit(seen, stratum, strata)
         statistics = scorer.statistics(seen)
-        scores = scorer.training_scores(seen, stratum, folds.deal(_FOLDS, group)[rows], is_copy)
+        scores = np.vstack(
+            [
+                scorer.training_scores(seen.take(part), stratum[part], way.deal(_FOLDS, group)[rows[part]])
+                for part, way in ((~is_copy, folds), (is_copy, folds.for_new_task(group)))
+                if part.any()
+            ]
+        )
         tally = Tally.of(statistics, scores, seen, stratum, strata)
         mean = tally.total / np.maximum(tally.counts, 1)
         residuals, correlations = scores - mean[stratum], {}

@@ -46,15 +46,11 @@ def _independent_rows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What training's rows and the new ones are worth, as rows of one cluster partly repeat each other."""
     rows, companions = np.append(tally.rows, tally.rows[:-1].sum()), tally.companions()
-    is_unusable = np.array([each.kind in _UNUSABLE for each in tally.statistics], bool)
     old, new = np.zeros((2, len(rows), count.shape[1]))  # design effects (Kish, 1965), less 1
     for name, correlations in summaries.correlations.items():
         usual = summaries.companions[name]
-        correlations = np.tile(correlations, (len(rows), 1))
-        if name == "task":  # a new one may well have its own means and shares, so it is a single observation
-            correlations[-2, ~is_unusable] = 1
-        old += usual[:, None] * correlations
-        new += companions.get(name, np.minimum(usual[-1], rows - 1).clip(0))[:, None] * correlations
+        old += np.outer(usual, correlations)
+        new += np.outer(companions.get(name, np.minimum(usual[-1], rows - 1).clip(0)), correlations)
     by_stratum = (1 + old[:-1]) / np.maximum(summaries.counts, 1)
     between = (1 - (mix**2).sum(0)) * old[-1] / np.maximum(summaries.counts[:-1].sum(0), 1)
     variances = np.vstack([by_stratum, (mix**2 * by_stratum).sum(0) + between])
@@ -80,6 +76,7 @@ def compare(summaries: Summaries, tally: Tally) -> Comparison:
     old_rows, new_rows = (own / dispersion for own in _independent_rows(summaries, tally, count, mix))
     chance = np.ones_like(distance)
     chance[places] = p_values(*(own[places] for own in (before, after, old_rows, new_rows)))
+    chance[-2, ~np.isin(kinds, _UNUSABLE)] = 1  # new tasks may well have means and shares of their own
 
     # Each column gets an equal part of the chance. If there are several strata, they share half of it.
     column, names = pd.factorize(columns)
