@@ -94,7 +94,8 @@ class Table:
 
     @functools.cached_property
     def columns(self) -> dict[str, "ColumnData"]:
-        return {name: ColumnData(self, name) for name in self.names}
+        table = dataclasses.replace(self)  # or a cycle would keep the cells until the next garbage collection
+        return {name: ColumnData(table, name) for name in self.names}
 
     def parse_numbers(self, names: Iterable[str]) -> None:
         """Fills in these columns' `floats` side by side, which a `cached_property` would do one by one."""
