@@ -105,6 +105,18 @@ def test_export_holds_bounds_several_labels_and_the_unknown_task(augment):
     assert (list(told["labels"]), told["unknown_task"], len(told["decision_factors"])) == (list(y), 2, 2)
 
 
+@pytest.mark.slow
+def test_an_export_agrees_on_values_halfway_between_those_of_training(brief_table_model):
+    rng = np.random.default_rng(0)
+    even = 2 * rng.integers(0, 12, (400, 3))
+    y = (even % 4).sum(1) + rng.normal(0, 0.1, 400)
+    model = MultiTaskRegressor().fit(0.1 * even + 7, y)
+    assert model.recipe_["shares"]["boosted trees"] > 0.1
+    odd = 0.1 * (even + 1) + 7
+    exported = export(model).call(np.float32(odd), np.zeros(400, np.int32))
+    np.testing.assert_allclose(exported, model.predict(odd), atol=1e-3)
+
+
 def test_an_export_takes_the_columns_in_the_order_of_the_training_table():
     frame = pd.DataFrame(X[:, :3], columns=["x10", "b", "x2"])
     model = MultiTaskClassifier("dmtl", "none", **SMALL).fit(frame, Y, TASK)

@@ -36,6 +36,7 @@ _LEAVES, _LEAVES_FOR_MANY_ROWS = 16, 63
 _RANDOMISED_TREES = 24  # in a fold
 _ABSENT_LOGIT = -8.0  # of a class that a fold's training rows lack
 _CHECKED_ROWS = 128
+_PAST_HALFWAY = 0.5 + 0.01 / math.pi  # no simple fraction, so no grid of rounded values has a point there
 _UNREADABLE = (
     f"scikit-learn {sklearn.__version__} keeps its trees in a way that this hgnn-jax cannot read; upgrade "
     "hgnn-jax, or install an earlier scikit-learn"
@@ -132,18 +133,19 @@ def _from_nodes(nodes: np.ndarray) -> Tree:
 
 
 def _with_midway_thresholds(tree: Tree, values: Callable[[int], np.ndarray]) -> Tree:
-    """The tree with each threshold at least halfway from the one of its column's `values` below to the next.
+    """The tree with each threshold past halfway from the one of its column's `values` below to the next.
 
-    A value on a threshold must go the same way in an exported model, whose scaling is in float32.
+    A value on a threshold could go the other way in an exported model, whose scaling is in float32. So none
+    may lie on a value of training, or on the 3 that a new row has between training's 2 and 4.
     """
     threshold = tree.threshold.copy()
     for node in np.flatnonzero(~tree.is_leaf):
         own = values(tree.feature[node])
         above = own.searchsorted(threshold[node], "right")
         if 0 < above < len(own):
-            halfway = own[above - 1] / 2 + own[above] / 2
+            midway = own[above - 1] + _PAST_HALFWAY * (own[above] - own[above - 1])
             threshold[node] = min(
-                max(threshold[node], halfway), np.nextafter(own[above], -np.inf, dtype=np.float32)
+                max(threshold[node], midway), np.nextafter(own[above], -np.inf, dtype=np.float32)
             )
     return tree._replace(threshold=threshold)
 
