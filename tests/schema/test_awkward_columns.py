@@ -139,7 +139,7 @@ def test_a_threshold_leaves_the_value_that_it_sits_on_and_never_passes_the_next(
     assert moved._replace(threshold=np.float32(moved.threshold)).predict(
         values[:, None]
     ).ravel().tolist() == [1, 1, 2]
-    assert moved.threshold[0] == pytest.approx(1 + 0.5032 * gap, abs=2e-7 + 1e-4 * gap)  # just past halfway
+    assert moved.threshold[0] == pytest.approx(1 + 0.5031831 * gap, abs=2e-7)  # just past halfway
 
 
 @pytest.mark.parametrize("sep", [";", ",", "\t"])
