@@ -47,7 +47,7 @@ class Tuned(NamedTuple):
 
 def backbone(name: BackboneName, batch_statistics: bool = False) -> Tuned:
     """By default with frozen batch statistics, as `--finetune` has them."""
-    module = backbones.BACKBONES[name][0]
+    module = backbones.BACKBONES[name].module
     trainable = Trainable(backbones.for_training(module, "tpu"), backbones.variable_shapes(module))
     return Tuned(trainable, jax.ShapeDtypeStruct((224, 224, 3), np.uint8), batch_statistics)
 

@@ -49,7 +49,7 @@ def pictures(folder: Path, count: int = 72) -> Sample:
 def write_random_weights(name: BackboneName, folder: Path) -> Path:
     """Under the published names and shapes."""
     rng, tensors = np.random.default_rng(0), {}
-    shapes = backbones.variable_shapes(backbones.BACKBONES[name][0])
+    shapes = backbones.variable_shapes(backbones.BACKBONES[name].module)
     for path, leaf in traverse_util.flatten_dict(shapes).items():
         value = np.full(leaf.shape, path[-1] in ("scale", "var") or path[-1].endswith("lambda1"), np.float32)
         if path[-1] == "kernel":

@@ -3,6 +3,7 @@
 The equations are those of "Adversarial Domain Adaptation Being Aware of Class Relationships".
 """
 
+from hgnn_jax.adaptation.alignment import Alignment, DomainBatch
 from hgnn_jax.adaptation.losses import class_weighted_domain_loss, domain_loss
 from hgnn_jax.adaptation.networks import AdaptationNetwork, Discriminator, PerClassDiscriminators
 from hgnn_jax.adaptation.objective import AdaptationObjective
@@ -18,7 +19,9 @@ from hgnn_jax.adaptation.reversal import reversal_ramp, reverse_gradient
 __all__ = [
     "AdaptationNetwork",
     "AdaptationObjective",
+    "Alignment",
     "Discriminator",
+    "DomainBatch",
     "PerClassDiscriminators",
     "class_weighted_domain_loss",
     "divergence",

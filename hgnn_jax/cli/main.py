@@ -100,7 +100,14 @@ def _add_adapt(commands: Commands) -> None:
     options.add_settings(group, AdaptationSettings, method=AdaptationSettings.method)
     names: tuple[str, ...] = "sources", "direction", "discriminator_width"
     options.add_settings(group, AdaptationSettings, *names, seed=AdaptationSettings.seed)
-    names = "adversarial_weight", "reversal", "relationship_weight", "shrinkage", "bottleneck"
+    names = (
+        "adversarial_weight",
+        "reversal",
+        "relationship_weight",
+        "alignment_weight",
+        "shrinkage",
+        "bottleneck",
+    )
     options.add_settings(parser.add_argument_group("details"), AdaptationSettings, *names)
     options.add_running(parser)
 

@@ -32,7 +32,9 @@ Decay = Literal["cosine", "epochs", "annealed", "warm_up"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 ScalingName = Literal["auto", "rows", "columns", "none"]
 Preprocessing = Literal["standard", "published"]
-BackboneName = Literal["resnet18", "resnet50", "resnet50-tv", "vgg19", "dinov2-small", "dinov2-base"]
+BackboneName = Literal[
+    "siglip-base", "resnet18", "resnet50", "resnet50-tv", "vgg19", "dinov2-small", "dinov2-base"
+]
 
 
 def check_literal(name: str, value: object, literal: object) -> None:

@@ -134,6 +134,7 @@ class Framing(NamedTuple):
     resampling: Image.Resampling = Image.Resampling.BICUBIC
     rounds_down: bool = False  # where the crop cannot be exactly central; or else to the even pixel
     levels: Levels | None = None  # of images with more than 8 bits
+    squeezes: bool = False  # the whole picture into a square, which changes its proportions
 
     def shorter_side(self, size: int) -> int:
         return int(size / self.share)
@@ -153,7 +154,7 @@ def decode(
     The crop is central, unless `chance` gives three numbers in [0, 1) for its place and a flip.
     """
     image, short = open_image(path, framing.levels), framing.shorter_side(size)
-    width, height = (side * short // min(image.size) for side in image.size)
+    width, height = (short if framing.squeezes else side * short // min(image.size) for side in image.size)
     image = image.resize((width, height), framing.resampling)
     left, top = ((int if framing.rounds_down else round)((side - size) / 2) for side in (width, height))
     if chance is not None:

@@ -8,6 +8,7 @@ from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
 
 if TYPE_CHECKING:
     from hgnn_jax.core.parts import static
+    from hgnn_jax.methods.adaptation.aligned import Aligned
     from hgnn_jax.methods.base import Abilities, Fitted, Method
     from hgnn_jax.methods.models import Model
     from hgnn_jax.methods.problem import Problem
@@ -18,6 +19,7 @@ __all__ = [
     "MULTITASK_METHODS",
     "Abilities",
     "AdaptationSettings",
+    "Aligned",
     "Fitted",
     "Method",
     "Model",
@@ -30,6 +32,7 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "Abilities": "methods.base",
+        "Aligned": "methods.adaptation.aligned",
         "Fitted": "methods.base",
         "Method": "methods.base",
         "Model": "methods.models",

@@ -32,6 +32,22 @@ class _BuiltIn(NamedTuple):
         return self.load()(settings, *self.arguments)
 
 
+class _Aligned(NamedTuple):
+    """An `Alignment` in the package of the papers' equations."""
+
+    module: str
+    name: str
+    kinds: tuple[Kind, ...] = _FOR_CLASSES
+
+    def load(self) -> Callable[..., "Method"]:
+        return _BuiltIn("adaptation.aligned", "Aligned").load()
+
+    def build(self, settings: object) -> "Method":
+        return self.load()(
+            settings, getattr(import_module(f"hgnn_jax.adaptation.{self.module}"), self.name)()
+        )
+
+
 class _Registered(NamedTuple):
     build: Callable[[Any], "Method"]
     kinds: tuple[Kind, ...]
@@ -40,9 +56,9 @@ class _Registered(NamedTuple):
 class Registry(Collection[str]):
     """The names of the methods that one `setting` of an estimator chooses among."""
 
-    def __init__(self, setting: str, built_in: Mapping[str, _BuiltIn]):
+    def __init__(self, setting: str, built_in: Mapping[str, _BuiltIn | _Aligned]):
         self._setting, self._built_in = setting, built_in
-        self._entries: dict[str, _BuiltIn | _Registered] = dict(built_in)
+        self._entries: dict[str, _BuiltIn | _Aligned | _Registered] = dict(built_in)
 
     def register(
         self, name: str, build: Callable[[Any], "Method"], kinds: tuple[Kind, ...] = _EVERY_KIND
@@ -98,6 +114,10 @@ ADAPTATION_METHODS = Registry(
         "mada": _BuiltIn("adaptation.adversarial", "Adversarial", ("mada",), _FOR_CLASSES),
         "multiclass": _BuiltIn("adaptation.adversarial", "Adversarial", ("multiclass",), _FOR_CLASSES),
         "rada": _BuiltIn("adaptation.adversarial", "Adversarial", ("rada",), _FOR_CLASSES),
+        "coral": _Aligned("coral", "Coral"),
+        "dan": _Aligned("dan", "Dan"),
+        "cdan": _Aligned("cdan", "Cdan"),
+        "mcc": _Aligned("mcc", "Mcc"),
         "centred": _BuiltIn("adaptation.centred", "Centring"),
         "rada_pseudo": _BuiltIn("adaptation.rada_pseudo", "RadaPseudo", kinds=_FOR_CLASSES),
         "unadapted": _BuiltIn("adaptation.multitask_adapters", "Unadapted"),

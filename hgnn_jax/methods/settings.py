@@ -71,8 +71,8 @@ class MultiTaskSettings(MethodSettings):
 class AdaptationSettings(MethodSettings):
     method: str = setting(
         "auto",
-        "multiclass is RADA without its regulariser; it, mada, rada and rada_pseudo need classes. centred, "
-        "rada_pseudo, unadapted, standardised and weighted are ours; auto chooses without target labels",
+        "multiclass is RADA without its regulariser. centred, rada_pseudo, unadapted, standardised and "
+        "weighted are ours; auto chooses without target labels. Of the papers' methods, only dann takes numbers",
         choices=ADAPTATION_METHODS,
     )
     _: KW_ONLY
@@ -92,6 +92,7 @@ class AdaptationSettings(MethodSettings):
     adversarial_weight: float = setting(3.0, "λ_adv, on the discriminator's loss")
     reversal: float = setting(0.37, "the strength that the reversed gradient ramps up to")
     relationship_weight: float = setting(RELATIONSHIP_WEIGHT, "λ_R, on RADA's regulariser")
+    alignment_weight: float | None = setting(None, "on the loss of coral, dan, cdan or mcc; by default 1")
     shrinkage: float = setting(SHRINKAGE, "added to the diagonal of WᵀW, relative to its mean")
     bottleneck: int = setting(BOTTLENECK, "the width of the adapted features")
     discriminator_width: int | None = setting(

@@ -5,6 +5,7 @@ import functools
 import os
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -16,37 +17,47 @@ from hgnn_jax.core.collectives import AXIS
 from hgnn_jax.core.defaults import IMAGE_SIZE
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.io.files import digest
+from hgnn_jax.core.notes import log
 from hgnn_jax.core.types import Params, PathLike
 from hgnn_jax.data.grey_levels import Levels
 from hgnn_jax.data.images import STANDARD, Framing
 from hgnn_jax.pretrained.dinov2 import DINOv2
 from hgnn_jax.pretrained.hub import hub_file, redownloading
 from hgnn_jax.pretrained.resnet import ResNet
+from hgnn_jax.pretrained.siglip import SiglipImages, SiglipTexts
 from hgnn_jax.pretrained.torch_weights import read_torch_weights
 from hgnn_jax.pretrained.vgg import VGG19
 
-BACKBONES: dict[BackboneName, tuple[nn.Module, str]] = {
-    "resnet18": (ResNet((2, 2, 2, 2), bottleneck=False), "timm/resnet18.a1_in1k"),
-    "resnet50": (ResNet(), "timm/resnet50.a1_in1k"),
-    "resnet50-tv": (ResNet(), "timm/resnet50.tv_in1k"),
-    "vgg19": (VGG19(), "timm/vgg19.tv_in1k"),
-    "dinov2-small": (DINOv2(384), "facebook/dinov2-small"),
-    "dinov2-base": (DINOv2(768), "facebook/dinov2-base"),
-}
-# From each model's configuration on the hub. All standardise as for ImageNet.
+_WEIGHTS = "model.safetensors"
+
+
+class Published(NamedTuple):
+    """A backbone as its makers publish it."""
+
+    module: nn.Module
+    repository: str  # on the model hub
+    megabytes: int  # of its weights
+    framing: Framing  # from its configuration
+    text_module: nn.Module | None = None  # embeds texts in the space of the features
+
+
 _A1, _TORCHVISION = Framing(Fraction("0.95")), Framing(resampling=Image.Resampling.BILINEAR)
-_PUBLISHED: dict[BackboneName, Framing] = {
-    "resnet18": _A1,
-    "resnet50": _A1,
-    "resnet50-tv": _TORCHVISION,
-    "vgg19": _TORCHVISION,
-    "dinov2-small": Framing(rounds_down=True),
-    "dinov2-base": Framing(rounds_down=True),
+_WHOLE = Framing(Fraction(1), squeezes=True)
+BACKBONES: dict[BackboneName, Published] = {
+    "siglip-base": Published(SiglipImages(), "google/siglip-base-patch16-224", 813, _WHOLE, SiglipTexts()),
+    "resnet18": Published(ResNet((2, 2, 2, 2), bottleneck=False), "timm/resnet18.a1_in1k", 47, _A1),
+    "resnet50": Published(ResNet(), "timm/resnet50.a1_in1k", 102, _A1),
+    "resnet50-tv": Published(ResNet(), "timm/resnet50.tv_in1k", 102, _TORCHVISION),
+    "vgg19": Published(VGG19(), "timm/vgg19.tv_in1k", 575, _TORCHVISION),
+    "dinov2-small": Published(DINOv2(384), "facebook/dinov2-small", 88, Framing(rounds_down=True)),
+    "dinov2-base": Published(DINOv2(768), "facebook/dinov2-base", 346, Framing(rounds_down=True)),
 }
 
 
 def framing_of(name: BackboneName, preprocessing: Preprocessing) -> Framing:
-    return _PUBLISHED[name] if preprocessing == "published" else STANDARD
+    """The backbone's framing. The standard one is for those that were trained on crops."""
+    published = BACKBONES[name].framing
+    return published if preprocessing == "published" or published.squeezes else STANDARD
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,7 +74,7 @@ class Backbone:
 
     @property
     def module(self) -> nn.Module:
-        return BACKBONES[self.name][0]
+        return BACKBONES[self.name].module
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -75,21 +86,26 @@ def for_training(module: nn.Module, platform: str) -> nn.Module:
     return module.clone(dtype=jnp.float32 if platform == "cpu" else jnp.bfloat16, axis_name=AXIS)
 
 
-def _weights_file(name: BackboneName, weights: PathLike | None) -> Path:
-    repository = BACKBONES[name][1]
+def published_file(name: BackboneName, weights: PathLike | None, file_name: str = _WEIGHTS) -> Path:
+    """One of the backbone's files: from `weights`, which is a folder or its weights file, or from the hub."""
+    published = BACKBONES[name]
+    repository = published.repository
     if weights is not None:
         given = Path(weights).expanduser()
-        for file in (given, given / "model.safetensors", given / name / "model.safetensors"):
+        beside = given if file_name == _WEIGHTS or given.is_dir() else given.with_name(file_name)
+        for file in (beside, given / file_name, given / name / file_name):
             if file.is_file():
                 return file
-        raise InputError(f"{given} holds no model.safetensors; take it from {repository} on the model hub")
+        raise InputError(f"{given} holds no {file_name}; take it from {repository} on the model hub")
     try:
-        if (found := hub_file(repository, "model.safetensors")) is None:
+        if file_name == _WEIGHTS and hub_file(repository, file_name, download=False) is None:
+            log.warning("downloading %s (%d MB) from %s, once", name, published.megabytes, repository)
+        if (found := hub_file(repository, file_name)) is None:
             raise ConnectionError("no such file")
     except ConnectionError as error:
         raise InputError(
             f"could not download the weights {repository} ({error}); put that model's "
-            "model.safetensors in a folder and give it with --weights"
+            f"{file_name} in a folder and give it with --weights"
         ) from error
     return found
 
@@ -104,7 +120,7 @@ def _read(name: BackboneName, file: Path, modified: int) -> Params:
     from safetensors import SafetensorError
 
     try:
-        return read_torch_weights(file, variable_shapes(BACKBONES[name][0]))
+        return read_torch_weights(file, variable_shapes(BACKBONES[name].module))
     except SafetensorError as error:
         raise InputError(f"{file} does not hold the weights of {name}: {error}") from error
 
@@ -119,7 +135,7 @@ def load_backbone(
     check_literal("backbone", name, BackboneName)
     if not 32 <= size <= 1024 or (name == "vgg19" and size != 224):
         raise InputError(f"the image size must be from 32 to 1024, and 224 for vgg19, not {size}")
-    file = _weights_file(name, weights)
+    file = published_file(name, weights)
     try:
         return Backbone(name, _read(name, file, os.stat(file).st_mtime_ns), size, preprocessing)
     except InputError as error:

@@ -1,14 +1,18 @@
 """Layers that the backbones share. Parameters carry the names they have in the published weights."""
 
+import math
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
 from hgnn_jax.core.collectives import total
 
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_HEAD_WIDTH = 64
 
 
 def normalise(images: Array, dtype: DTypeLike) -> Array:
@@ -22,6 +26,31 @@ def conv(
 ) -> nn.Module:
     """A convolution with PyTorch's padding, which is even on both sides whatever the stride."""
     return nn.Conv(width, (size, size), stride, size // 2, use_bias=bias, dtype=dtype, name=name)
+
+
+def bicubic_matrix(new: int, old: int) -> np.ndarray:
+    """PyTorch's bicubic resampling as a `[new, old]` matrix. `jax.image` uses another kernel."""
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
+    d, a = np.abs(taps - centres[:, None]), -0.75
+    weights = np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
+    matrix = np.zeros((new, old), np.float32)
+    np.add.at(matrix, (np.arange(new)[:, None], np.clip(taps, 0, old - 1).astype(int)), weights)
+    return matrix
+
+
+def resampled_grid(table: Array, side: int) -> Array:
+    """A square grid's position embeddings `[places, width]`, as a grid `[side, side, width]`."""
+    old = math.isqrt(len(table))
+    resample = bicubic_matrix(side, old)
+    return jnp.einsum("ai,bj,ijc->abc", resample, resample, table.reshape(old, old, -1))
+
+
+def attention(queries: Array, keys: Array, values: Array) -> Array:
+    """Multi-head attention among tokens `[rows, tokens, width]`, with the softmax in float32."""
+    q, k, v = (x.reshape(*x.shape[:2], -1, _HEAD_WIDTH).swapaxes(1, 2) for x in (queries, keys, values))
+    weights = nn.softmax((q @ k.swapaxes(2, 3)).astype(jnp.float32) / _HEAD_WIDTH**0.5).astype(v.dtype)
+    return (weights @ v).swapaxes(1, 2).reshape(queries.shape)
 
 
 class BatchNorm(nn.Module):

@@ -33,12 +33,12 @@ class Job(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _initialise(network: nn.Module, seed: np.uint32, *example: np.ndarray) -> Params:
+def _initialise(network: nn.Module, seed: np.uint32, *example: PyTree) -> Params:
     # This generator and uniform initialisers compile in a quarter of the time of the usual ones.
-    return network.init(jax.random.key(seed, impl="rbg"), *example)["params"]
+    return network.init(jax.random.key(seed, impl="rbg"), *example).get("params", {})
 
 
-def initial_params(network: nn.Module, seed: int, *example: np.ndarray) -> Params:
+def initial_params(network: nn.Module, seed: int, *example: PyTree) -> Params:
     """The parameters that `network` starts with, given an `example` of its arguments."""
     with jax.default_device(host_device()):  # this generator gives other numbers on a GPU or a TPU
         return jax.device_get(_initialise(network, np.uint32(seed), *example))

@@ -66,7 +66,7 @@ def photos(real_data, pretrained):
 def test_resnet18s_features_match_pytorchs(torch, photos):
     paths = photos[0][::3] + photos[1][::3]
     with torch.no_grad():
-        net = torch_resnet18(torch, backbones._weights_file("resnet18", None)).eval()
+        net = torch_resnet18(torch, backbones.published_file("resnet18", None)).eval()
         expected = net(standardised(torch, np.stack([decode(path) for path in paths])))
     np.testing.assert_allclose(
         image_features.extract(backbones.load_backbone("resnet18"), paths), expected, atol=1e-4
@@ -148,7 +148,7 @@ def test_three_steps_of_rada_agree_with_pytorch(torch, photos, monkeypatch, batc
         source.fill(source.sampler.deal(range(i, i + 1), 1, [0]), range(i, i + 1)) for i in range(STEPS)
     ]
     batches = [(batch.x.reshape(-1, 64, 64, 3), batch.y[0, 0, 0]) for batch in batches]
-    net = torch_resnet18(torch, backbones._weights_file("resnet18", None)).train(batch_norm == "batch")
+    net = torch_resnet18(torch, backbones.published_file("resnet18", None)).train(batch_norm == "batch")
     first_head = traverse_util.flatten_dict(start["head"], sep="/")
     head = train_in_torch(torch, net, first_head, state["scaling"].mean, batches)
 

@@ -142,7 +142,7 @@ def test_the_hub_is_asked_for_pinned_revisions(monkeypatch):
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, revision: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, revision: str(revision))
     for name in set(backbones.BACKBONES) - {"vgg19"}:
-        assert len(backbones._weights_file(name, None).name) == 40
+        assert len(backbones.published_file(name, None).name) == 40
 
 
 def test_batch_norm_uses_the_real_rows_of_all_devices():

@@ -154,4 +154,5 @@ def class_correlations(params: PyTree, of: ClassLayer, classes: int, shrinkage: 
 
 
 def discriminator_size(params: PyTree) -> int:
-    return sum(leaf.size for leaf in jax.tree.leaves(_layer(params, "discriminator")))
+    layers = [_layer(holder, "discriminator") for holder in (params, _layer(params, "alignment"))]
+    return sum(leaf.size for leaf in jax.tree.leaves(layers))

@@ -15,6 +15,7 @@ _CURVES = {
     "classification": "source classification loss",
     "regression": "source regression loss",
     "domain": "discriminator loss",
+    "alignment": "alignment loss",
     "divergence": "divergence between class relationships",
 }
 
