@@ -82,6 +82,15 @@ def column_type(text: str) -> dict[str, str]:
     return {name.strip(): type_name.strip()}
 
 
+def class_description(text: str) -> object:
+    if text.lower() in ("auto", "none"):
+        return text.lower()
+    name, _equals, description = text.partition("=")
+    if not (name.strip() and description.strip()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not auto, none or CLASS=TEXT, as in c3='a red mug'")
+    return {name.strip(): description.strip()}
+
+
 class _Merged(argparse.Action):
     """Gathers the NAME=VALUE pairs of a repeated flag into one dict."""
 
@@ -180,11 +189,11 @@ def add_settings(group: Group, record: type, *names: str, **defaults: object) ->
             continue
         shown = defaults.get(about.name, about.default)
         parsers: dict[object, Callable[[str], object]] = {int: count if about.least else int, float: float}
-        are_weights = about.name == "class_weight"
+        of_pairs = {"class_weight": class_weights, "class_names": class_description}.get(about.name)
         group.add_argument(
             flag,
-            type=class_weights if are_weights else parsers.get(about.type, str),
-            action=_Merged if are_weights else "store",
+            type=of_pairs or parsers.get(about.type, str),
+            action=_Merged if of_pairs else "store",
             choices=list(about.choices) or None,
             default=default,
             metavar=about.metavar,
@@ -205,10 +214,10 @@ def add_text(parser: argparse.ArgumentParser) -> None:
     add_settings(parser.add_argument_group("text"), EncoderSettings, "text_encoder")
 
 
-def add_images(parser: argparse.ArgumentParser, finetune: bool = True) -> None:
-    group = parser.add_argument_group(
-        "images", f"The backbone is {DEFAULT_BACKBONE} unless you name another."
-    )
+def add_images(
+    parser: argparse.ArgumentParser, finetune: bool = True, backbone: str = DEFAULT_BACKBONE
+) -> None:
+    group = parser.add_argument_group("images", f"The backbone is {backbone} unless you name another.")
     add_settings(group, EncoderSettings, "backbone", "weights", "image_size", "preprocessing")
     if finetune:
         add_settings(group, EncoderSettings, "finetune", "finetune_steps", "batch_norm")
@@ -217,7 +226,7 @@ def add_images(parser: argparse.ArgumentParser, finetune: bool = True) -> None:
 def add_training(parser: argparse.ArgumentParser, record: type) -> Group:
     """Adds the training flags of the settings class `record`, and returns their group."""
     group = parser.add_argument_group("training")
-    add_settings(group, record, "steps", "batch_size", "learning_rate", "calibration")
+    add_settings(group, record, "steps", "batch_size", "learning_rate", "calibration", "class_names")
     add_settings(group, EncoderSettings, "scaling")
     return group
 
@@ -253,6 +262,7 @@ def estimator_settings(args: argparse.Namespace, record: type) -> dict[str, obje
     """The settings that were given, of the inputs and of `record`."""
     known = declared(EncoderSettings) | declared(record)
     given = {name: value for name, value in vars(args).items() if name in known and value is not None}
+    given |= {"class_names": None} if given.get("class_names") == "none" else {}
     return given | {role: _column_for(args, role) for role in ("time", "subject") if role in given}
 
 

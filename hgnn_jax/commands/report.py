@@ -156,7 +156,7 @@ def _tasks(
 
 def _given(estimator: Ours) -> inputs.Given:
     settings = estimator.get_params(deep=False) | {"checkpoint_dir": None, "task": None}
-    return {name: value for name, value in settings.items() if value is not None}
+    return {name: value for name, value in settings.items() if value is not None or name == "class_names"}
 
 
 def report(

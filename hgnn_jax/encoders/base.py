@@ -79,6 +79,10 @@ class Encoder(Part):
             raise InputError(f"{where}: row {finite.argmin()} (counting from 0) has a gap or an infinity")
         return x
 
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray | None:
+        """A row for each text, in the space of `transform`'s; None if it reads none. For `class_names`."""
+        return None
+
     def scaling_for(self, setting: ScalingName) -> ScalingName:
         """The scaling to fit to this encoder's numbers, given the user's `scaling`."""
         return self.auto_scaling if setting == "auto" else setting

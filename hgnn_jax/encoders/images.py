@@ -15,9 +15,10 @@ from hgnn_jax.core.parts import static
 from hgnn_jax.core.types import Params, PathLike
 from hgnn_jax.data.grey_levels import Levels
 from hgnn_jax.data.images import content_digests, levels_of
-from hgnn_jax.encoders.base import Traced
+from hgnn_jax.encoders.base import Encoder, Traced
 from hgnn_jax.encoders.tuning import Examples, Trainable, Tunable
-from hgnn_jax.pretrained.backbones import Backbone, for_training, framing_of, load_backbone
+from hgnn_jax.pretrained.backbones import BACKBONES, Backbone, for_training, framing_of, load_backbone
+from hgnn_jax.pretrained.captions import embed_captions
 from hgnn_jax.pretrained.crops import RandomCrops
 from hgnn_jax.pretrained.image_features import extract
 from hgnn_jax.training.placement import local_devices
@@ -59,6 +60,13 @@ class Images(Tunable, saved_as="images"):
         levels = None if self.levels is None else levels_of(paths, self.levels)  # training may have had none
         return extract(dataclasses.replace(self._backbone(), levels=levels), paths, cache=self.tuned is None)
 
+    @property
+    def reads_text(self) -> bool:
+        return BACKBONES[self.name].text_module is not None
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray | None:
+        return embed_captions(self.name, self.weights, texts)
+
     def describe(self) -> str:
         framing = framing_of(self.name, self.preprocessing)
         side, method = framing.shorter_side(self.size), framing.resampling.name.lower()
@@ -66,9 +74,10 @@ class Images(Tunable, saved_as="images"):
         levels = (
             f"; deeper {kinds[k]} from {low:g} to {high:g}" for k, (low, high) in (self.levels or {}).items()
         )
-        return f"uint8 RGB: the central {self.size} pixels of a shorter side of {side} ({method})" + "".join(
-            levels
-        )
+        shown = f"the central {self.size} pixels of a shorter side of {side}"
+        if framing.squeezes:
+            shown = f"the whole picture, squeezed to {self.size} by {self.size} pixels"
+        return f"uint8 RGB: {shown} ({method})" + "".join(levels)
 
     def traced(self, features: int) -> Traced:
         backbone = self._backbone()
@@ -108,3 +117,15 @@ class Images(Tunable, saved_as="images"):
                 f"these {self.name} weights are not those the model was trained with; see --weights"
             )
         return backbone
+
+
+class ExtractedFeatures(Encoder, saved_as="extracted_features"):
+    """Takes what `images` has made already, for many fits on the same pictures, and still reads text."""
+
+    images: Images
+
+    def transform(self, X: object, what: str = "X") -> np.ndarray:
+        return np.asarray(X)
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray | None:
+        return self.images.embed_texts(texts)

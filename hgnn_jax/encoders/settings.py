@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from hgnn_jax.encoders.base import Encoder
 
-DEFAULT_BACKBONE: BackboneName = "resnet50"  # what the commands take for images: RADA's architecture
+DEFAULT_BACKBONE: BackboneName = "siglip-base"  # what the commands take for images
 
 
 @dataclass(kw_only=True, eq=False)
@@ -25,7 +25,8 @@ class ImageSettings:
     )
     image_size: int = setting(IMAGE_SIZE, "the side of the crop that the backbone sees", "PIXELS")
     preprocessing: Preprocessing = setting(
-        "standard", "how images are scaled and cropped: alike for all backbones, or as each one's makers do"
+        "standard",
+        "how images are scaled and cropped: alike for all backbones but SigLIP, or as each one's makers do",
     )
     finetune: bool = setting(False, "train the backbone too, which is slow on a CPU")
     finetune_steps: int | None = setting(

@@ -29,12 +29,12 @@ from hgnn_jax.estimators.describing import (
     note_unusable_target_cells,
 )
 from hgnn_jax.estimators.pipelines import refuse_untransformed_target
-from hgnn_jax.estimators.preprocessing import preprocess_adaptation
+from hgnn_jax.estimators.preprocessing import preprocess_adaptation, with_class_names
 from hgnn_jax.estimators.query import Query, drift_of
 from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.methods.adaptation import adversarial
 from hgnn_jax.methods.adaptation.fitting import adapt
-from hgnn_jax.methods.adaptation.shift.novelty import Novelty
+from hgnn_jax.methods.adaptation.novelty.base import Novelty
 from hgnn_jax.methods.base import Estimates, Fitted
 from hgnn_jax.methods.conformal import held_out
 from hgnn_jax.methods.conformal.calibration import CalibrationData, calibrate
@@ -88,6 +88,7 @@ class Adapter(Estimator, AdaptationSettings):
         preprocessed, unknown_class_rows = preprocess_adaptation(
             inputs, self.target_type, X, X_target, given, self._abilities(method), settings.seed
         )
+        preprocessed = with_class_names(preprocessed, settings.class_names, self._abilities(method))
         target, is_open = preprocessed.problem.target, settings.unknown is not None
         if is_open:
             target = cast(Classes, target).with_unknown(settings.unknown)

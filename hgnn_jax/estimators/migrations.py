@@ -35,7 +35,7 @@ from hgnn_jax.estimators.preprocessing import Preprocessed
 from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.estimators.task_columns import with_types
 from hgnn_jax.methods.adaptation.adversarial import Bottleneck
-from hgnn_jax.methods.adaptation.shift.novelty import Novelty
+from hgnn_jax.methods.adaptation.novelty.base import Novelty
 from hgnn_jax.methods.base import Diagnostics
 from hgnn_jax.methods.models import Blend, Model
 from hgnn_jax.methods.multitask.prototypes import Prototypes

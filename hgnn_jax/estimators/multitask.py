@@ -23,7 +23,7 @@ from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators import task_columns
 from hgnn_jax.estimators.base import ByLabel, Estimator, one_or_all
 from hgnn_jax.estimators.describing import UNCALIBRATED, described
-from hgnn_jax.estimators.preprocessing import preprocess_multitask
+from hgnn_jax.estimators.preprocessing import preprocess_multitask, with_class_names
 from hgnn_jax.estimators.query import Query, drift_of
 from hgnn_jax.methods.conformal import held_out
 from hgnn_jax.methods.conformal.calibration import CalibrationData, calibrate
@@ -75,6 +75,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         preprocessed = preprocess_multitask(
             inputs, self.target_type, X, labelled, abilities, settings.seed, shared
         )
+        preprocessed = with_class_names(preprocessed, settings.class_names, abilities)
         problem, trainer = preprocessed.problem, self._trainer(preprocessed)
         if problem.weight is not None and not abilities.weights:
             raise InputError(f"augment={settings.augment!r} takes no weights")
@@ -83,6 +84,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
         self._note_scaling(settings.augment, preprocessed)
         fitted = fit_labels(method, problem, trainer)
         recipe = vars(settings) | dict.fromkeys(unused) | {"task": shared or roles.task} | fitted.recipe
+        del recipe["class_names"]  # `trusted_names` says what came of it
         learnt = preprocessed.learnt(fitted, recipe | {"method": recipe["augment"]})
         if roles.columns:
             learnt = replace(learnt, schema=task_columns.with_types(roles, learnt.schema))

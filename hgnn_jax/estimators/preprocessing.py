@@ -3,19 +3,20 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.choices import ScalingName
-from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.errors import InputError, UnusedSettings
 from hgnn_jax.core.io.files import digest
 from hgnn_jax.core.types import JsonObject
 from hgnn_jax.encoders import condensing
 from hgnn_jax.encoders.base import Encoder, TrainingLabels
 from hgnn_jax.encoders.choice import choose_encoder
 from hgnn_jax.encoders.labels.adaptation import AdaptationLabels, encode_adaptation_labels
+from hgnn_jax.encoders.labels.class_names import class_embeddings, descriptions_in
 from hgnn_jax.encoders.labels.known import FitLabels, KnownLabels
 from hgnn_jax.encoders.labels.multi_label import fit_target
 from hgnn_jax.encoders.labels.scales import LabelScale, is_long_tailed
@@ -239,6 +240,22 @@ def preprocess_adaptation(
             problem=with_label_scales(scaled.problem, scaled.values, scale, is_pooled=True)
         )
     return scaled, coded.is_unknown_class
+
+
+def with_class_names(preprocessed: Preprocessed, class_names: object, abilities: Abilities) -> Preprocessed:
+    """`preprocessed`, with the embeddings of its classes' names, if they are wanted and can be had."""
+    descriptions, problem, found = descriptions_in(class_names), preprocessed.problem, None
+    can_be_used = abilities.class_names and problem.are_features and isinstance(problem.target, Classes)
+    if class_names is not None and can_be_used:
+        names = cast(Classes, problem.target).names
+        found = class_embeddings(preprocessed.encoder, preprocessed.scaling, names, descriptions)
+    if descriptions and found is None:
+        raise UnusedSettings(
+            "class_names would have no effect: it is for the method auto, with one label of classes, and a "
+            "backbone that reads text, such as siglip-base",
+            ["class_names"],
+        )
+    return preprocessed._replace(problem=dataclasses.replace(problem, class_embeddings=found))
 
 
 def _examples(encoder: Encoder, inputs: list[object]) -> Examples | None:

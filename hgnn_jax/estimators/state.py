@@ -15,7 +15,7 @@ from hgnn_jax.encoders.scaling import Scaling
 from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.estimators.drift.summaries import Summaries
 from hgnn_jax.estimators.explanations import Explainer
-from hgnn_jax.methods.adaptation.shift.novelty import Novelty
+from hgnn_jax.methods.adaptation.novelty.base import Novelty
 from hgnn_jax.methods.base import Diagnostics
 from hgnn_jax.methods.conformal.calibration import Calibration
 from hgnn_jax.methods.models import Model

@@ -75,6 +75,7 @@ class Abilities(NamedTuple):
     anchors: bool = False  # it heeds `Problem.anchored`; for others, those rows are copied into the source
     label_scale: bool = False  # `auto` may put long-tailed labels on another scale for it
     many_tasks: bool = False  # its cost is linear in the tasks, so it takes more than `MAX_PAIRED_TASKS`
+    class_names: bool = False  # it heeds `Problem.class_embeddings`; for others, none are made
 
 
 def abilities_of(method: Method) -> Abilities:

@@ -29,6 +29,7 @@ class Problem:
     anchored: np.ndarray | None = None  # a mask of the labelled target rows, if there are any
     folds: Folds = Folds()  # which rows may be held out from which
     time_column: int | None = None  # the one of `x` that grows with the folds' time
+    class_embeddings: np.ndarray | None = None  # [classes, columns]: of their names, in the space of `x`
 
     @property
     def columns(self) -> int:

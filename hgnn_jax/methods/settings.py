@@ -3,6 +3,7 @@
 Importing this loads no JAX.
 """
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
@@ -20,6 +21,13 @@ class MethodSettings:
     )
     calibration: Literal["auto", "none"] = setting(
         "auto", "of intervals and sets, on held-out rows; none saves the second fit that some methods need"
+    )
+    class_names: "str | Mapping[object, str] | None" = setting(
+        "auto",
+        "with a backbone that reads text, auto takes the classes' names as a prior; or none, or descriptions "
+        "by class, as a dict or as c3='a red mug'",
+        "CLASS=TEXT",
+        none_is_default=False,
     )
 
 
@@ -72,7 +80,7 @@ class AdaptationSettings(MethodSettings):
     method: str = setting(
         "auto",
         "multiclass is RADA without its regulariser. centred, rada_pseudo, unadapted, standardised and "
-        "weighted are ours; auto chooses without target labels. Of the papers' methods, only dann takes numbers",
+        "weighted are ours; auto chooses without target labels. Most need classes",
         choices=ADAPTATION_METHODS,
     )
     _: KW_ONLY

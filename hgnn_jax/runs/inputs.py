@@ -16,6 +16,7 @@ from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.data.images import levels_of, thumbnail
 from hgnn_jax.data.matrices import stays_sparse
 from hgnn_jax.encoders.choice import choose_encoder
+from hgnn_jax.encoders.images import ExtractedFeatures, Images
 from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings, ImageSettings
 from hgnn_jax.encoders.sparse import SparseEncoder
 from hgnn_jax.encoders.table.encoder import TableEncoder
@@ -128,8 +129,10 @@ def frozen(data: Dataset, given: Given, beside: Dataset | None = None) -> Prepar
         return prepared
     settings = prepared.encoding
     encoder = choose_encoder(settings).for_inputs([each.x for each in (data, beside) if each]).fit(data.x)
-    features, scaling = encoder.transform(data.x), encoder.scaling_for(settings.scaling)
-    return Prepared(dataclasses.replace(data, x=features), _without_images(given) | {"scaling": scaling})
+    own: dict[str, object] = {"scaling": encoder.scaling_for(settings.scaling)}
+    if isinstance(encoder, Images) and encoder.reads_text:
+        own["encoder"] = ExtractedFeatures(encoder)
+    return Prepared(dataclasses.replace(data, x=encoder.transform(data.x)), _without_images(given) | own)
 
 
 def for_baselines(data: Dataset, given: Given, beside: Dataset | None = None) -> Prepared:

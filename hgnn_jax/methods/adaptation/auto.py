@@ -12,6 +12,7 @@ from hgnn_jax.methods.adaptation.rada_pseudo import RadaPseudo, calibrated
 from hgnn_jax.methods.adaptation.shift import selection
 from hgnn_jax.methods.adaptation.target_labels import joined
 from hgnn_jax.methods.base import Abilities, Fitted
+from hgnn_jax.methods.class_names import with_names
 from hgnn_jax.methods.models import outputs_of
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import AdaptationSettings
@@ -22,7 +23,9 @@ from hgnn_jax.methods.trainer import Trainer
 class AdaptationAuto:
     settings: AdaptationSettings
 
-    abilities: ClassVar[Abilities] = Abilities(mixed_units=True, anchors=True, label_scale=True)
+    abilities: ClassVar[Abilities] = Abilities(
+        mixed_units=True, anchors=True, label_scale=True, class_names=True
+    )
 
     def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
         if trainer.starts_from_scratch:
@@ -57,18 +60,19 @@ class AdaptationAuto:
             fits["centred"] = ways["centred"](problem, frozen)
 
         target = problem.take(problem.in_target)
+        named = {name: with_names(fit, problem, problem.labelled) for name, fit in fits.items()}
         answers = {
             name: problem.target.link(outputs_of(fit.model, target.x, target.group), target.group)
-            for name, fit in fits.items()
+            for name, fit in named.items()
         }
         right, trust = selection.held_out_right(projection), selection.pseudo_label_trust(projection)
         trusts = {"rada_pseudo": trust, "centred": trust._replace(loss=0.0)}  # centring uses no pseudo-labels
         predicted = {name: own[projection.target_sample].argmax(1) for name, own in answers.items()}
         choice = selection.choose(predicted, projection.target.graph, trusts, right)
         if trainer.tuning is None:
-            chosen = dataclasses.replace(fits[choice.method], source_only=fits["source_only"])
+            chosen = dataclasses.replace(named[choice.method], source_only=fits["source_only"])
         else:  # only the winner is worth fine-tuning
-            chosen = ways[choice.method](problem, trainer)
+            chosen = with_names(ways[choice.method](problem, trainer), problem, problem.labelled)
         chosen = calibrated(chosen, problem, projection, trust, right[choice.method])
         recipe = {"choice": choice._asdict()} | chosen.recipe
         return dataclasses.replace(chosen, recipe=recipe, candidates=answers)

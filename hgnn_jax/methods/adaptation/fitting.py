@@ -6,8 +6,8 @@ import numpy as np
 
 from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.encoders.labels.targets import Classes
-from hgnn_jax.methods.adaptation.open_set import Gate
-from hgnn_jax.methods.adaptation.shift.novelty import Novelty, fit_novelty
+from hgnn_jax.methods.adaptation.novelty.base import Novelty
+from hgnn_jax.methods.adaptation.novelty.gate import Gate, fit_novelty
 from hgnn_jax.methods.adaptation.target_labels import joined
 from hgnn_jax.methods.base import Fitted, Method, abilities_of
 from hgnn_jax.methods.problem import Problem

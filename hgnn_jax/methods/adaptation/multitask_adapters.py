@@ -71,7 +71,7 @@ def fit_labelled(
 ) -> Fitted:
     """Our multi-task default, fitted to the labelled rows as the adaptation method of that `name`."""
     tasks, task = as_tasks(moments.moved(problem))
-    method = MultiTaskAuto(MultiTaskSettings(steps=settings.steps, seed=settings.seed, calibration="none"))
+    method = MultiTaskAuto(MultiTaskSettings(steps=settings.steps, seed=settings.seed), is_for_adapter=True)
     fitted = method.fit(tasks, trainer.under(name))
     held_out = fitted.held_out
     recipe = {"method": name, "model": fitted.recipe["augment"], "baseline": "unadapted"}

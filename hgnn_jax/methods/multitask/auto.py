@@ -13,6 +13,7 @@ from hgnn_jax.methods.multitask.prototypes import WithPrototypes
 from hgnn_jax.methods.multitask.ridge import WithRidge
 from hgnn_jax.methods.multitask.shared_network import SharedNetwork
 from hgnn_jax.methods.multitask.table.method import TableBlend, unmet_requirement
+from hgnn_jax.methods.multitask.temperature import CalibratedPrototypes
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.methods.trainer import Trainer
@@ -23,12 +24,18 @@ _OF_THE_SHARED_NETWORK = {"sharing", "recipe", "optimizer", "l2"}  # settings th
 @dataclasses.dataclass(frozen=True)
 class MultiTaskAuto:
     settings: MultiTaskSettings
+    is_for_adapter: bool = False  # which sets a temperature of its own, for its target
 
     @property
     def abilities(self) -> Abilities:
         is_free = not self._deciding_settings()
         return Abilities(
-            weights=True, several_labels=True, mixed_units=is_free, label_scale=is_free, many_tasks=True
+            weights=True,
+            several_labels=True,
+            mixed_units=is_free,
+            label_scale=is_free,
+            many_tasks=True,
+            class_names=not self._wants_paper(),
         )
 
     def used_settings(self, problem: Problem, trainer: Trainer) -> set[str]:
@@ -45,7 +52,7 @@ class MultiTaskAuto:
 
     def choose(self, problem: Problem) -> str:
         """The name of the method."""
-        if self.settings.sharing in get_args(PaperSharing) or self.settings.recipe == "paper":
+        if self._wants_paper():
             return "hgnn"
         if not (self._deciding_settings() or problem.are_features or unmet_requirement(problem)):
             return "table"
@@ -55,9 +62,12 @@ class MultiTaskAuto:
         name = self.choose(problem)
         if name == "hgnn":
             return SharedNetwork(self.settings, "hgnn")
-        return (TableBlend if name == "table" else WithRidge if name == "ridge" else WithPrototypes)(
-            self.settings
-        )
+        if name == "prototype":
+            return (WithPrototypes if self.is_for_adapter else CalibratedPrototypes)(self.settings)
+        return (TableBlend if name == "table" else WithRidge)(self.settings)
+
+    def _wants_paper(self) -> bool:
+        return self.settings.sharing in get_args(PaperSharing) or self.settings.recipe == "paper"
 
     def _deciding_settings(self) -> list[str]:
         return sorted(changed_settings(self.settings) & _OF_THE_SHARED_NETWORK)

@@ -62,7 +62,7 @@ _METHODS = {
     "rada_pseudo": "RADA, which also trains on its best guesses at the target's labels",
 }
 _MOST_BARS = 40  # classes whose names can be read in one plot
-_MUCH_NOVELTY = 0.2  # of the target's rows; closed sets of images stayed well below it
+_MUCH_NOVELTY = 0.25  # of the target's rows; closed sets of images seldom reach it
 
 
 def _show(report: Report, table: pd.DataFrame, more: Mapping[str, str]) -> None:

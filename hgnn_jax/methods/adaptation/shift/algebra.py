@@ -1,4 +1,4 @@
-"""Nearest rows and ridge regression, as jitted JAX in blocks.
+"""Nearest rows and kernel ridge regression, as jitted JAX in blocks.
 
 Rows are padded to a `bucket`, so that data of similar sizes share a compilation.
 """
@@ -87,15 +87,3 @@ def kernel_ridge(
     padded = on_device(rows, size)
     weights = _kernel_weights(padded, on_device(truth - mean, size), on_device(penalties, size), width)
     return mean + _in_blocks(lambda block: _kernel_sums(block, padded, weights, width), queries)
-
-
-@jax.jit
-def _ridge(rows: Array, truth: Array, penalty: Array) -> Array:
-    if len(rows) < rows.shape[1]:  # the same answer from the smaller system
-        return exact_dot(rows.T, _solved(exact_dot(rows, rows.T) + penalty * jnp.eye(len(rows)), truth))
-    return _solved(exact_dot(rows.T, rows) + penalty * jnp.eye(rows.shape[1]), exact_dot(rows.T, truth))
-
-
-def ridge(rows: np.ndarray, truth: np.ndarray, penalty: float) -> np.ndarray:
-    """The weights `[columns]` of ridge regression without an intercept."""
-    return np.asarray(_ridge(on_device(rows), on_device(truth), np.float32(penalty)))

@@ -17,15 +17,18 @@ _LEAST_VARIETY_KEPT = 0.4  # below this share of the variety, the classes have c
 _SEARCHED = 10  # neighbours, however few are used: all graphs then share a compilation
 
 
+def edges_to(nearest: np.ndarray, weights: np.ndarray | None = None) -> Graph:
+    """An edge from each row to those in its row of `nearest`, with these `weights` or else 1."""
+    rows, count = nearest.shape
+    weights = np.ones(nearest.shape, np.float32) if weights is None else weights
+    return Graph((weights.flatten(), nearest.flatten(), count * np.arange(rows + 1)), (rows, rows))
+
+
 def neighbour_graph(x: np.ndarray, neighbours: int = _NEIGHBOURS) -> Graph:
     """A random walk over each row's nearest others, in which mutual neighbours count most."""
     if len(x) < 2:
         return Graph(np.ones((1, 1)))
-    count = min(neighbours, len(x) - 1)
-    columns = nearest_others(x, max(neighbours, _SEARCHED))[:, :count].ravel()
-    edges = Graph(
-        (np.ones(len(columns), np.float32), columns, np.arange(0, len(columns) + 1, count)), (len(x), len(x))
-    )
+    edges = edges_to(nearest_others(x, max(neighbours, _SEARCHED))[:, :neighbours])
     edges = edges.multiply(edges.T) + _ONE_WAY_WEIGHT * (edges + edges.T)
     return Graph(edges.multiply(1 / edges.sum(1)[:, None]))
 

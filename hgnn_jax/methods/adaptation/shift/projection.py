@@ -5,8 +5,16 @@ import functools
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from hgnn_jax.methods.adaptation.shift.pseudo_labels import COMPONENTS, Guess, TargetRows, pseudo_labels
+from hgnn_jax.methods.adaptation.shift.pseudo_labels import (
+    COMPONENTS,
+    Guess,
+    Prior,
+    TargetRows,
+    pseudo_labels,
+)
 from hgnn_jax.methods.adaptation.target_labels import cross_validated
+from hgnn_jax.methods.class_names import NamePrior
+from hgnn_jax.methods.models import outputs_of
 from hgnn_jax.methods.problem import Problem
 
 MAX_ROWS = 20_000  # from each side: the neighbour search is quadratic
@@ -48,12 +56,15 @@ class Projection:
             for domain in np.unique(domains):
                 source[domains == domain] += centre - source[domains == domain].mean(0)
         self.source, target = principal_components(source, problem.x[target_rows[self.target_sample]])
-        self.target = TargetRows(target)
+        self.target, self._prior = TargetRows(target), None
+        if prior := NamePrior.fit(problem, problem.labelled):
+            rows = problem.take(target_rows[self.target_sample])
+            self._prior = Prior(outputs_of(prior, rows.x, rows.group), prior.is_trusted)
 
     def _guess_with(self, labelled_target_rows: np.ndarray | slice) -> Guess:
         given = np.full(len(self.target_sample), -1)
         given[self.labelled_target_rows[labelled_target_rows]] = self.target_labels[labelled_target_rows]
-        return pseudo_labels(self.source, self.source_labels, self.target, given)
+        return pseudo_labels(self.source, self.source_labels, self.target, given, self._prior)
 
     @functools.cached_property
     def guess(self) -> Guess:

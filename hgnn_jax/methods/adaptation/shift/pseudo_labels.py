@@ -21,6 +21,7 @@ from hgnn_jax.methods.adaptation.shift.algebra import kernel_ridge, on_device
 from hgnn_jax.methods.adaptation.shift.discriminant import View
 from hgnn_jax.methods.adaptation.shift.neighbours import Graph, neighbour_graph, smoothed, sure_gain
 from hgnn_jax.methods.adaptation.target_labels import target_label_weight
+from hgnn_jax.methods.class_names import with_prior
 
 # The discriminant's opinion.
 _ROUNDS = 8  # each trusts another eighth of the target
@@ -52,6 +53,14 @@ _LABEL_PENALTY = 0.1
 class Guess(NamedTuple):
     classes: np.ndarray
     agreement_rate: float  # the share of rows on which the two opinions agree
+    margins: np.ndarray  # by which each row's class leads the next
+
+
+class Prior(NamedTuple):
+    """What the classes' names say of the target's rows, as in `class_names.with_prior`."""
+
+    logits: np.ndarray
+    is_trusted: np.ndarray
 
 
 class LabelledRows(NamedTuple):
@@ -61,8 +70,13 @@ class LabelledRows(NamedTuple):
     source_classes: np.ndarray  # one-hot
     labelled_target_rows: np.ndarray  # indices among the target's rows
     target_classes: np.ndarray
+    prior: Prior | None = None
 
-    def clamped(self, probabilities: np.ndarray) -> np.ndarray:
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """The softmax of the target's `logits` and any prior, with the labelled rows at their classes."""
+        if self.prior is not None and self.prior.is_trusted.any():
+            logits = with_prior(logits, *self.prior)
+        probabilities = softmax(logits, axis=1)
         probabilities[self.labelled_target_rows] = _LABEL_PULL * self.target_classes
         return probabilities
 
@@ -122,8 +136,8 @@ def _discriminant_opinion(labelled: LabelledRows, target: TargetRows, view: View
     trusted, log_shares = np.zeros((len(rows), classes)), np.zeros(classes)
     for turn in range(_ROUNDS + 1):
         cosines = np.asarray(discriminant.cosines(inputs, on_device(trusted), view))[: len(rows)]
-        direct = softmax(cosines / discriminant.TEMPERATURE + _SHARE_POWER * log_shares, axis=1)
-        probabilities = smoothed(graph, labelled.clamped(direct), _DISCRIMINANT_SMOOTHING)
+        direct = labelled.probabilities(cosines / discriminant.TEMPERATURE + _SHARE_POWER * log_shares)
+        probabilities = smoothed(graph, direct, _DISCRIMINANT_SMOOTHING)
         log_shares = _log_shares(probabilities, has_target_label)
         trusted = _most_confident(probabilities, (turn + 1) / _ROUNDS)
     return probabilities
@@ -150,12 +164,16 @@ def _kernel_opinion(labelled: LabelledRows, target: TargetRows) -> np.ndarray:
     else:  # one solve serves both
         still, moved = np.split(_kernel_scores(labelled, target.rows, np.concatenate(sides)), 2)
     centring_helps = sure_gain(target.graph, still.argmax(1), moved.argmax(1), errors=_ERRORS_TO_CENTRE) > 0
-    direct = softmax(_KERNEL_SHARPNESS * (moved if centring_helps else still), axis=1)
-    return smoothed(target.graph, labelled.clamped(direct), _KERNEL_SMOOTHING)
+    direct = labelled.probabilities(_KERNEL_SHARPNESS * (moved if centring_helps else still))
+    return smoothed(target.graph, direct, _KERNEL_SMOOTHING)
 
 
 def pseudo_labels(
-    source: np.ndarray, labels: np.ndarray, target: TargetRows, given: np.ndarray | None = None
+    source: np.ndarray,
+    labels: np.ndarray,
+    target: TargetRows,
+    given: np.ndarray | None = None,
+    prior: Prior | None = None,
 ) -> Guess:
     """A class for each target row. `given` has the known classes, and -1 for the other rows.
 
@@ -165,9 +183,13 @@ def pseudo_labels(
     labelled_target_rows = np.flatnonzero(given >= 0)
     classes, codes = np.unique(np.concatenate([labels, given[labelled_target_rows]]), return_inverse=True)
     one_hot = np.eye(len(classes), dtype=np.float32)[codes]
-    labelled = LabelledRows(source, one_hot[: len(source)], labelled_target_rows, one_hot[len(source) :])
+    prior = prior and Prior(prior.logits[:, classes], prior.is_trusted[classes])
+    labelled = LabelledRows(
+        source, one_hot[: len(source)], labelled_target_rows, one_hot[len(source) :], prior
+    )
     by_discriminant = np.mean([_discriminant_opinion(labelled, target, view) for view in _VIEWS], axis=0)
     by_kernel = _kernel_opinion(labelled, target)
-    guessed = classes[(by_discriminant + _KERNEL_WEIGHT * by_kernel).argmax(1)]
+    votes = by_discriminant + _KERNEL_WEIGHT * by_kernel
+    guessed, margins = classes[votes.argmax(1)], np.ptp(np.sort(votes, axis=1)[:, -2:], axis=1)
     agreement_rate = float(np.mean(by_discriminant.argmax(1) == by_kernel.argmax(1)))
-    return Guess(np.where(given >= 0, given, guessed), agreement_rate)
+    return Guess(np.where(given >= 0, given, guessed), agreement_rate, margins)

@@ -7,12 +7,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hgnn_jax.methods.adaptation.shift.novelty import Novelty
+from hgnn_jax.methods.adaptation.novelty.base import MOST_ROWS, Novelty
+from hgnn_jax.methods.adaptation.novelty.features import ByAngle
+from hgnn_jax.methods.adaptation.novelty.tables import ByDistance
+from hgnn_jax.methods.adaptation.shift.algebra import sample
 from hgnn_jax.methods.base import Diagnostics, Fitted
 from hgnn_jax.methods.models import Model
 from hgnn_jax.methods.problem import Problem
 
 _DOUBT = 0.03  # of the cut: so much more novelty makes "unknown" e times as likely
+
+
+def fit_novelty(problem: Problem) -> Novelty:
+    """A novelty model for the source's classes, and any that only labelled target rows have."""
+    is_new = problem.labelled & ~np.isin(problem.y, problem.y[~problem.in_target])
+    rows = np.concatenate([sample(np.flatnonzero(~problem.in_target), MOST_ROWS), np.flatnonzero(is_new)])
+    y, target = np.unique(problem.y[rows], return_inverse=True)[1], np.flatnonzero(problem.in_target)
+    kind = ByAngle if problem.are_features else ByDistance
+    return kind.fit(problem.x[rows], y, problem.x[sample(target, MOST_ROWS)], problem.groups - 1)
 
 
 class Gated(Model, saved_as="gated"):
