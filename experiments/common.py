@@ -2,25 +2,35 @@
 
 import argparse
 import contextlib
+import dataclasses
+import functools
 import hashlib
 import os
+import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
+import flax.linen as nn
+import numpy as np
 import pandas as pd
 
 from experiments.studies import adaptation, multitask
+from experiments.studies.typesetting import ExperimentReport
 from hgnn_jax.cli import options, running
-from hgnn_jax.core.choices import Form, Sharing
-from hgnn_jax.core.errors import check_choice
+from hgnn_jax.core.choices import BackboneName, Form, Sharing
+from hgnn_jax.core.defaults import IMAGE_SIZE
+from hgnn_jax.core.errors import InputError, check_choice
 from hgnn_jax.data import benchmarks, reading
 from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.data.images import decode, workers
+from hgnn_jax.encoders.base import Encoder
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
 from hgnn_jax.report.page import Report
 from hgnn_jax.runs.inputs import Given, with_kind
 from hgnn_jax.runs.study import Study, open_study
 
 ADAPTATION_ROWS = ("source_only", "dann", "multiclass", "rada", "rada_y_to_d", "auto")
+PAPERS_BACKBONE: BackboneName = "resnet50"  # RADA's architecture
 
 
 class Run(NamedTuple):
@@ -29,14 +39,22 @@ class Run(NamedTuple):
     study: Study
     report: Report
     tables: list[pd.DataFrame]  # what is added here goes to results.csv
+    backbone: BackboneName = PAPERS_BACKBONE  # unless the arguments name another
+    encoder: Encoder | nn.Module | None = None  # the researcher's own
 
     @property
     def for_multitask(self) -> Given:
-        return options.estimator_settings(self.args, MultiTaskSettings)
+        return self._settings(MultiTaskSettings)
 
     @property
     def for_adaptation(self) -> Given:
-        return options.estimator_settings(self.args, AdaptationSettings)
+        return self._settings(AdaptationSettings)
+
+    def _settings(self, record: type) -> Given:
+        given = options.estimator_settings(self.args, record)
+        if self.encoder is not None:
+            return given | {"encoder": self.encoder}
+        return {"backbone": self.backbone, **given} if self.data.is_images else given
 
 
 def base_parser(name: str, description: str | None, seeds: int = 5) -> argparse.ArgumentParser:
@@ -48,7 +66,9 @@ def base_parser(name: str, description: str | None, seeds: int = 5) -> argparse.
     return parser
 
 
-def parser(name: str, description: str | None, any_data: str | None = None) -> argparse.ArgumentParser:
+def parser(
+    name: str, description: str | None, any_data: str | None = None, backbone: BackboneName = PAPERS_BACKBONE
+) -> argparse.ArgumentParser:
     """For the benchmark `name`; or for any data set, `any_data` being the default one."""
     parser = base_parser(name, description)
     if any_data:
@@ -62,7 +82,14 @@ def parser(name: str, description: str | None, any_data: str | None = None) -> a
         parser.add_argument(
             "--unverified", action="store_true", help="accept a copy that differs from the published"
         )
-    options.add_images(parser)
+    parser.set_defaults(usual_backbone=backbone)
+    parser.add_argument(
+        "--encoder",
+        dest="own_encoder",
+        metavar="MODULE:NAME",
+        help="your own Encoder or linen module, or its class; the module is imported",
+    )
+    options.add_images(parser, backbone=backbone)
     options.add_training(parser, MultiTaskSettings)  # the adapter has these settings too
     return parser
 
@@ -101,24 +128,46 @@ def _load(args: argparse.Namespace) -> Dataset:
     return with_kind(reading.read(args.data, options.reading_options(args)), args.kind)
 
 
+def _own_encoder(name: str) -> Encoder | nn.Module:
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"--encoder {name}: {error}") from error
+    found = found() if isinstance(found, type) and issubclass(found, Encoder | nn.Module) else found
+    if not isinstance(found, Encoder | nn.Module):
+        raise InputError(f"--encoder {name} is no hgnn_jax.encoders.Encoder and no linen module")
+    return found
+
+
+def _as_pixels(data: Dataset, size: int) -> Dataset:
+    return dataclasses.replace(
+        data, x=np.stack(list(workers().map(functools.partial(decode, size=size), data.x)))
+    )
+
+
 @contextlib.contextmanager
 def output(args: argparse.Namespace, data: str) -> Iterator[tuple[Study, Report, list[pd.DataFrame]]]:
     """The output folder. `data` identifies the input, so that a rerun on other data is refused."""
     settings = options.run_settings(args) | {"data": data}
+    settings.pop("usual_backbone", None)
     tag = hashlib.sha256(repr(sorted(settings.items())).encode()).hexdigest()[:6]
     out = args.out or os.path.join("results", f"{args.experiment}-{tag}")
-    report, tables = Report(f"experiments.{args.experiment}", running.say), list[pd.DataFrame]()
+    report, tables = ExperimentReport(f"experiments.{args.experiment}", running.say), list[pd.DataFrame]()
     with open_study(out, settings) as study:
         yield study, report, tables
         study.finish(pd.concat(tables, ignore_index=True), report.html)
-    running.say(f"\nresults.csv and report.html are in {out}")
+        study.write("table.tex", report.latex())
+        study.write("table.md", report.markdown())
+    running.say(f"\nresults.csv, table.tex, table.md and report.html are in {out}")
 
 
 def main(parser: argparse.ArgumentParser, experiment: Callable[[Run], None]) -> int:
     def command(args: argparse.Namespace) -> None:
-        data = _load(args)
+        encoder, data = _own_encoder(args.own_encoder) if args.own_encoder else None, _load(args)
+        if isinstance(encoder, nn.Module) and data.is_images:
+            data, args.image_size = _as_pixels(data, args.image_size or IMAGE_SIZE), None
         with output(args, data.fingerprint()) as parts:
-            experiment(Run(args, data, *parts))
+            experiment(Run(args, data, *parts, args.usual_backbone, encoder))
 
     return running.run(command, parser.parse_args())
 

@@ -11,6 +11,7 @@ from etils import epath
 
 from experiments import common, table_cases, tables
 from experiments.studies.adaptation import estimate_errors
+from experiments.studies.typesetting import ranked
 from experiments.table_cases import Case, Table
 from experiments.tables import CATBOOST, LINEAR, OURS
 from hgnn_jax import DomainAdapter, DomainRegressor
@@ -99,7 +100,7 @@ def describe(report: Report, table: pd.DataFrame, seeds: int) -> None:
     for metric, rows in table[table.metric != "error"].groupby("metric", sort=False):
         summary[metric] = rows.pivot_table("value", "seed", "method").agg(table_cases.with_spread, digits=1)
     report.heading("Error over CatBoost's, geometric mean over the targets; the rest in points, for classes")
-    report.table(summary.rename_axis(None))
+    report.table(ranked(summary.rename_axis(None), summary.index, higher_is_better=["accuracy"]))
     tables.describe_cases(report, errors, seeds)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from experiments.studies.typesetting import ranked
 from hgnn_jax.cli import options
 from hgnn_jax.core.errors import InputError, check_choice
 from hgnn_jax.core.io.files import digest
@@ -157,7 +158,8 @@ def mean_ratios(scores: pd.DataFrame, reference: str) -> pd.DataFrame:
     logs["part"] = logs.pop("task").str.rsplit(", ", n=1).str[1]
     logs = pd.concat([logs, logs[logs.part.str.endswith(" rows")].assign(part="all sizes")])
     by_seed = np.exp(logs.groupby(["part", "seed"], sort=False).mean())
-    return by_seed.groupby("part", sort=False).agg(with_spread).T.rename_axis(index=None, columns=None)
+    table = by_seed.groupby("part", sort=False).agg(with_spread).T.rename_axis(index=None, columns=None)
+    return ranked(table, table.index, higher_is_better=False, reference=1)
 
 
 def with_spread(values: pd.Series, digits: int = 3) -> str:

@@ -14,6 +14,7 @@ from sklearn.model_selection import GridSearchCV
 
 from experiments import common, table_cases
 from experiments.studies.tables import spread_note
+from experiments.studies.typesetting import ranked
 from experiments.table_cases import Case, Table
 from hgnn_jax import DomainAdapter, MultiTaskClassifier
 from hgnn_jax.cli import options, running
@@ -88,7 +89,8 @@ def command(args: argparse.Namespace) -> None:
         summary = accuracy.groupby("task", sort=False).agg(lambda values: table_cases.with_spread(values, 1))
         report.heading("Accuracy, %")
         report.text(f"{spread_note(args.seeds)}. By site, {args.rows:,} random rows train.")
-        report.table(summary.rename_axis(index=None, columns=None).replace("nan ± nan", ""))
+        summary = summary.rename_axis(index=None, columns=None).replace("nan ± nan", "")
+        report.table(ranked(summary, summary.columns, higher_is_better=True))
 
 
 if __name__ == "__main__":

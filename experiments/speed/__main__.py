@@ -16,7 +16,7 @@ from experiments.speed import growth
 from experiments.speed.measure import compilations, interleaved, seconds, steady_steps
 from hgnn_jax import DomainAdapter, MultiTaskClassifier
 from hgnn_jax.cli import running
-from hgnn_jax.core.choices import Adversary
+from hgnn_jax.core.choices import Adversary, BackboneName
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.data import benchmarks
 from hgnn_jax.data.dataset import Dataset
@@ -159,26 +159,30 @@ def studies(data: Dataset, rounds: int) -> Figures:
 def extraction(rounds: int) -> Figures:
     from experiments.speed import pytorch
 
-    backbone, paths = load_backbone("resnet50"), list(benchmarks.load("office31").x[::64][:64])
-    rival = pytorch.resnet50(backbone.variables)
-    ways = {
-        OURS: lambda: np.concatenate(list(stream_features(backbone, paths))),
-        "PyTorch": lambda: rival(paths),
-    }
-    np.testing.assert_allclose(ways[OURS](), ways["PyTorch"](), atol=0.1)
-    for name, values in interleaved(ways, rounds).items():
-        yield (
-            "ResNet-50, decoding included",
-            name,
-            "ms per image",
-            [1e3 * value / len(paths) for value in values],
-        )
+    paths = list(benchmarks.load("office31").x[::64][:64])
+    rivals: dict[BackboneName, Callable] = {"resnet50": pytorch.resnet50, "siglip-base": pytorch.siglip}
+    for name, build in rivals.items():
+        backbone = load_backbone(name)
+        ways: dict[str, Callable] = {
+            OURS: lambda backbone=backbone: np.concatenate(list(stream_features(backbone, paths))),
+            "PyTorch": functools.partial(build(backbone), paths),
+        }
+        np.testing.assert_allclose(ways[OURS](), ways["PyTorch"](), atol=0.1)
+        for who, values in interleaved(ways, rounds).items():
+            yield (
+                f"{name}, decoding included",
+                who,
+                "ms per image",
+                [1e3 * each / len(paths) for each in values],
+            )
 
 
 def _figures(args: argparse.Namespace) -> Figures:
     jax.config.update("jax_enable_compilation_cache", False)  # compilation is measured too
     on_features = [part for part in (fits, steps, studies) if part.__name__ in args.parts]
-    data = inputs.frozen(benchmarks.load("office31", args.data), {}).data if on_features else None
+    data = benchmarks.load("office31", args.data) if on_features else None
+    if data is not None and data.is_images:
+        data = inputs.frozen(data, {"backbone": common.PAPERS_BACKBONE}).data
     for part in on_features:
         assert data is not None
         yield from part(data, args.seeds)

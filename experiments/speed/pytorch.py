@@ -1,10 +1,11 @@
-"""The rivals: plain PyTorch versions of the RADA and HGNN steps and of ResNet-50, and SKADA's DANN.
+"""The rivals: plain PyTorch versions of the RADA and HGNN steps and of two backbones, and SKADA's DANN.
 
 They get the same shapes and optimisers, features that are already tensors, and batched products
 over tasks. Each function returns a callable that does a given number of steps.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hgnn_jax.data.images import decode, workers
+from hgnn_jax.pretrained.backbones import Backbone, published_file
 from hgnn_jax.training.batches import Sampler
 
 Steps = Callable[[int], None]
+Extractor = Callable[[Sequence[str]], np.ndarray]
 
 
 class _Reverse(torch.autograd.Function):
@@ -143,7 +146,56 @@ def skada_dann(features: np.ndarray, labels: np.ndarray, is_target: np.ndarray) 
     return run
 
 
-def resnet50(variables: Any) -> Callable[[Sequence[str]], np.ndarray]:
+def _extractor(forward: Callable[[np.ndarray], np.ndarray], backbone: Backbone) -> Extractor:
+    def extract(paths: Sequence[str]) -> np.ndarray:
+        images = workers().map(functools.partial(decode, framing=backbone.framing), paths)
+        return np.concatenate(
+            [forward(np.stack([next(images) for _ in paths[i : i + 8]])) for i in range(0, len(paths), 8)]
+        )
+
+    return extract
+
+
+def siglip(backbone: Backbone) -> Extractor:
+    """The image tower from the published weights, with fused attention."""
+    from safetensors.torch import load_file
+
+    stored = load_file(published_file(backbone.name, None))
+    w = {name.removeprefix("vision_model."): each for name, each in stored.items()}
+
+    def of(name: str) -> tuple[Tensor, Tensor]:
+        return w[f"{name}.weight"], w[f"{name}.bias"]
+
+    def normed(x: Tensor, name: str) -> Tensor:
+        return functional.layer_norm(x, x.shape[-1:], *of(name), 1e-6)
+
+    def mlp(x: Tensor, name: str) -> Tensor:
+        inner = functional.gelu(functional.linear(x, *of(f"{name}.mlp.fc1")), approximate="tanh")
+        return functional.linear(inner, *of(f"{name}.mlp.fc2"))
+
+    def attended(parts: Iterable[Tensor], name: str) -> Tensor:
+        q, k, v = (part.unflatten(2, (-1, 64)).transpose(1, 2) for part in parts)
+        x = functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+        return functional.linear(x, *of(f"{name}.out_proj"))
+
+    @torch.inference_mode()
+    def forward(images: np.ndarray) -> np.ndarray:
+        x = torch.from_numpy(images).permute(0, 3, 1, 2) / 127.5 - 1
+        x = functional.conv2d(x, *of("embeddings.patch_embedding"), 16).flatten(2).mT
+        x = x + w["embeddings.position_embedding.weight"]
+        for layer in (f"encoder.layers.{i}" for i in range(12)):
+            y, name = normed(x, f"{layer}.layer_norm1"), f"{layer}.self_attn"
+            x = x + attended([functional.linear(y, *of(f"{name}.{part}_proj")) for part in "qkv"], name)
+            x = x + mlp(normed(x, f"{layer}.layer_norm2"), layer)
+        x, probe = normed(x, "post_layernorm"), w["head.probe"].expand(len(x), -1, -1)
+        weights, biases = (w[f"head.attention.in_proj_{part}"].chunk(3) for part in ("weight", "bias"))
+        x = attended(map(functional.linear, (probe, x, x), weights, biases), "head.attention")[:, 0]
+        return (x + mlp(normed(x, "head.layernorm"), "head")).numpy()
+
+    return _extractor(forward, backbone)
+
+
+def resnet50(backbone: Backbone) -> Extractor:
     """Feature extraction with this library's weights and decoder, in the faster channels-last layout."""
     last = torch.channels_last
     mean, deviation = (
@@ -156,7 +208,7 @@ def resnet50(variables: Any) -> Callable[[Sequence[str]], np.ndarray]:
         value = torch.tensor(tree)
         return value.permute(3, 2, 0, 1).contiguous(memory_format=last) if value.ndim == 4 else value
 
-    params, stats = convert(variables["params"]), convert(variables["batch_stats"])
+    params, stats = convert(backbone.variables["params"]), convert(backbone.variables["batch_stats"])
 
     def layer(x: Tensor, p: Any, s: Any, conv: str, norm: str, stride: int = 1) -> Tensor:
         x = functional.conv2d(x, p[conv]["kernel"], None, stride, p[conv]["kernel"].shape[2] // 2)
@@ -175,10 +227,4 @@ def resnet50(variables: Any) -> Callable[[Sequence[str]], np.ndarray]:
             x = (layer(y, p, s, "conv3", "bn3") + x).relu_()
         return x.mean((2, 3)).numpy()
 
-    def extract(paths: Sequence[str]) -> np.ndarray:
-        images = workers().map(decode, paths)
-        return np.concatenate(
-            [forward(np.stack([next(images) for _ in paths[i : i + 8]])) for i in range(0, len(paths), 8)]
-        )
-
-    return extract
+    return _extractor(forward, backbone)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from etils import epath
 
-from experiments.studies import adaptation, multitask
+from experiments.studies import adaptation, multitask, tables
 from experiments.studies.embeddings import augmented_features, diagnostics
 from experiments.studies.plots import Scatter, scatters
 from hgnn_jax.data.dataset import Dataset
@@ -135,7 +135,8 @@ def inspect_adaptation(
     results = study.run(fits, spread=not prepared.encoding.finetune)
     figure = scatters({result["title"]: result["panel"] for result in results})
     report.heading(f"{pair.name} before and after adaptation")
-    report.text("; ".join(result["title"] for result in results))
+    report.text("Target accuracy, %.")
+    report.table(tables.summary(scores(results), "accuracy").drop(columns="mean"))
     report.figure(figure, "t-SNE of the bottleneck's features, coloured by domain.")
     study.write("tsne.png", figure)
     return scores(results)

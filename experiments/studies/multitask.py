@@ -13,7 +13,7 @@ from experiments.studies.plots import dots
 from hgnn_jax.core.choices import Form, PaperAugment, PaperSharing
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.evaluation.baselines import encoded, simple_baselines
-from hgnn_jax.evaluation.metrics import task_scores
+from hgnn_jax.evaluation.metrics import Score, task_scores
 from hgnn_jax.evaluation.outcomes import Answers, Outcomes, answers_of, truths
 from hgnn_jax.evaluation.splits import strata_of, training_rows
 from hgnn_jax.methods.settings import MultiTaskSettings
@@ -77,7 +77,14 @@ def compare(
 
     def scored(name: str, seed: int, answers: Sequence[Answers]) -> MultiTaskResult:
         outcomes = Outcomes.of_labels(answers, known, np.flatnonzero(~masks[seed]), data.weight)
-        return MultiTaskResult(method=name, seed=seed, scores=task_scores(name, seed, data, known, outcomes))
+        found = task_scores(name, seed, data, known, outcomes)
+        if data.kind == "classification" and len(known) == 1:
+            excess = pd.Series(outcomes.confidence - (outcomes.predicted == outcomes.truth))
+            found += [
+                Score(method=name, task=str(task), seed=seed, metric="confidence_gap", value=100 * abs(gap))
+                for task, gap in excess.groupby(data.domain[outcomes.row], sort=False).mean().items()
+            ]
+        return MultiTaskResult(method=name, seed=seed, scores=found)
 
     def fit_baseline(name: str, seed: int, checkpoints: epath.Path) -> MultiTaskResult:
         by_label = encoded(frozen.data.take(masks[seed]), frozen.data.take(~masks[seed]), terms)

@@ -1,11 +1,14 @@
 """Scores over seeds as tables of mean and spread, and as verdicts."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.stats
+
+from experiments.studies.typesetting import ranked
 
 
 class Format(NamedTuple):
@@ -22,6 +25,7 @@ FORMATS = {
     "accuracy": Format("test accuracy, %", 1, "points", 2),
     "balanced_accuracy": Format("Balanced accuracy (every class counts equally), %", 1, "points", 2),
     "h_score": Format("H-score, %", 1, "points", 2),
+    "confidence_gap": Format("Mean confidence from accuracy, in points", 1, "points", 2, False),
     "nmse": Format("test MSE over target variance", 4, "nMSE", 4, higher_is_better=False),
 }
 
@@ -36,19 +40,26 @@ def spread_note(seeds: int) -> str:
     return f"Mean ± deviation over {seeds} seeds" if seeds > 1 else "One seed"
 
 
+def _cell(digits: int, values: pd.Series) -> str:
+    spread = f" ± {values.std():.{digits}f}" if len(values) > 1 else ""
+    return f"{values.mean():.{digits}f}{spread}"
+
+
 def summary(scores: pd.DataFrame, metric: str, most_tasks: int | None = None) -> pd.DataFrame:
     """Mean ± standard deviation over seeds, by method and task. Past `most_tasks`, only their mean."""
-    digits = FORMATS[metric].digits
-
-    def cell(values: pd.Series) -> str:
-        spread = f" ± {values.std():.{digits}f}" if len(values) > 1 else ""
-        return f"{values.mean():.{digits}f}{spread}"
-
+    cell = functools.partial(_cell, FORMATS[metric].digits)
     chosen = scores[scores.metric == metric]
     table = chosen.pivot_table("value", "method", "task", aggfunc=cell, sort=False).fillna("")
     if most_tasks is not None and table.shape[1] > most_tasks:
         table = table.iloc[:, :0]
     table.insert(table.shape[1], "mean", by_seed(scores, metric).apply(cell), allow_duplicates=True)
+    return ranked(table.rename_axis(index=None, columns=None), table.index, FORMATS[metric].higher_is_better)
+
+
+def by_metric(scores: pd.DataFrame) -> pd.DataFrame:
+    """Mean ± standard deviation over seeds of the mean over tasks, by method and metric."""
+    means = scores.groupby(["method", "metric", "seed"], sort=False, as_index=False).value.mean()
+    table = means.pivot_table("value", "method", "metric", aggfunc=functools.partial(_cell, 1), sort=False)
     return table.rename_axis(index=None, columns=None)
 
 

@@ -6,7 +6,7 @@ import functools
 from hgnn_jax.cli import options
 from hgnn_jax.cli.exits import DRIFTED, ExitStatus
 from hgnn_jax.cli.running import say
-from hgnn_jax.commands.adapt import train_adapter
+from hgnn_jax.commands.adapt import Labelling, train_adapter
 from hgnn_jax.commands.arguments import OutputFile, Request, SavedModel
 from hgnn_jax.commands.drift import check_drift
 from hgnn_jax.commands.export import export_model
@@ -35,7 +35,8 @@ def multitask(args: argparse.Namespace) -> None:
 
 def adapt(args: argparse.Namespace) -> None:
     request = _request(args, AdaptationSettings)
-    train_adapter(request, args.source, args.target, args.kind, args.use_target_labels)
+    labels = Labelling(args.use_target_labels, args.sheets or (), args.suggest or 0)
+    train_adapter(request, args.source, args.target, args.kind, labels)
     _say_where(args.out)
 
 
@@ -62,5 +63,4 @@ def export(args: argparse.Namespace) -> None:
 
 
 def features(args: argparse.Namespace) -> None:
-    given = options.estimator_settings(args, ImageSettings)
-    write_features(args.data, given, args.out, options.run_settings(args), say)
+    write_features(_request(args, ImageSettings), args.data)

@@ -92,6 +92,19 @@ def _add_adapt(commands: Commands) -> None:
         action="store_true",
         help="also learn from the target's labels, which may have gaps; the score is then cross-validated",
     )
+    parser.add_argument(
+        "--suggest",
+        type=options.count,
+        metavar="N",
+        help="write the N rows most worth a label to to_label.csv",
+    )
+    parser.add_argument(
+        "--target-labels",
+        dest="sheets",
+        action="append",
+        metavar="FILE",
+        help="learn from a to_label.csv that you have filled in; repeat it for each round",
+    )
     options.add_settings(parser, AdaptationSettings, "unknown")
     options.add_reading(parser)
     options.add_text(parser)

@@ -28,6 +28,8 @@ _INCIDENTAL = (
     "data",
     "source",
     "target",
+    "sheets",
+    "suggest",
 )
 
 

@@ -16,7 +16,7 @@ from hgnn_jax.runs.inputs import Given
 
 
 class Request(NamedTuple):
-    """What both commands are told."""
+    """What the commands that fill a folder are told."""
 
     out: PathLike
     reading: Options

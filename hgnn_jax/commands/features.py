@@ -1,8 +1,9 @@
 """`features`: images into feature files."""
 
 import re
-from collections.abc import Callable, Mapping
 
+from hgnn_jax.commands.arguments import Request
+from hgnn_jax.commands.fitting import with_backbone
 from hgnn_jax.data.formats.arrays import features_file
 from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import read
@@ -10,16 +11,17 @@ from hgnn_jax.runs import inputs
 from hgnn_jax.runs.study import open_study
 
 
-def write_features(
-    name: str, given: inputs.Given, out: str, identity: Mapping[str, object], say: Callable[[str], None]
-) -> None:
-    """Writes a feature file for each domain. `identity` must be equal for a rerun to continue."""
+def write_features(request: Request, name: str) -> None:
+    """Writes a feature file for each domain."""
     data = read(name, Options(labelled=False))
     inputs.check_images(data)
-    with open_study(out, {**identity, "command": "features", "data": data.fingerprint()}) as study:
-        data = inputs.frozen(data, given).data
+    request = with_backbone(request, data)
+    with open_study(
+        request.out, {**request.identity, "command": "features", "data": data.fingerprint()}
+    ) as study:
+        data = inputs.frozen(data, request.given).data
         for domain in data.names:
             part, file = data.only(domain), re.sub(r"[/\\:]", "_", domain) + ".npz"
             labels = part.y if part.y is not None and all(part.y) else None
             study.write(file, features_file(x=part.x, y=labels, path=part.path))
-            say(f"{study.folder / file}: {len(part):,} rows of {part.x.shape[1]:,} features")
+            request.say(f"{study.folder / file}: {len(part):,} rows of {part.x.shape[1]:,} features")

@@ -17,11 +17,11 @@ from hgnn_jax.encoders.labels.known import without_missing
 from hgnn_jax.encoders.labels.multi_label import fit_target
 from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.estimators.loading import load
-from hgnn_jax.estimators.migrations import predates_schema
+from hgnn_jax.estimators.migrations import FORMER_BACKBONE, predates_schema, predates_siglip
 from hgnn_jax.estimators.preprocessing import missing_labels
 from hgnn_jax.estimators.storage import is_saved
 from hgnn_jax.evaluation.baselines import target_type_of
-from hgnn_jax.runs.inputs import Given, Prepared
+from hgnn_jax.runs.inputs import Given, Prepared, as_read
 from hgnn_jax.runs.study import Study
 from hgnn_jax.schema import labels
 from hgnn_jax.schema.missing_labels import MissingLabels
@@ -88,3 +88,15 @@ def _missing_labels(data: Dataset, given: Given) -> MissingLabels:
 
 def options_for(request: Request) -> Options:
     return dataclasses.replace(request.reading, resumes_older_run=predates_schema(request.out))
+
+
+def with_backbone(request: Request, data: Dataset) -> Request:
+    """The request, with the backbone for any images named, so that a run continues with the one it had."""
+    if (
+        "backbone" in request.given
+        or (backbone := as_read(data, request.given).given.get("backbone")) is None
+    ):
+        return request
+    if predates_siglip(request.out):
+        return request._replace(given={**request.given, "backbone": FORMER_BACKBONE})
+    return request._replace(identity={**request.identity, "backbone": backbone})

@@ -7,7 +7,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from hgnn_jax.commands.arguments import Request
-from hgnn_jax.commands.fitting import options_for, saved, with_known_labels
+from hgnn_jax.commands.fitting import options_for, saved, with_backbone, with_known_labels
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.notes import collected, log
 from hgnn_jax.data.dataset import Dataset
@@ -49,6 +49,7 @@ def train_multitask(
         data = checked_for_multitask(inputs.with_kind(read(name, reading), kind), request.given)
         splits = holdouts.holdout_of(data, holdout, fraction, seeds)
         data = _without(data, timing) if timing and timing in ignored else data
+        request = with_backbone(request, data)
         prepared = inputs.as_read(data, request.given)
     report = Report(f"Multi-task {data.kind}: {PurePath(data.origin).name}", request.say)
     identity = {**request.identity, "command": "multitask", "data": data.fingerprint()}

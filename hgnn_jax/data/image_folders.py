@@ -81,7 +81,10 @@ def _by_content(
 
 
 def read_image_folder(root: Path, images: Sequence[Path], labelled: bool = True) -> Dataset:
-    """The images of a folder laid out as `domain/class/image` or `class/image`, or flat without labels."""
+    """The images of a folder laid out as `domain/class/image` or `class/image`, or flat without labels.
+
+    Unless all must be `labelled`, some may lie loose beside the classes' folders.
+    """
     levels = _levels(images)
     depths = Counter(map(len, levels))
     depth = max(depths, key=lambda d: (depths[d], d))
@@ -97,7 +100,7 @@ def read_image_folder(root: Path, images: Sequence[Path], labelled: bool = True)
         images = [image for image, folders in zip(images, levels, strict=True) if len(folders) == depth]
         levels = [folders for folders in levels if len(folders) == depth]
     name = root.resolve().parent.name if root.resolve().name.lower() == "images" else root.resolve().name
-    labels = [folders[-1] if len(folders) == depth > 0 else None for folders in levels]
+    labels = [folders[-1] if len(folders) == max(depth, 1) else None for folders in levels]
     domains = [folders[0] if depth > 1 and folders else name for folders in levels]
     return _by_content([root / i for i in images], labels, domains, [i.as_posix() for i in images], root)
 

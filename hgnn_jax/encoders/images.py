@@ -17,7 +17,7 @@ from hgnn_jax.data.grey_levels import Levels
 from hgnn_jax.data.images import content_digests, levels_of
 from hgnn_jax.encoders.base import Encoder, Traced
 from hgnn_jax.encoders.tuning import Examples, Trainable, Tunable
-from hgnn_jax.pretrained.backbones import BACKBONES, Backbone, for_training, framing_of, load_backbone
+from hgnn_jax.pretrained.backbones import Backbone, for_training, framing_of, load_backbone
 from hgnn_jax.pretrained.captions import embed_captions
 from hgnn_jax.pretrained.crops import RandomCrops
 from hgnn_jax.pretrained.image_features import extract
@@ -59,10 +59,6 @@ class Images(Tunable, saved_as="images"):
         paths = _paths(X, what)
         levels = None if self.levels is None else levels_of(paths, self.levels)  # training may have had none
         return extract(dataclasses.replace(self._backbone(), levels=levels), paths, cache=self.tuned is None)
-
-    @property
-    def reads_text(self) -> bool:
-        return BACKBONES[self.name].text_module is not None
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray | None:
         return embed_captions(self.name, self.weights, texts)
@@ -122,7 +118,7 @@ class Images(Tunable, saved_as="images"):
 class ExtractedFeatures(Encoder, saved_as="extracted_features"):
     """Takes what `images` has made already, for many fits on the same pictures, and still reads text."""
 
-    images: Images
+    images: Encoder
 
     def transform(self, X: object, what: str = "X") -> np.ndarray:
         return np.asarray(X)

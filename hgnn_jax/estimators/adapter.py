@@ -4,12 +4,13 @@ import copy
 import inspect
 import warnings
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import entr
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, TransformerTags
@@ -23,6 +24,7 @@ from hgnn_jax.encoders.labels.adaptation import AdaptationLabels
 from hgnn_jax.encoders.labels.targets import Classes, Target, Values
 from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.estimators.describing import (
+    ONLY_SUGGESTED_LABELS,
     UNCALIBRATED,
     WITHOUT_TARGET_LABELS,
     described,
@@ -35,16 +37,28 @@ from hgnn_jax.estimators.state import EstimatorState
 from hgnn_jax.methods.adaptation import adversarial
 from hgnn_jax.methods.adaptation.fitting import adapt
 from hgnn_jax.methods.adaptation.novelty.base import Novelty
+from hgnn_jax.methods.adaptation.suggestions import KnownRows, suggested_rows
 from hgnn_jax.methods.base import Estimates, Fitted
 from hgnn_jax.methods.conformal import held_out
 from hgnn_jax.methods.conformal.calibration import CalibrationData, calibrate
 from hgnn_jax.methods.models import features_of, outputs_of
+from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.registry import ADAPTATION_METHODS
 from hgnn_jax.methods.settings import AdaptationSettings
 from hgnn_jax.methods.used_settings import check_used, unused_settings
 from hgnn_jax.schema import labels
 
 _COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected"  # in scikit-learn's words
+
+
+def _picked(suggested: ArrayLike, problem: Problem) -> np.ndarray:
+    """A mask of the problem's rows, from positions among the target's."""
+    positions, target = np.ravel(suggested), np.flatnonzero(problem.in_target)
+    if len(positions) and not (
+        positions.dtype.kind in "iu" and 0 <= positions.min() <= positions.max() < len(target)
+    ):
+        raise InputError(f"suggested must hold positions among the {len(target):,} rows of X_target")
+    return np.isin(np.arange(len(problem.x)), target[positions.astype(int)])
 
 
 @dataclass(eq=False, repr=False)
@@ -63,12 +77,14 @@ class Adapter(Estimator, AdaptationSettings):
         X_target: object = None,
         domain: ArrayLike | None = None,
         y_target: ArrayLike | None = None,
+        suggested: ArrayLike = (),
     ) -> Self:
         """Learns from the source `X` and `y`, for the target whose rows are `X_target`.
 
         `domain` names each row's source, if there are several.
 
         `y_target` hands over labels for some of the target's rows, with None, NaN or -1 in the others.
+        `suggested` has the positions of those that `suggest` chose: they calibrate no interval or set.
         """
         self._check_labels(y, self.target_type, "DomainRegressor")
         if getattr(y, "shape", ())[1:] == (1,):
@@ -97,19 +113,28 @@ class Adapter(Estimator, AdaptationSettings):
         self._note_scaling(settings.method, preprocessed)
         note_unusable_target_cells(preprocessed)
         unknown_rows = unknown_class_rows if is_open else None
+        is_labelled, is_picked = (
+            (problem.labelled & problem.in_target) | unknown_class_rows,
+            _picked(suggested, problem),
+        )
+        has_labels, has_sample = is_labelled.any(), (is_labelled & ~is_picked).any()
         fitted, novelty = adapt(method, problem, trainer, unknown_rows)
-        has_labels = problem.anchored is not None or unknown_class_rows.any()
 
         def learnt(fitted: Fitted, recipe: JsonObject) -> EstimatorState:
             state = preprocessed.learnt(fitted, recipe)
-            absent = UNCALIBRATED if has_labels else WITHOUT_TARGET_LABELS
+            absent = ONLY_SUGGESTED_LABELS if has_labels else WITHOUT_TARGET_LABELS
+            known = KnownRows.of(fitted.reencoded(problem).x[is_labelled]) if has_labels else None
             return replace(
-                state, target=target if is_open else state.target, novelty=novelty, calibration=absent
+                state,
+                target=target if is_open else state.target,
+                novelty=novelty,
+                calibration=UNCALIBRATED if has_sample else absent,
+                labelled_target_rows=known,
             )
 
         state = described(learnt(fitted, {"method": settings.method}), preprocessed)
-        if has_labels and settings.calibration != "none":
-            trial = held_out.of_adapter(method, problem, trainer, unknown_rows, settings.seed)
+        if has_sample and settings.calibration != "none":
+            trial = held_out.of_adapter(method, problem, trainer, unknown_rows, is_picked, settings.seed)
             coded = replace(
                 problem, y=np.where(unknown_class_rows, state.target.outputs - 1, problem.y), time_column=None
             )
@@ -139,6 +164,21 @@ class Adapter(Estimator, AdaptationSettings):
         With `unknown`, that is the right answer for every label that the source lacks.
         """
         return self._score(self._answers_for(X, domain), y, sample_weight)
+
+    def suggest(self, X: object, count: int) -> np.ndarray:
+        """The positions of the `count` rows of the target `X` to label next, the most useful first.
+
+        They are spread over the rows that the model doubts. Copies, and rows whose labels `fit` had, are
+        left out, so there may be fewer.
+        """
+        if not (isinstance(count, Integral) and count >= 1):
+            raise InputError(f"the count of rows to suggest must be a whole number above 0, not {count!r}")
+        query, state = self._query(X, None), self.learnt_
+        doubt = entr(query.answers).sum(1) if isinstance(state.target, Classes) else np.ones(len(query))
+        known = state.labelled_target_rows
+        is_labelled = np.zeros(len(query), bool) if known is None else known.among(query.x)
+        seed = checked(AdaptationSettings, self).seed
+        return suggested_rows(query.x, doubt, is_labelled, int(count), state.scaling.by_row, seed)
 
     def explain(self, X: object, *, class_name: object = None) -> pd.DataFrame:
         """Shapley contributions for rows of the target: a frame with `base`, then each column of `X`.

@@ -21,6 +21,10 @@ WITHOUT_TARGET_LABELS = Absent(
     "it was adapted without target labels, and the source's errors say too little of the target's; label "
     "some target rows (18 for a coverage of 90%), and give them as y_target or with --use-target-labels"
 )
+ONLY_SUGGESTED_LABELS = Absent(
+    "its target labels are all of suggested rows, which are no sample of the target; label some rows that "
+    "are picked at random too (18 for a coverage of 90%)"
+)
 
 
 def _explainer(state: EstimatorState, rows: GivenRows) -> Explainer | Absent:

@@ -1,7 +1,7 @@
 """Models and checkpoints in earlier formats, read into today's parts.
 
 Format 1 has a `predictor` of nested arrays, whose keys say what kind of model it is. Up to format 5 there
-was no schema: the encoder had each column's `kind`, and a `file_layout` had the roles. Formats 7 to 10
+was no schema: the encoder had each column's `kind`, and a `file_layout` had the roles. Formats 7 to 11
 added parts, and fields whose defaults give what earlier models did; 10 dropped those of `_RETIRED`.
 
 A fit that began before the schema must see its rows as it saw them, to resume. Where `predates_schema` finds
@@ -49,6 +49,7 @@ from hgnn_jax.schema.roles import with_role
 from hgnn_jax.schema.schema import Schema
 from hgnn_jax.training.loop import History
 
+FORMER_BACKBONE = "resnet50"  # the commands' default up to format 10
 # By part: the fields that served only a rule of thumb for drift.
 _RETIRED = {"habits": "ranges", "table_encoder": "rare", "columns": "rare", "n_grams": "singles"}
 
@@ -194,6 +195,11 @@ def predates_schema(folder: PathLike) -> bool:
     """Whether a release without the schema began this checkpoint folder, or this command's output folder."""
     found = recorded_settings(output_path(folder))
     return bool(found) and "column_types" not in found
+
+
+def predates_siglip(folder: PathLike) -> bool:
+    """Whether a run on images began in this output folder with `FORMER_BACKBONE`, which it did not record."""
+    return recorded_settings(output_path(folder)).get("backbone", "") is None
 
 
 def in_given_order(settings: EncoderSettings, X: object) -> EncoderSettings:

@@ -16,6 +16,7 @@ from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.estimators.drift.summaries import Summaries
 from hgnn_jax.estimators.explanations import Explainer
 from hgnn_jax.methods.adaptation.novelty.base import Novelty
+from hgnn_jax.methods.adaptation.suggestions import KnownRows
 from hgnn_jax.methods.base import Diagnostics
 from hgnn_jax.methods.conformal.calibration import Calibration
 from hgnn_jax.methods.models import Model
@@ -57,6 +58,7 @@ class EstimatorState(Part, saved_as="estimator_state"):
     calibration: Calibration | Absent = _OLDER
     explainer: Explainer | Absent = _OLDER
     summaries: Summaries | Absent = _OLDER
+    labelled_target_rows: KnownRows | None = None  # of an adapter, which does not suggest them again
 
     def column_names(self) -> dict[str, str]:
         """The user's name for each of the encoder's columns. Positions differ if the tasks had one."""

@@ -27,7 +27,7 @@ from hgnn_jax.methods.registry import ADAPTATION_METHODS, MULTITASK_METHODS
 from hgnn_jax.training.arrays import ORBAX_UNFINISHED, load_arrays, save_arrays
 from hgnn_jax.training.placement import is_first_host
 
-FORMAT_VERSION = 10
+FORMAT_VERSION = 11
 _INDEX = "model.json"  # written last: a folder that has it is whole
 _ARRAYS_NAME = re.compile(rf"arrays({ORBAX_UNFINISHED})?")
 _SAVING_MARK = ".partial-00000000-arrays"  # says that the `arrays` beside it are an unfinished save of ours

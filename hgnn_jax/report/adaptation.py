@@ -18,7 +18,7 @@ from hgnn_jax.report.page import Report, Verdict
 from hgnn_jax.report.sections import evidence, overview, scorecards, shift
 from hgnn_jax.report.sections.reliance import describe_reliance
 from hgnn_jax.report.sections.training import describe_training, training_record
-from hgnn_jax.runs.adaptation import UNADAPTED, AdaptationRun, target_answers
+from hgnn_jax.runs.adaptation import UNADAPTED, AdaptationRun, LabelledAnswers, target_answers
 
 _H_SCORE = "H-score, %"
 _TRAINING_ROWS = 2000  # that are scored
@@ -46,7 +46,7 @@ def _describe_scores(
     report: Report, run: AdaptationRun, models: dict[str, Adapter], held_out: Mapping[str, np.ndarray]
 ) -> tuple[evidence.Values, Verdict]:
     method, model = list(models.items())[-1]
-    labelled, coding = run.target.take(pd.notna(run.target.labels())), model.learnt_.target
+    labelled, coding = run.target.take(run.scored_rows()), model.learnt_.target
     y, rows = labelled.labels(), np.arange(len(labelled))
     truth = Truth.for_target(coding, y, next(iter(run.source.schema.labels), "label"))
     if truth.classes is not None and (unknown := int((truth.coded < 0).sum())):
@@ -66,7 +66,7 @@ def _describe_scores(
         f"{'Error' if truth.classes is None else 'Accuracy'} on the {len(y):,} labelled target rows"
     )
     use = "Those labels were used for this score and nothing else."
-    if run.labelled_target_rows is not None:
+    if run.is_cross_validated():
         use = (
             f"Cross-validated in {FOLDS} folds: no row is scored by a model that saw its label. Every model "
             "learns from the same labels, and the saved ones from them all."
@@ -87,7 +87,7 @@ def _describe_scores(
     _describe_losses(report, model, run, outcomes[method], truth)
     is_adapted = len(models) > 1
     return values, verdicts.of_scored_adaptation(
-        comparison, outcomes, method, is_adapted, run.labelled_target_rows is not None
+        comparison, outcomes, method, is_adapted, run.is_cross_validated()
     )
 
 
@@ -116,13 +116,13 @@ def _change(answers: Mapping[str, np.ndarray]) -> str:
 
 
 def write_adaptation_report(
-    report: Report, run: AdaptationRun, models: dict[str, Adapter], held_out: Mapping[str, np.ndarray]
+    report: Report, run: AdaptationRun, models: dict[str, Adapter], held_out: LabelledAnswers
 ) -> tuple[Verdict, pd.DataFrame]:
     """Adds every section to `report`, and returns the verdict and the scores.
 
     `models` are from `AdaptationRun.both`, and `held_out` from `labelled_answers`.
     """
-    source, target, _, labelled_target_rows = run
+    source, target, _, labelled_target_rows, picked_rows = run
     method, model = list(models.items())[-1]
     classes = f" of {len(pd.unique(source.labels()))} classes" if isinstance(model, DomainAdapter) else ""
     learnt = (
@@ -132,16 +132,21 @@ def write_adaptation_report(
     )
     report.text(f"{len(source):,} source rows{classes}; {len(target):,} target rows{learnt}.")
     overview.note_unit(report, source)
+    overview.note_class_names(report, model)
     novel_share = (
         evidence.warn_of_novelty(report, model, target) if isinstance(model, DomainAdapter) else None
     )
     answers, found = {name: target_answers(each, target) for name, each in models.items()}, []
-    if held_out:
-        values, verdict = _describe_scores(report, run, models, held_out)
+    if held_out.answers and not held_out.are_doubtful:
+        values, verdict = _describe_scores(report, run, models, held_out.answers)
         found.append(values)
     else:
         estimates = getattr(model, "estimates_", None)
-        verdict = verdicts.of_unscored_adaptation(_change(answers), estimates, novel_share)
+        were_picked = held_out.are_doubtful or picked_rows is not None
+        if were_picked:
+            why = "are far more doubtful than the others" if held_out.are_doubtful else "were suggested"
+            report.text(f"The labelled rows {why}, so they are no sample of the target, and give no score.")
+        verdict = verdicts.of_unscored_adaptation(_change(answers), estimates, novel_share, were_picked)
     shift.describe_shift(report, models, source, target)
     reliance = describe_reliance(report, model, target, None)
     shift.describe_rows(report, model, answers, source, target, list(reliance.index))

@@ -165,6 +165,7 @@ def write_multitask_report(
     report.text(f"{str(data.kind).capitalize()}: {_size(data)}. Model: {_model_summary(model, holdout)}.")
     overview.note_roles(report, data.schema)
     overview.note_unit(report, data)
+    overview.note_class_names(report, model)
     group, saved = labels.positions(data.domain, model.tasks_), model
     data, aliases = overview.with_aliases(report, data)
     if aliases:

@@ -206,8 +206,10 @@ def of_scored_adaptation(
     return Verdict(f"{answer}.", f"{trust}.", f"{step}.")
 
 
-def of_unscored_adaptation(change: str, estimates: Estimates | None, novel_share: float | None) -> Verdict:
-    """The verdict without target labels. `change` says what adaptation did."""
+def of_unscored_adaptation(
+    change: str, estimates: Estimates | None, novel_share: float | None, were_picked: bool = False
+) -> Verdict:
+    """The verdict without target labels, or with only picked ones. `change` says what adaptation did."""
     trust = "Take what follows as signs and not as proof: the answers can get worse while the signs improve."
     if estimates:
         trust = (
@@ -217,4 +219,5 @@ def of_unscored_adaptation(change: str, estimates: Estimates | None, novel_share
     step = f"Label {FEW_ROWS} to 100 target rows, picked at random, and run again to get a real score"
     if novel_share is not None:
         step += f"; and as {novel_share:.0%} of the target looks like no known class, try --unknown LABEL"
-    return Verdict(f"Nobody can tell without target labels; {change}.", trust, f"{step}.")
+    lacking = "labels of rows picked at random" if were_picked else "target labels"
+    return Verdict(f"Nobody can tell without {lacking}; {change}.", trust, f"{step}.")

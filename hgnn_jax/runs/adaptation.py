@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+import scipy.stats
 from etils import epath
 
 from hgnn_jax.core.errors import InputError
@@ -28,6 +29,9 @@ from hgnn_jax.schema.table import Table
 # The folders of the model asked for and of the one that it is set against, which also goes by that name.
 MODEL, UNADAPTED = "model", "source_only"
 
+_FEWEST_OTHERS, _MOST_OTHERS = 50, 2000  # unlabelled rows, to compare the labelled ones with
+_ERRORS_TO_DOUBT, _LEAST_SHIFT = 3, 0.1  # of their mean rank
+
 Fitter: TypeAlias = Callable[[epath.Path | None], Adapter]  # takes a folder for checkpoints
 
 
@@ -37,15 +41,17 @@ def fit_adapter(
     given: Given,
     checkpoints: epath.Path | None,
     labelled_target_rows: np.ndarray | None = None,
+    picked_rows: np.ndarray | None = None,
 ) -> Adapter:
-    """The adapter for these labels, fitted. `labelled_target_rows` masks the target rows to learn from."""
+    """The adapter for these labels, fitted. The masks are those of an `AdaptationRun`."""
     y, y_target = source.labels(), None
     if labelled_target_rows is not None and labelled_target_rows.any():
         y_target = np.where(labelled_target_rows, target.labels(), None)  # type: ignore[call-overload]
     model = (DomainRegressor if source.kind == "regression" else DomainAdapter)(checkpoint_dir=checkpoints)
     if isinstance(model, DomainAdapter) and labels.are_measurements(y):  # but said to be classes
         y = y.astype(str)
-    return model.set_params(**given).fit(source.x, y, target.x, source.domain, y_target)
+    suggested = () if picked_rows is None else np.flatnonzero(picked_rows)
+    return model.set_params(**given).fit(source.x, y, target.x, source.domain, y_target, suggested)
 
 
 def target_answers(model: Adapter, target: Dataset) -> np.ndarray:
@@ -57,13 +63,25 @@ class AdaptationRun(NamedTuple):
     source: Dataset
     target: Dataset
     given: Given
-    labelled_target_rows: np.ndarray | None = (
-        None  # a mask of the target's rows whose labels may be learnt from
-    )
+    # Masks of the target's rows: those whose labels may be learnt from, and the suggested among them.
+    labelled_target_rows: np.ndarray | None = None
+    picked_rows: np.ndarray | None = None
+
+    def scored_rows(self) -> np.ndarray:
+        """A mask of the labelled target rows that may stand for the others."""
+        is_known = np.zeros(len(self.target), bool) if self.target.y is None else pd.notna(self.target.y)
+        return is_known if self.picked_rows is None else is_known & ~self.picked_rows
+
+    def is_cross_validated(self) -> bool:
+        return self.labelled_target_rows is not None and bool(
+            self.labelled_target_rows[self.scored_rows()].any()
+        )
 
     def fit(self, checkpoints: epath.Path | None) -> Adapter:
         try:
-            return fit_adapter(self.source, self.target, self.given, checkpoints, self.labelled_target_rows)
+            return fit_adapter(
+                self.source, self.target, self.given, checkpoints, self.labelled_target_rows, self.picked_rows
+            )
         except InputError as error:
             raise InputError(f"{self.source.origin} to {self.target.origin}: {error}") from error
 
@@ -96,6 +114,32 @@ class AdaptationRun(NamedTuple):
 
 class _Answered(Result):
     answers: dict[str, np.ndarray]  # by model; probabilities are in the order of the saved model's classes
+    ranks: list[float]  # as from `_ranks`
+
+
+class LabelledAnswers(NamedTuple):
+    """For the scored rows, and none from its own label."""
+
+    answers: dict[str, np.ndarray]  # by model, the baselines first
+    are_doubtful: bool = False  # far more than the unlabelled rows, so that they are no sample of the target
+
+
+def _ranks(model: Adapter, target: Dataset, held: np.ndarray) -> list[float]:
+    """For each `held` row, the share of the unlabelled ones that a classifier is less sure of."""
+    if not isinstance(model, DomainAdapter) or (others := pd.isna(target.labels())).sum() < _FEWEST_OTHERS:
+        return []
+    own, usual = (
+        target_answers(model, rows).max(1)
+        for rows in (target.take(held), target.take(others).sample(_MOST_OTHERS))
+    )
+    return (scipy.stats.percentileofscore(usual, own, "mean") / 100).tolist()
+
+
+def _are_doubtful(ranks: list[float]) -> bool:
+    """Whether their mean is too low for chance, and by enough to matter."""
+    return bool(ranks) and 0.5 - np.mean(ranks) > max(
+        _ERRORS_TO_DOUBT / (12 * len(ranks)) ** 0.5, _LEAST_SHIFT
+    )
 
 
 def _by_baselines(run: AdaptationRun, held: np.ndarray, coding: Target) -> dict[str, np.ndarray]:
@@ -135,11 +179,11 @@ def _fold(run: AdaptationRun, held: np.ndarray, coding: Target, checkpoints: epa
     rest = run._replace(given={**run.given, **inputs.UNCALIBRATED}, labelled_target_rows=kept)
     models = rest.both(lambda name, fit: fit(checkpoints if name == MODEL else None))
     answers = _by_baselines(rest, held, coding) | _by_models(models, run.target.take(held), coding)
-    return _Answered(scores=[], answers=answers)
+    return _Answered(scores=[], answers=answers, ranks=_ranks(list(models.values())[-1], run.target, held))
 
 
-def _cross_validated(study: Study, run: AdaptationRun, coding: Target) -> dict[str, np.ndarray]:
-    rows = np.flatnonzero(pd.notna(run.target.labels()))
+def _cross_validated(study: Study, run: AdaptationRun, coding: Target) -> LabelledAnswers:
+    rows = np.flatnonzero(run.scored_rows())
     labelled = run.target.take(rows)
     y = labelled.labels()
     y = y.astype(str) if isinstance(coding, Classes) else labels.as_values(y, len(y))
@@ -149,17 +193,19 @@ def _cross_validated(study: Study, run: AdaptationRun, coding: Target) -> dict[s
     fits = [Fit(("fold", i), functools.partial(_fold, run, held, coding)) for i, held in enumerate(masks)]
     results = study.run(fits, spread=not run.given.get("finetune"))
     order = np.argsort(np.argsort(fold, kind="stable"))
-    return {
+    answers = {
         name: np.concatenate([result["answers"][name] for result in results])[order]
         for name in results[0]["answers"]
     }
+    return LabelledAnswers(answers, _are_doubtful([rank for own in results for rank in own.get("ranks", ())]))
 
 
-def labelled_answers(study: Study, run: AdaptationRun, models: dict[str, Adapter]) -> dict[str, np.ndarray]:
-    """Each model's answers for the labelled target rows, none from its own label; the baselines first."""
-    if run.target.y is None or pd.isna(run.target.y).all():
-        return {}
-    coding, known = list(models.values())[-1].learnt_.target, pd.notna(run.target.labels())
-    if run.labelled_target_rows is not None:
+def labelled_answers(study: Study, run: AdaptationRun, models: dict[str, Adapter]) -> LabelledAnswers:
+    if not (scored := run.scored_rows()).any():
+        return LabelledAnswers({})
+    model = list(models.values())[-1]
+    coding = model.learnt_.target
+    if run.is_cross_validated():
         return _cross_validated(study, run, coding)
-    return _by_baselines(run, known, coding) | _by_models(models, run.target.take(known), coding)
+    answers = _by_baselines(run, scored, coding) | _by_models(models, run.target.take(scored), coding)
+    return LabelledAnswers(answers, _are_doubtful(_ranks(model, run.target, scored)))

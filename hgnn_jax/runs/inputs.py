@@ -20,6 +20,7 @@ from hgnn_jax.encoders.images import ExtractedFeatures, Images
 from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings, ImageSettings
 from hgnn_jax.encoders.sparse import SparseEncoder
 from hgnn_jax.encoders.table.encoder import TableEncoder
+from hgnn_jax.pretrained.backbones import BACKBONES
 from hgnn_jax.schema.labels import are_continuous, infer_kind
 
 Given: TypeAlias = Mapping[str, object]  # the settings that someone gave, by name; the rest are defaults
@@ -107,7 +108,7 @@ def _without_images(given: Given) -> dict[str, object]:
 def as_read(data: Dataset, given: Given) -> Prepared:
     """The data with the settings of a model to be saved: a backbone for images, or a table's schema."""
     if data.is_images:
-        return Prepared(data, {"backbone": DEFAULT_BACKBONE, **given})
+        return Prepared(data, given if "encoder" in given else {"backbone": DEFAULT_BACKBONE, **given})
     if unused := sorted(changed_settings(Prepared(data, given).encoding) & set(declared(ImageSettings))):
         flags = " and ".join(f"--{name.replace('_', '-')}" for name in unused)
         raise InputError(f"{data.origin} holds no images, so there is no use for {flags}")
@@ -120,7 +121,7 @@ def as_read(data: Dataset, given: Given) -> Prepared:
 
 
 def frozen(data: Dataset, given: Given, beside: Dataset | None = None) -> Prepared:
-    """Images replaced by the pretrained backbone's features, with settings that give the same model.
+    """Images replaced by the backbone's or the user's encoder's features, with settings for the same model.
 
     The images are read on one scale with any that are `beside` them.
     """
@@ -130,9 +131,11 @@ def frozen(data: Dataset, given: Given, beside: Dataset | None = None) -> Prepar
     settings = prepared.encoding
     encoder = choose_encoder(settings).for_inputs([each.x for each in (data, beside) if each]).fit(data.x)
     own: dict[str, object] = {"scaling": encoder.scaling_for(settings.scaling)}
-    if isinstance(encoder, Images) and encoder.reads_text:
+    if not isinstance(encoder, Images) or BACKBONES[encoder.name].text_module is not None:
         own["encoder"] = ExtractedFeatures(encoder)
-    return Prepared(dataclasses.replace(data, x=encoder.transform(data.x)), _without_images(given) | own)
+    return Prepared(
+        dataclasses.replace(data, x=encoder.checked_transform(data.x)), _without_images(given) | own
+    )
 
 
 def for_baselines(data: Dataset, given: Given, beside: Dataset | None = None) -> Prepared:

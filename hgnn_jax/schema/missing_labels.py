@@ -13,6 +13,7 @@ from hgnn_jax.schema import labels
 from hgnn_jax.schema.cells import plain_text, spelling
 from hgnn_jax.schema.time_labels import TimeUnit
 
+_UNLABELLED = ("unlabelled", "unlabeled", "unsorted")
 # Nines, as in 99, -999.9 and 998; other repeated digits; and the ends of the integer types.
 _CODE = re.compile(r"-?(9+[6-9](\.9+)?|([178])\3{2,}|3276[78]|6553[56]|214748364[78]|4294967295)|-9")
 _NINES = [sign * (10**digits - 1) for sign in (-1, 1) for digits in range(3, 9)]
@@ -112,7 +113,8 @@ class MissingLabels(NamedTuple):
     ) -> np.ndarray:
         """The target's labels, with None in the rows that have none. `y` has the source's real labels.
 
-        As in scikit-learn, -1 marks such a row, unless it is a class or a likely value.
+        As in scikit-learn, -1 marks such a row, unless it is a class or a likely value. So does the name of a
+        folder for the photos that have no label yet.
         """
         if TimeUnit.of(y_target) or TimeUnit.of(y):
             return y_target
@@ -122,7 +124,7 @@ class MissingLabels(NamedTuple):
             marks = ["", "nan", *([-1] if known.min() >= 0 or (is_most and -1 not in known) else [])]
         else:
             classes = np.array([*pd.unique(y), unknown], object)
-            marks = [mark for mark in ("", "nan", -1) if not _is_among(classes, [mark]).any()]
+            marks = [mark for mark in ("", "nan", -1, *_UNLABELLED) if not _is_among(classes, [mark]).any()]
         y_target = labels.with_gaps(y_target, _is_among(y_target, [*marks, *self.marks]))
         if are_numbers:
             labels.as_values(y_target, len(y_target), "the target's label", gaps=True)

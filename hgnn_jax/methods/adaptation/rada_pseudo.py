@@ -95,9 +95,10 @@ def calibrated(
     apparent = calibration.apparent_accuracy(
         projection.guess.agreement_rate, projection.target.graph, logits.argmax(1)
     )
-    return calibration.with_mean_confidence(
-        fitted, logits, calibration.with_target_labels(apparent + trust.accuracy_offset, held_out_right)
-    )
+    accuracy = apparent + trust.accuracy_offset
+    if len(held_out_right):
+        accuracy = calibration.with_target_labels(accuracy, held_out_right, projection.held_out_ranks)
+    return calibration.with_mean_confidence(fitted, logits, accuracy)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -45,11 +45,19 @@ def of_multitask(
 
 
 def of_adapter(
-    method: Method, problem: Problem, trainer: Trainer, unknown_class_rows: np.ndarray | None, seed: int
+    method: Method,
+    problem: Problem,
+    trainer: Trainer,
+    unknown_class_rows: np.ndarray | None,
+    is_picked: np.ndarray,
+    seed: int,
 ) -> HeldOut:
-    """The outputs for half of the labelled target rows, by a fit that had only the other half's labels."""
+    """The outputs for half of the labelled target rows, by a fit that had only the others' labels.
+
+    Rows in the mask `is_picked` are no sample of the target, so they are never held out.
+    """
     is_unknown = np.zeros(len(problem.x), bool) if unknown_class_rows is None else unknown_class_rows
-    rows = np.flatnonzero(is_unknown | (problem.labelled & problem.in_target))
+    rows = np.flatnonzero((is_unknown | (problem.labelled & problem.in_target)) & ~is_picked)
     is_held = np.zeros(len(problem.x), bool)
     is_held[rows] = stratified_folds(2, np.zeros(len(rows)), seed=seed) == 0
     if isinstance(problem.target, Classes):  # each class that the source lacks keeps a row to learn from

@@ -2,12 +2,16 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.choices import Kind
+from hgnn_jax.core.errors import listing
 from hgnn_jax.data.dataset import Dataset
+from hgnn_jax.encoders.labels.targets import Classes
+from hgnn_jax.estimators.base import Estimator
 from hgnn_jax.evaluation.metrics import MOST_LISTED_TASKS
 from hgnn_jax.report.page import Report
 from hgnn_jax.runs import inputs
@@ -131,6 +135,19 @@ def note_roles(report: Report, schema: Schema) -> None:
 def note_unit(report: Report, data: Dataset) -> None:
     if data.kind == "regression" and any(map(TimeUnit.of, _label_columns(data).values())):
         report.text("Dates and durations are scored in seconds.")
+
+
+def note_class_names(report: Report, model: Estimator) -> None:
+    if (trusted := model.recipe_.get("trusted_names")) is None:
+        return
+    classes = cast(Classes, model.learnt_.target)
+    names = classes.names[:-1] if classes.last_is_unknown else classes.names
+    if trusted:
+        report.text(
+            f"The names of {len(trusted)} classes fit their photos, and help this model but not its rivals."
+        )
+    if others := [name for name in map(str, names) if name not in trusted]:
+        report.text(f"The names {listing(others)} do not fit their photos; --class-names can describe them.")
 
 
 def _add_examples(report: Report, data: Dataset) -> None:

@@ -84,5 +84,5 @@ def describe_quality(report: Report, by_model: Mapping[str, Outcomes], truth: Tr
 
 def settings_used(model: Estimator) -> dict[str, object]:
     """The settings as the fit resolved them, for the foot of the page."""
-    used = {name: value for name, value in model.recipe_.items() if name != "choice"}
+    used = {name: value for name, value in model.recipe_.items() if name not in ("choice", "trusted_names")}
     return {f"{name} (as used)": value for name, value in used.items()}

@@ -4,6 +4,7 @@ import chex
 import numpy as np
 import pytest
 import scipy.linalg
+from hgnn_jax.methods.adaptation.shift.novelty import two_levels
 from scipy.special import softmax
 
 from experiments.studies.adaptation import estimate_errors
@@ -15,7 +16,6 @@ from hgnn_jax.methods.adaptation import target_labels
 from hgnn_jax.methods.adaptation.shift import algebra, calibration, discriminant, shares
 from hgnn_jax.methods.adaptation.shift.importance import importance_weights
 from hgnn_jax.methods.adaptation.shift.moments import Moments, distance_ratio
-from hgnn_jax.methods.adaptation.shift.novelty import two_levels
 from hgnn_jax.methods.base import Estimates
 from hgnn_jax.methods.folds import stratified_folds
 from hgnn_jax.methods.models import Mixture, Model

@@ -7,7 +7,7 @@ import dataclasses
 
 import numpy as np
 import scipy.optimize
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, ndtri, softmax
 
 from hgnn_jax.methods.adaptation.shift.neighbours import Graph, alike_share
 from hgnn_jax.methods.base import Diagnostics, Estimates, Fitted
@@ -21,6 +21,7 @@ _NEIGHBOURS_POWER = 0.8
 _NOISY_TO_CLEAR = (0.7, 0.85)  # apparent accuracies on the source
 _TRIAL_PRIOR_ROWS = 100
 _GUESS_ROWS = 50  # the estimate without labels counts as so many cross-validated target labels
+_LOG_ODDS_PER_DEVIATION = 1.75  # of being right, along the normal scores of the model's sureness
 # The measured errors of the estimates, which are smaller where the estimated accuracy is higher.
 _LEVELS, _ACCURACY_ERRORS, _SHARES_ERRORS = (0.6, 0.9), (0.1, 0.02), (0.15, 0.06)
 
@@ -45,9 +46,23 @@ def accuracy_offset(apparent: float, right: np.ndarray) -> float:
     return float(weight * (right.mean() - apparent))
 
 
-def with_target_labels(guess: float, held_out_right: np.ndarray) -> float:
-    """An accuracy, corrected by whether each labelled target row was right out of fold."""
-    return float((_GUESS_ROWS * guess + held_out_right.sum()) / (_GUESS_ROWS + len(held_out_right)))
+def with_target_labels(guess: float, held_out_right: np.ndarray, ranks: np.ndarray) -> float:
+    """An accuracy, corrected by whether labelled target rows were right out of fold as often as expected.
+
+    `ranks` are the shares of the target that the model was less sure of than of each. Less is expected of a
+    doubtful row, so that rows which were picked for their doubt do not pull the estimate down.
+    """
+    guess, everywhere = float(np.clip(guess, 1 - _SUREST, _SUREST)), (np.arange(100) + 0.5) / 100
+
+    def expected(offset: float, at: np.ndarray) -> np.ndarray:
+        return expit(offset + _LOG_ODDS_PER_DEVIATION * ndtri(at))
+
+    # The guess counts as so many rows, spread over all ranks. For rows drawn at random, this is a mean.
+    def surplus(offset: float) -> float:
+        in_guess = _GUESS_ROWS * (guess - expected(offset, everywhere).mean())
+        return float(in_guess + (held_out_right - expected(offset, ranks)).sum())
+
+    return float(expected(scipy.optimize.brentq(surplus, -50, 50), everywhere).mean())
 
 
 def temperature_for(logits: np.ndarray, confidence: float) -> float:

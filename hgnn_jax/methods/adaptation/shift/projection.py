@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import scipy.stats
 from sklearn.utils.extmath import randomized_svd
 
 from hgnn_jax.methods.adaptation.shift.pseudo_labels import (
@@ -72,11 +73,23 @@ class Projection:
         return self._guess_with(slice(None))
 
     @functools.cached_property
+    def _held_out(self) -> np.ndarray:
+        def class_and_rank(kept: np.ndarray) -> np.ndarray:
+            guess = self._guess_with(kept)
+            ranks = (scipy.stats.rankdata(guess.margins) - 0.5) / len(guess.margins)
+            return np.column_stack([guess.classes, ranks])[self.labelled_target_rows]
+
+        return cross_validated(self.target_labels, class_and_rank).reshape(-1, 2)
+
+    @property
     def held_out_guesses(self) -> np.ndarray:
         """Each labelled target row's pseudo-label when its own label is withheld."""
-        return cross_validated(
-            self.target_labels, lambda kept: self._guess_with(kept).classes[self.labelled_target_rows]
-        )
+        return self._held_out[:, 0].astype(int)
+
+    @property
+    def held_out_ranks(self) -> np.ndarray:
+        """For each of those, the share of the target whose pseudo-labels were less sure."""
+        return self._held_out[:, 1]
 
     def pseudo_labels(self) -> np.ndarray:
         """A class for each of the target's rows, or -1 for an unlabelled one outside the sample."""
