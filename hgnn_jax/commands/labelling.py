@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.notes import silenced
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.data.formats.file import File
-from hgnn_jax.data.formats.registry import read_file
+from hgnn_jax.data.formats.registry import read_as_table
 from hgnn_jax.data.options import Options
 from hgnn_jax.data.reading import finished
 from hgnn_jax.data.tables import from_table
@@ -48,7 +49,7 @@ def _filled_in(name: str, source: Dataset, reading: Options) -> tuple[np.ndarray
     options = Options(label=_LABEL, labelled=False, keep=(_KEY,), header=True, kind=source.kind)
     options = dataclasses.replace(options, date_order=reading.date_order, missing=reading.missing)
     try:
-        table = read_file(File(Path(name).expanduser(), options))
+        table = read_as_table(File(Path(name).expanduser(), options))
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from error
     if not (isinstance(table, Table) and {_LABEL, _KEY} <= set(table.names)):
@@ -60,6 +61,16 @@ def _filled_in(name: str, source: Dataset, reading: Options) -> tuple[np.ndarray
         if (is_known := pd.notna(data.labels())).any() and data.kept is not None:
             return data.kept[_KEY].fillna("").str.strip().to_numpy()[is_known], data.labels()[is_known]
     raise InputError(f"{name} has no labels; fill in its column {_LABEL!r}")
+
+
+def _spelled_as(classes: np.ndarray, typed: np.ndarray) -> list[object]:
+    """The `typed` labels, with `Back pack` as the class `back_pack` if no other class is so like it."""
+
+    def plain(name: object) -> str:
+        return re.sub(r"(?<=\w)[-_\s]+(?=[^\W\d])", "", str(name).strip()).casefold()
+
+    alike = [[each for each in classes if plain(each) == plain(name)] for name in typed]
+    return [found[0] if len(found) == 1 else name for name, found in zip(typed, alike, strict=True)]
 
 
 def with_labels_from(
@@ -78,5 +89,7 @@ def with_labels_from(
             )
         if source.kind == "regression":
             labels.as_values(given, len(given), f"{name}: the label")
+        else:
+            given = np.array(_spelled_as(pd.unique(source.labels()), given), object)
         y[first[places]], is_picked[first[places]] = given, True
     return dataclasses.replace(target, y=y), is_picked

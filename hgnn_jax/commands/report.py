@@ -23,6 +23,7 @@ from hgnn_jax.core.settings import checked
 from hgnn_jax.core.types import PathLike
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.data.matrices import numbers_or_sparse, stays_sparse
+from hgnn_jax.encoders.choice import backbone_for
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.encoders.table.inputs import is_list_of_text
 from hgnn_jax.estimators import task_columns
@@ -190,6 +191,8 @@ def report(
         raise InputError(
             f"report takes one of this library's four estimators, not {type(estimator).__name__}"
         )
+    if (backbone := backbone_for(estimator, X)) != estimator.backbone:
+        estimator = clone(estimator).set_params(backbone=backbone)
     adapts = isinstance(estimator, Adapter)
     others = (
         {"task": task, "sample_weight": sample_weight, "holdout": None if holdout == AUTO else holdout}

@@ -5,21 +5,30 @@ import os
 
 import flax.linen as nn
 
+from hgnn_jax.core.choices import BackboneName
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.settings import changed_settings
 from hgnn_jax.data.matrices import stays_sparse
 from hgnn_jax.encoders.base import Encoder
 from hgnn_jax.encoders.images import Images
 from hgnn_jax.encoders.networks import Network
-from hgnn_jax.encoders.settings import EncoderSettings
+from hgnn_jax.encoders.settings import DEFAULT_BACKBONE, EncoderSettings
 from hgnn_jax.encoders.sparse import SparseEncoder
 from hgnn_jax.encoders.table.encoder import TableEncoder
+from hgnn_jax.encoders.table.inputs import are_image_paths
 from hgnn_jax.encoders.tuning import Tunable
 from hgnn_jax.schema.schema import marks_of
 
 
+def backbone_for(settings: EncoderSettings, X: object) -> BackboneName | None:
+    """The backbone that was named; or the default one, if `X` has the paths of images."""
+    takes_default = settings.backbone is None and settings.encoder is None and are_image_paths(X)
+    return DEFAULT_BACKBONE if takes_default else settings.backbone
+
+
 def choose_encoder(settings: EncoderSettings, X: object = None, seed: int = 0) -> Encoder:
     """The encoder for `X`, not yet fitted."""
+    settings = dataclasses.replace(settings, backbone=backbone_for(settings, X))
     encoder = Network(settings.encoder, seed) if isinstance(settings.encoder, nn.Module) else settings.encoder
     if encoder is None and settings.backbone is not None:
         encoder = Images(

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from hgnn_jax.encoders.base import Encoder
 
-DEFAULT_BACKBONE: BackboneName = "siglip-base"  # what the commands take for images
+DEFAULT_BACKBONE: BackboneName = "siglip-base"
 
 
 @dataclass(kw_only=True, eq=False)

@@ -44,8 +44,8 @@ class DINOv2(nn.Module):
         token = self.param("embeddings.cls_token", zeros, (1, 1, self.width))
         table = self.param("embeddings.position_embeddings", zeros, (1, 1 + _GRID**2, self.width))
         grid = resampled_grid(table[0, 1:], patches.shape[1])
-        patches = (patches + grid[None]).reshape(len(images), -1, self.width)
-        x = jnp.concatenate([jnp.tile(token + table[:, :1], (len(images), 1, 1)), patches], axis=1)
+        patches = (patches + grid[None]).reshape(images.shape[0], -1, self.width)
+        x = jnp.concatenate([jnp.tile(token + table[:, :1], (images.shape[0], 1, 1)), patches], axis=1)
         for i in range(12):
             x = Layer(self.dtype, name=f"encoder.layer.{i}")(x)
         return nn.LayerNorm(1e-6, name="layernorm")(x[:, 0])

@@ -40,7 +40,7 @@ class AttentionPooling(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         width, zeros = x.shape[-1], nn.initializers.zeros
-        probe = jnp.tile(self.param("probe", zeros, (1, 1, width)), (len(x), 1, 1))
+        probe = jnp.tile(self.param("probe", zeros, (1, 1, width)), (x.shape[0], 1, 1))
         kernels = self.param("attention.in_proj_weight", zeros, (3 * width, width)).reshape(3, width, width)
         biases = self.param("attention.in_proj_bias", zeros, (3 * width,)).reshape(3, 1, 1, width)
         q, k, v = (inputs @ kernels[i].T + biases[i] for i, inputs in enumerate((probe, x, x)))
@@ -63,7 +63,7 @@ class SiglipImages(nn.Module):
             (images / 127.5 - 1).astype(self.dtype)
         )
         table = nn.Embed(_GRID**2, self.width, name="vision_model.embeddings.position_embedding").embedding
-        x = (patches + resampled_grid(table, patches.shape[1])[None]).reshape(len(images), -1, self.width)
+        x = (patches + resampled_grid(table, patches.shape[1])[None]).reshape(images.shape[0], -1, self.width)
         for i in range(self.layers):
             x = Layer(self.dtype, name=f"vision_model.encoder.layers.{i}")(x)
         x = nn.LayerNorm(_EPSILON, name="vision_model.post_layernorm")(x)

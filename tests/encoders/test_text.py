@@ -53,8 +53,8 @@ def test_sentences_in_a_list_or_a_column_are_scored_for_new_rows():
     for rows in (new, pd.Series(new), np.array(new), pd.DataFrame({"review": new})):
         np.testing.assert_array_equal(named.transform(rows), encoder.transform(new))
     assert not encoder.transform([None, "", "the"])[:2].any()
-    with pytest.raises(InputError, match="for image paths, set backbone="):
-        preprocessed(["a.jpg", "b.png"], [0, 1])
+    with pytest.raises(InputError, match="this model does not take images"):
+        encoder.transform(["a.jpg", "b.png"])
 
 
 @pytest.mark.parametrize("kind", ["sentences", "categories"])

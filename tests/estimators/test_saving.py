@@ -79,6 +79,11 @@ def test_a_version_10_model_keeps_its_intervals_its_background_and_its_summaries
         np.testing.assert_allclose(found, values, rtol=1e-4, atol=1e-3)
 
 
+def test_version_11_models_keep_their_names_temperatures_novelty_and_labelled_rows():
+    for name, values in json.loads((FIXTURES / "v11" / "features.json").read_text()).items():
+        np.testing.assert_allclose(make.on_features(load(FIXTURES / "v11" / name)), values, atol=1e-4)
+
+
 @pytest.mark.parametrize("version", ["v1", "v5"])
 @pytest.mark.parametrize("method", ["predict_set", "explain", "drift"])
 def test_a_released_model_says_what_it_cannot_do(version, method):
@@ -95,7 +100,7 @@ def test_a_version_1_model_opens_whole():
     since = {"encoder": None, "class_weight": None, "metric": "accuracy", "unknown_task": "error"}
     since |= {"text_encoder": None, "task": None, "finetune_steps": None, "preprocessing": "standard"}
     since |= {"column_types": None, "missing": None, "sentinels": "auto", "label_scale": "auto"}
-    since |= {"time": "auto", "subject": "auto", "calibration": "auto"}
+    since |= {"time": "auto", "subject": "auto", "calibration": "auto", "class_names": "auto"}
     assert model.recipe_ == index["recipe"] and model.get_params() == index["settings"] | since
     for name in ("task_attention", "task_embeddings", "class_attention", "class_embeddings"):
         np.testing.assert_array_equal(getattr(model, f"{name}_"), stored[f"predictor/{name}"])

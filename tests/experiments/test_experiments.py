@@ -8,14 +8,17 @@ import struct
 import sys
 from pathlib import Path
 
+import flax.linen as nn
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
 from pyarrow import parquet
 
-from experiments import batch_statistics, reading
+from experiments import batch_statistics, common, reading
+from hgnn_jax.data.images import decode
 from hgnn_jax.data.reading import read
+from hgnn_jax.encoders import Encoder
 from hgnn_jax.pretrained import backbones
 from hgnn_jax.report import plots
 from tests.helpers import blobs, coin_flips, shops_by_week, table, write_images
@@ -35,6 +38,8 @@ def experiment(tmp_path, monkeypatch):
         assert stopped.value.code == 0
         results = pd.read_csv(tmp_path / "out" / "results.csv")
         assert np.isfinite(results.value).all()
+        assert "\\begin{tabular}" in (tmp_path / "out" / "table.tex").read_text()
+        assert "|---|" in (tmp_path / "out" / "table.md").read_text()
         return results, (tmp_path / "out" / "report.html").read_text()
 
     return run
@@ -92,11 +97,55 @@ def features(tmp_path):
             "best candidate",
         ),
         ("sources", [], 4, "best single source"),
+        ("office31", ["--methods", "coral", "mcc", "--pairs", "amazon:dslr"], 2, "coral"),
+        ("suggestions", ["--count", 4, "--pairs", "amazon:dslr"], 3, "suggested against random"),
+        ("unknown_classes", ["--shares", 0.3, "--pairs", "amazon:dslr"], 2, "30%, whole classes"),
     ],
 )
 def test_on_feature_files(experiment, features, name, arguments, methods, shown):
     results, page = experiment(name, "--data", features, *arguments)
     assert results.method.nunique() == methods and shown in page
+
+
+class Colours(Encoder):
+    """A researcher's own: each picture's mean colour, which it can also guess from a text."""
+
+    auto_scaling = "rows"
+
+    def transform(self, X, what="X"):
+        return np.array([decode(path, 32).mean((0, 1)) for path in X])
+
+    def embed_texts(self, texts):
+        return np.array([np.random.default_rng(len(text)).random(3) for text in texts])
+
+
+class Pixels(nn.Module):
+    @nn.compact
+    def __call__(self, images):
+        return nn.Dense(8)(images.mean((1, 2)) / 255)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoder", "arguments", "methods"),
+    [
+        ("class_names", "Colours", ["--train-fraction", 0.5], 7),
+        ("office31", "Pixels", ["--unverified", "--image-size", 32, "--methods", "source_only"], 1),
+    ],
+)
+def test_photos_under_a_researchers_own_encoder(experiment, tmp_path, name, encoder, arguments, methods):
+    for i, domain in enumerate(("amazon", "dslr")):
+        write_images(tmp_path / "photos" / domain, ["bike", "mug"], seed=i)
+    own = ["--data", tmp_path / "photos", "--encoder", f"{__name__}:{encoder}", "--pairs", "amazon:dslr"]
+    results, _ = experiment(name, *own, *arguments)
+    assert results.method.nunique() == methods
+    assert results[results.metric == "accuracy"].value.mean() > 90
+
+
+def test_the_papers_experiments_keep_their_backbone(tmp_path):
+    write_images(tmp_path, ["amazon/mug"])
+    args = common.parser("office31", "").parse_args([])
+    run = common.Run(args, read(tmp_path), None, None, [], args.usual_backbone)
+    assert run.for_adaptation["backbone"] == run.for_multitask["backbone"] == "resnet50"
 
 
 def test_the_t_sne_passes_each_side_through_its_own_layers(experiment, tmp_path, monkeypatch):

@@ -32,6 +32,8 @@ OTHER_VALUES = {
     "reversal": 2.0,
     "relationship_weight": 0.5,
     "shrinkage": 0.5,
+    "alignment_weight": 5.0,
+    "class_names": {0: "a mug"},
     "bottleneck": 7,
     "discriminator_width": 5,
 }
@@ -61,7 +63,7 @@ def results(model):
         *(MultiTaskClassifier(augment=name) for name in ("none", "class", "prototype", "table")),
         MultiTaskRegressor("tnrmtl", "none"),
         MultiTaskRegressor(augment="ridge"),
-        *(DomainAdapter(name) for name in ("source_only", "centred", "rada_pseudo", "weighted")),
+        *(DomainAdapter(name) for name in ("source_only", "centred", "rada_pseudo", "weighted", "mcc")),
         DomainRegressor("dann"),
         DomainRegressor(),
     ],

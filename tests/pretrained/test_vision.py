@@ -11,9 +11,13 @@ from experiments.selfcheck.samples import write_random_weights
 from hgnn_jax import DomainAdapter, InputError, MultiTaskClassifier, load
 from hgnn_jax.core.choices import BackboneName
 from hgnn_jax.data.images import decode
+from hgnn_jax.encoders.labels.class_names import captions
 from hgnn_jax.estimators.export import export
 from hgnn_jax.pretrained import backbones, image_features
+from hgnn_jax.pretrained.captions import embed_captions
+from hgnn_jax.pretrained.dinov2 import DINOv2
 from hgnn_jax.pretrained.layers import BatchNorm
+from hgnn_jax.pretrained.siglip import SiglipImages
 from tests.helpers import assert_trees_close, on_devices, write_images
 
 
@@ -30,8 +34,64 @@ def test_features_match_the_reference_on_every_domain(real_data, pretrained, nam
         paths += [folder / path for path in reference["path"][rows]]
         expected += list(reference["x"][rows].astype(float))
     actual = image_features.extract(pretrained(name), paths, cache=False)
-    cosines = (actual * expected).sum(1) / np.linalg.norm(actual, axis=1) / np.linalg.norm(expected, axis=1)
-    assert (len(paths), grey) == (18, 4) and cosines.min() >= 0.999
+    assert (len(paths), grey) == (18, 4) and cosines(actual, np.array(expected)).min() >= 0.999
+
+
+def cosines(a, b):
+    return (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+
+
+@pytest.mark.slow
+def test_both_of_siglips_towers_match_the_reference(real_data, pretrained):
+    references = [np.load(file) for file in sorted(real_data.glob("features/office31_siglip-base/*.npz"))]
+    paths = [real_data / "office31" / path for each in references for path in each["path"][[0, -1]]]
+    expected = np.concatenate([each["x"][[0, -1]] for each in references]).astype(float)
+    found = image_features.extract(pretrained("siglip-base"), paths, cache=False)
+    assert len(paths) == 6 and cosines(found, expected).min() >= 0.999
+    names = np.load(real_data / "other" / "office31_siglip_names.npz")
+    found = embed_captions("siglip-base", None, captions(names["y"][:8], {}))
+    assert cosines(found, names["x"][:8].astype(float)).min() >= 0.999
+
+
+@pytest.mark.slow
+def test_by_default_photos_get_siglip_and_the_names_that_fit(real_data, pretrained):
+    pretrained("siglip-base")
+    source, target = (
+        [
+            path
+            for name in ("bike", "mug", "pen")
+            for path in sorted((real_data / "office31" / domain / "images" / name).iterdir())[:2]
+        ]
+        for domain in ("amazon", "webcam")
+    )
+    y = np.repeat(["Bike", "coffee_mug", "teapot"], 2)
+    model = DomainAdapter(steps=100, class_names={"teapot": "a ballpoint pen"}).fit(source, y, target)
+    assert model.learnt_.encoder.name == "siglip-base" and model.score(target, y) == 1
+    assert model.recipe_["trusted_names"] == ["Bike", "coffee_mug", "teapot"]
+    assert model.set_params(class_names="auto").fit(source, y[::-1], target).recipe_["trusted_names"] == []
+
+
+@pytest.mark.parametrize("module", [SiglipImages(64, layers=1), DINOv2(64)], ids=["siglip", "dinov2"])
+@pytest.mark.slow
+def test_transformers_export_for_any_number_of_images_of_another_size(module):
+    images = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 48, 48, 3"), np.uint8)
+    exported = jax.export.export(jax.jit(module.apply))(backbones.variable_shapes(module), images)
+    assert str(exported.out_avals[0].shape) == "(rows, 64)"
+
+
+def test_siglip_sees_the_whole_picture(tmp_path):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 255, (300, 449, 3), np.uint8))
+    image.save(tmp_path / "a.png")
+    found = decode(tmp_path / "a.png", framing=backbones.framing_of("siglip-base", "standard"))
+    np.testing.assert_array_equal(found, image.resize((224, 224), Image.BICUBIC))
+
+
+def test_the_size_of_a_download_is_said_before_it_and_only_then(monkeypatch, caplog):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, revision: caplog.text or "silent")
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, revision: "cached")
+    assert backbones.published_file("siglip-base", None).name == "cached" and not caplog.text
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, revision: None)
+    assert "813 MB" in str(backbones.published_file("siglip-base", None))
 
 
 @pytest.mark.slow

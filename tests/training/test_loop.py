@@ -182,6 +182,10 @@ def every_step():
     for name in ("source_only", "dann", "mada", "multiclass", "rada", "rada_pseudo"):
         method = ADAPTATION_METHODS.build(name, AdaptationSettings(discriminator_width=8), "classification")
         yield pytest.param(method, rows, None, id=name)
+    for name in ("coral", "dan", "cdan", "mcc"):
+        yield pytest.param(
+            ADAPTATION_METHODS.build(name, AdaptationSettings(), "classification"), rows, None, id=name
+        )
     yield pytest.param(
         SharedNetwork(MultiTaskSettings(recipe="paper", batch_size=64), "hgnn"), rows, None, id="sparse"
     )
@@ -190,6 +194,7 @@ def every_step():
     rada = adversarial.Adversarial(AdaptationSettings(), "rada")
     yield pytest.param(rada, rows, lambda: tpu.backbone("resnet18"), id="fine-tuning")
     yield pytest.param(rada, rows, lambda: tpu.backbone("resnet18", True), id="batch statistics")
+    yield pytest.param(rada, rows, lambda: tpu.backbone("siglip-base"), id="a transformer")
     example = jax.ShapeDtypeStruct((64,), np.float32)
 
     def own():

@@ -60,3 +60,9 @@ def format_of(file: File) -> Format:
 
 def read_file(file: File) -> Table | Dataset:
     return format_of(file).read(file)
+
+
+def read_as_table(file: File) -> Table | Dataset:
+    """`read_file`, for a table that may have a column of paths, and so look like a list of images."""
+    read = format_of(file).read
+    return delimited.read_delimited(file) if read is image_folders.read_image_list else read(file)

@@ -1,7 +1,9 @@
 """What a user passes as `X`, as a checked matrix or a `Table`."""
 
-from collections.abc import Sequence
-from typing import Any
+import itertools
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -23,14 +25,25 @@ def is_list_of_text(X: object) -> bool:
     return not is_frame(X) and len(getattr(X, "shape", ())) == 1 and np.asarray(X).dtype.kind in "OUT"
 
 
+def are_image_paths(X: object) -> bool:
+    if is_frame(X) or not (isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1):
+        return False
+    first = list(itertools.islice(cast(Iterable[object], X), 100))
+    is_path = (isinstance(each, str | os.PathLike) for each in first)
+    return (
+        bool(first)
+        and all(is_path)
+        and all(str(each).lower().endswith((*SUFFIXES, *HEIC_SUFFIXES)) for each in first)
+    )
+
+
 def _sentences(X: object, what: str, name: str) -> pd.DataFrame:
     column = pd.Series(np.asarray(X, object))
     filled = column.dropna()
-    are_images = all(str(cell).lower().endswith((*SUFFIXES, *HEIC_SUFFIXES)) for cell in filled[:100])
-    if are_images or not all(isinstance(cell, str) for cell in filled):
-        raise InputError(
-            f"{what} must have rows and columns, or be sentences; for image paths, set backbone="
-        )
+    if are_image_paths(X):
+        raise InputError(f"{what} has the paths of images, but this model does not take images")
+    if not all(isinstance(cell, str) for cell in filled):
+        raise InputError(f"{what} must have rows and columns, or be sentences or the paths of images")
     return column.to_frame(name)
 
 
@@ -45,7 +58,7 @@ def as_table(X: Any, what: str = "X", list_name: str = TEXT) -> np.ndarray | Tab
     except ValueError as error:
         raise InputError(f"the rows of {what} differ in length") from error
     if array.ndim == 1 and array.dtype.kind == "O":
-        raise InputError(f"{what} must have rows and columns; for image paths, set backbone=")
+        raise InputError(f"{what} must have rows and columns, or be the paths of images")
     if array.dtype.kind not in "OU" or array.ndim != 2:
         return numbers(array, what)
     return Table.of(pd.DataFrame(np.array(X, object)).infer_objects(), what)

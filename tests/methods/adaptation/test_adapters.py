@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from hgnn_jax import DomainAdapter, DomainRegressor, InputError, load
+from hgnn_jax.estimators.export import export
 from tests.helpers import blobs, small_adapter
 
 SMALL, UNALIGNED = small_adapter("auto"), small_adapter("source_only")
@@ -100,6 +101,22 @@ def test_a_target_of_one_known_class_or_of_none_is_told_apart(wanted):
     (x, y), (new, truth) = clusters(128, 3, 0), clusters(128, 7, 1)
     new, truth = new[np.isin(truth, wanted)], truth[np.isin(truth, wanted)]
     assert DomainAdapter("source_only", unknown=-1, **UNALIGNED).fit(x, y, new).score(new, truth) > 0.95
+
+
+@pytest.mark.parametrize(("classes", "unknown_rows"), [(10, 0), (11, 40), (20, 25)])
+def test_few_unknown_rows_are_found_though_a_known_class_has_faded(classes, unknown_rows):
+    (x, y), (new, truth) = clusters(128, 10, 0, rows=400), clusters(128, classes, 1, rows=40 * classes)
+    new[truth == 0] += 8 * np.linalg.qr(np.random.default_rng(99).standard_normal((128, 128)))[0][50]
+    kept = np.append(np.flatnonzero(truth < 10), np.flatnonzero(truth >= 10)[:unknown_rows])
+    new, truth = new[kept], truth[kept]
+    model = DomainAdapter("source_only", unknown=-1, **UNALIGNED).fit(x, y, new)
+    is_called = model.predict(new) == -1
+    assert is_called[truth < 10].mean() < 0.02 and is_called[truth >= 10].sum() >= 0.85 * unknown_rows
+    later, later_truth = clusters(128, classes, 2)
+    assert model.score(later, later_truth) > 0.85
+    np.testing.assert_allclose(
+        export(model).call(later[:9].astype(np.float32)), model.predict_proba(later[:9]), atol=1e-3
+    )
 
 
 def test_novelty_needs_no_option_and_depends_on_the_row_alone():

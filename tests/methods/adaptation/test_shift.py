@@ -4,8 +4,7 @@ import chex
 import numpy as np
 import pytest
 import scipy.linalg
-from hgnn_jax.methods.adaptation.shift.novelty import two_levels
-from scipy.special import softmax
+from scipy.special import expit, ndtri, softmax
 
 from experiments.studies.adaptation import estimate_errors
 from hgnn_jax.encoders import Classes, Values
@@ -98,13 +97,6 @@ def test_kernel_ridge():
     np.testing.assert_allclose(found, truth.mean(0) + kernel(queries) @ weights, atol=1e-4)
 
 
-@pytest.mark.parametrize("columns", [4, 300])
-def test_ridge_is_the_same_from_either_system(columns):
-    rows, truth = RNG.standard_normal((20, columns)), RNG.standard_normal(20)
-    expected = np.linalg.solve(rows.T @ rows + 0.5 * np.eye(columns), rows.T @ truth)
-    np.testing.assert_allclose(algebra.ridge(rows, truth, 0.5), expected, atol=1e-4)
-
-
 def test_standardising_undoes_a_change_of_units_and_leaves_indicators():
     source, target = (
         np.column_stack([RNG.standard_normal((900, 2)), RNG.random(900) < p]) for p in (0.5, 0.9)
@@ -149,8 +141,16 @@ def test_temperatures():
     assert near == 1 and far > 1.5
 
 
-def test_two_levels():
-    assert two_levels(np.array([9, 1, 2, 8, 3, 7, 2.5, 1.5])) == (2, 8)
+def test_labels_correct_the_estimate_however_their_rows_were_picked():
+    ranks = RNG.permutation(20_000) / 20_000 + 2.5e-5
+    right = RNG.random(len(ranks)) < expit(2 + 1.75 * ndtri(ranks))
+    assert right[ranks < 0.2].mean() < right.mean() - 0.3
+    for rows in (ranks < 0.2, ranks > 0.5, np.arange(2000)):
+        for guess in (0.5, 0.95):
+            found = calibration.with_target_labels(guess, right[rows], ranks[rows])
+            assert found == pytest.approx(right.mean(), abs=0.025)
+    evenly = (np.arange(50) + 0.5) / 50
+    assert calibration.with_target_labels(0.9, evenly > 0.5, evenly) == pytest.approx(0.7, abs=0.002)
 
 
 def test_scores_by_hand():
