@@ -103,7 +103,7 @@ def test_cdan_reverses_the_features_gradient_and_gives_the_predictions_none():
     of_features, of_logits = jax.device_get(jax.grad(loss, (0, 1))(*SOURCE[:2]))
     step = 0.02 * of_features / np.linalg.norm(of_features)
     slope = (loss(SOURCE[0] + step, SOURCE[1]) - loss(SOURCE[0] - step, SOURCE[1])) / 0.04
-    assert np.linalg.norm(of_features) == pytest.approx(-reversal_ramp(0.2) * slope, rel=0.05)
+    assert np.linalg.norm(of_features) == pytest.approx(float(-reversal_ramp(0.2) * slope), rel=0.05)
     assert not of_logits.any()
 
 

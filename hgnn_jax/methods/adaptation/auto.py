@@ -3,6 +3,8 @@
 import dataclasses
 from typing import ClassVar
 
+import numpy as np
+
 from hgnn_jax.core.notes import log
 from hgnn_jax.encoders.labels.targets import Classes
 from hgnn_jax.methods.adaptation.adversarial import Adversarial
@@ -17,6 +19,13 @@ from hgnn_jax.methods.models import outputs_of
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import AdaptationSettings
 from hgnn_jax.methods.trainer import Trainer
+
+
+def _answers(fits: dict[str, Fitted], rows: Problem) -> dict[str, np.ndarray]:
+    return {
+        name: rows.target.link(outputs_of(fit.model, rows.x, rows.group), rows.group)
+        for name, fit in fits.items()
+    }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,13 +70,12 @@ class AdaptationAuto:
 
         target = problem.take(problem.in_target)
         named = {name: with_names(fit, problem, problem.labelled) for name, fit in fits.items()}
-        answers = {
-            name: problem.target.link(outputs_of(fit.model, target.x, target.group), target.group)
-            for name, fit in named.items()
-        }
+        answers = _answers(named, target)
+        # Names would hide how much better one candidate fits the target's clusters than another.
+        unnamed = answers if problem.class_embeddings is None else _answers(fits, target)
         right, trust = selection.held_out_right(projection), selection.pseudo_label_trust(projection)
         trusts = {"rada_pseudo": trust, "centred": trust._replace(loss=0.0)}  # centring uses no pseudo-labels
-        predicted = {name: own[projection.target_sample].argmax(1) for name, own in answers.items()}
+        predicted = {name: own[projection.target_sample].argmax(1) for name, own in unnamed.items()}
         choice = selection.choose(predicted, projection.target.graph, trusts, right)
         if trainer.tuning is None:
             chosen = dataclasses.replace(named[choice.method], source_only=fits["source_only"])

@@ -26,10 +26,11 @@ _BEST = 0.9  # the quantile of the likeness that stands for a target's best rows
 _UNCENTRED_ABOVE = 1.15  # their likeness without centring over that with it
 _FOREIGN_BELOW = 0.5  # their likeness over the source's usual
 
-# Averaging over neighbours. Saved models depend on the first three.
+# Averaging over neighbours. Saved models depend on the first two.
 _NEIGHBOURS = 8
 _OWN_WEIGHT = 0.1  # of the row itself, beside a near neighbour's 1
-_FADING = 0.1  # a neighbour counts e times less for each such fall of the cosine below the usual one
+_FADING = 0.7  # a neighbour counts e times less for so many deviations of its cosine below the usual one
+_FALLS = (0.01, 0.1)  # the bounds on that fall
 _ONE_WAY_WEIGHT, _TURNS = 0.1, 20
 _COMPONENTS = 96  # or twice the classes
 
@@ -106,7 +107,7 @@ class ByNeighbours(ByAngle, saved_as="novelty_by_neighbours"):
     axes: np.ndarray  # [components, columns]: the target's principal ones
     neighbours: np.ndarray  # [rows, components]: the target's rows on them, of length 1
     averages: np.ndarray  # [rows, classes + components]: their likenesses and components, averaged
-    usual_cosine: np.ndarray  # between neighbours
+    nearness: np.ndarray  # [2]: the usual cosine between neighbours, and the fall for a weight of 1 / e
     levels: np.ndarray  # [classes]
 
     @classmethod
@@ -115,14 +116,14 @@ class ByNeighbours(ByAngle, saved_as="novelty_by_neighbours"):
         count = min(max(_COMPONENTS, 2 * len(model.centres)), *rows.shape)
         axes = randomized_svd(rows, count, n_iter=2, random_state=0)[2]
         own, neighbours = rows @ np.vstack([model.centres, axes]).T, normalize(rows @ axes.T)
-        averages, usual_cosine = _averaged(own, neighbours) if len(rows) > 1 else (own, 1.0)
+        averages, nearness = _averaged(own, neighbours) if len(rows) > 1 else (own, (1.0, _FALLS[0]))
         kept = {field.name: getattr(model, field.name) for field in dataclasses.fields(ByAngle)}
         return cls(
             **kept,
             axes=axes,
             neighbours=neighbours,
             averages=averages.astype(np.float32),
-            usual_cosine=np.array(usual_cosine, np.float32),
+            nearness=np.array(nearness, np.float32),
             levels=np.ones(len(model.centres), np.float32),
         )
 
@@ -131,7 +132,7 @@ class ByNeighbours(ByAngle, saved_as="novelty_by_neighbours"):
         classes, components = len(self.centres), exact_dot(rows, jnp.asarray(self.axes.T))
         cosines = exact_dot(unit_rows(components), jnp.asarray(self.neighbours.T))
         cosines, nearest = jax.lax.top_k(cosines, min(_NEIGHBOURS, len(self.neighbours)))
-        weights = jnp.exp(jnp.minimum(cosines - self.usual_cosine, 0) / _FADING)
+        weights = jnp.exp(jnp.minimum(cosines - self.nearness[0], 0) / self.nearness[1])
         own = jnp.concatenate([exact_dot(rows, jnp.asarray(self.centres.T)), components], axis=1)
         summed = _OWN_WEIGHT * own + (weights[..., None] * jnp.asarray(self.averages)[nearest]).sum(1)
         off_the_axes = _OWN_WEIGHT**2 * (1 - (components**2).sum(1))
@@ -142,18 +143,18 @@ class ByNeighbours(ByAngle, saved_as="novelty_by_neighbours"):
         return 1 - (likeness.max(1) / jnp.asarray(self.levels)[likeness.argmax(1)])[:, None]
 
 
-def _averaged(own: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, float]:
-    """`own`, diffused over the graph of the nearest `rows`; and the median cosine between neighbours."""
+def _averaged(own: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
+    """`own`, diffused over the graph of the nearest `rows`; and the `nearness` in that graph."""
     nearest = nearest_others(rows, _NEIGHBOURS)
     cosines = np.einsum("ic,ijc->ij", rows, rows[nearest])
-    usual = float(np.median(cosines))
-    edges, closeness = edges_to(nearest), edges_to(nearest, np.exp(np.minimum(cosines - usual, 0) / _FADING))
+    usual, fall = float(np.median(cosines)), float(np.clip(_FADING * cosines.std(), *_FALLS))
+    edges, closeness = edges_to(nearest), edges_to(nearest, np.exp(np.minimum(cosines - usual, 0) / fall))
     edges = edges.multiply(edges.T) + _ONE_WAY_WEIGHT * (edges + edges.T)
     edges, averages = edges.multiply(closeness.maximum(closeness.T)), own
     totals = edges.sum(1)[:, None] + _OWN_WEIGHT
     for _ in range(_TURNS):
         averages = (edges @ averages + _OWN_WEIGHT * own) / totals
-    return averages, usual
+    return averages, (usual, fall)
 
 
 def _class_levels(likeness: np.ndarray, least_best: float) -> np.ndarray:
