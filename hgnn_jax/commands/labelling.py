@@ -19,7 +19,6 @@ from hgnn_jax.data.reading import finished
 from hgnn_jax.data.tables import from_table
 from hgnn_jax.runs.csv_output import to_csv
 from hgnn_jax.schema import labels
-from hgnn_jax.schema.arrow import as_written
 from hgnn_jax.schema.table import Table
 
 FILE_NAME = "to_label.csv"
@@ -52,15 +51,17 @@ def _filled_in(name: str, source: Dataset, reading: Options) -> tuple[np.ndarray
         table = read_as_table(File(Path(name).expanduser(), options))
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from error
-    if not (isinstance(table, Table) and {_LABEL, _KEY} <= set(table.names)):
+    found = {each.strip().lower(): each for each in table.names} if isinstance(table, Table) else {}
+    if not (isinstance(table, Table) and {_LABEL, _KEY} <= set(found)):
         raise InputError(f"{name} lacks the columns {_LABEL!r} and {_KEY!r} of a {FILE_NAME}")
-    table = table.select([_LABEL, _KEY])
-    if (is_filled := pd.Series(as_written(table.cells[_LABEL])).fillna("").str.strip().ne("")).any():
-        with silenced():  # of how the keys would be read as features
-            data = finished(from_table(table.take(np.flatnonzero(is_filled)), options), options)
-        if (is_known := pd.notna(data.labels())).any() and data.kept is not None:
-            return data.kept[_KEY].fillna("").str.strip().to_numpy()[is_known], data.labels()[is_known]
-    raise InputError(f"{name} has no labels; fill in its column {_LABEL!r}")
+    table = table.select([found[_LABEL], found[_KEY]]).renamed([_LABEL, _KEY])
+    with silenced():  # of how the keys would be read as features
+        data = finished(from_table(table, options), options)
+    if data.y is None or data.kept is None or not (is_filled := pd.notna(data.y)).any():
+        raise InputError(f"{name} has no labels; fill in its column {_LABEL!r}")
+    if source.kind == "regression":
+        labels.as_values(data.y, len(data), f"{name}: the label", gaps=True)
+    return data.kept[_KEY].fillna("").str.strip().to_numpy()[is_filled], data.y[is_filled]
 
 
 def _spelled_as(classes: np.ndarray, typed: np.ndarray) -> list[object]:
@@ -87,9 +88,7 @@ def with_labels_from(
                 f"{name}: no row of {target.origin} has the key {given_keys[places.argmin()]!r}; give the "
                 "data and the columns that it was suggested for, or delete that line"
             )
-        if source.kind == "regression":
-            labels.as_values(given, len(given), f"{name}: the label")
-        else:
+        if source.kind != "regression":
             given = np.array(_spelled_as(pd.unique(source.labels()), given), object)
         y[first[places]], is_picked[first[places]] = given, True
     return dataclasses.replace(target, y=y), is_picked

@@ -74,7 +74,9 @@ def test_a_tables_sheet_comes_back_sorted_and_resaved(cli):
     assert not Path("no").exists()
 
     typed = shown.outcome.map(names).str.replace("_", " ").str.title().to_numpy()
-    sheet.assign(label=[*typed[:5], None])[::-1].to_csv("filled.csv", sep=";", index=False, encoding="cp1252")
+    sheet.assign(label=[*typed[:5], None]).rename(columns=str.upper)[::-1].to_csv(
+        "filled.csv", sep=";", index=False, encoding="cp1252"
+    )
     target.drop(columns="outcome")[::-1].to_csv("target.csv", index=False)
     printed = cli(*command, "--target-labels", "filled.csv", "--suggest", 99, "--out", "second")
     assert "5 of them with labels" in printed and "were suggested" in printed
