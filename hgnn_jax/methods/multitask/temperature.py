@@ -9,6 +9,7 @@ import scipy.optimize
 from jax import Array
 from scipy.special import log_softmax
 
+from hgnn_jax.core.io.files import digest
 from hgnn_jax.core.notes import silenced
 from hgnn_jax.methods.base import Fitted, HeldOut
 from hgnn_jax.methods.class_names import with_names
@@ -55,6 +56,14 @@ def fit_temperatures(problem: Problem, held_out: HeldOut) -> np.ndarray:
     return np.exp(log_temperatures(found.x)).astype(np.float32)
 
 
+def _first_copies(problem: Problem) -> np.ndarray:
+    """Each row's first copy, whose fold it shares: a photo that is there twice would vouch for itself."""
+    if not problem.are_features or problem.folds.keys is not None:
+        return np.arange(len(problem.x))
+    _, first, copies = np.unique([digest(row) for row in problem.x], return_index=True, return_inverse=True)
+    return first[copies]
+
+
 @dataclasses.dataclass(frozen=True)
 class CalibratedPrototypes(WithPrototypes):
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
@@ -74,8 +83,9 @@ class CalibratedPrototypes(WithPrototypes):
         """The outputs for as many folds as it takes. Every task and every class keeps a row to train on."""
         parts: list[HeldOut] = []
         splits = problem.folds.splits(_FOLDS, problem.y, problem.group, seed=self.settings.seed)
-        for i, (is_kept, is_held) in enumerate(splits):
-            is_kept = is_kept.copy()
+        first = _first_copies(problem)
+        for i, split in enumerate(splits):
+            is_kept, is_held = split.training[first], split.held_out[first]
             for column in (problem.group, problem.y):
                 is_kept[pd.Series(column)[~np.isin(column, column[is_kept])].drop_duplicates().index] = True
             if not (is_held := is_held & ~is_kept).any():

@@ -42,8 +42,9 @@ _ABSENT_SHARES, _LEAST_LEVELS = (0.03, 0.15), (0.3, 0.7)  # where some are absen
 # The cut, on the relative likeness.
 _CLOSED_CUT, _OPEN_CUT = 0.4, 0.68
 _WEAK_BELOW, _WEAK_CUT = 0.35, 0.25  # with so low a usual likeness, known rows show the same signs
-_TAIL, _OPEN_TAIL = 0.03, 0.28  # scattered unknown rows put that quantile below this
-_CLUSTER_TAIL, _OPEN_CLUSTER = 0.01, 0.42  # an unknown class does the same to the means over clusters
+_TAIL, _OPEN_TAIL = 0.03, 0.22  # scattered unknown rows put that quantile below this,
+_LOW, _LOW_OVER_MIDDLE = 0.5, 1.25  # or outnumber the rows between them and the open cut
+_CLUSTER_TAIL, _OPEN_CLUSTER = 0.01, 0.42  # an unknown class puts that quantile of clusters' means below this
 _CLUSTER_SHARE = 0.55  # the size of such a cluster, over that of a known class
 _CLUSTERED_ROWS = 3000
 
@@ -170,8 +171,10 @@ def _class_levels(likeness: np.ndarray, least_best: float) -> np.ndarray:
 
 
 def _shows_unknown_rows(rows: np.ndarray, relative: np.ndarray, classes: np.ndarray) -> bool:
-    """Whether the `relative` likeness is very low in a few rows, or low in a cluster as large as a class."""
-    if np.quantile(relative, _TAIL) < _OPEN_TAIL:
+    """Whether the `relative` likeness has a very low tail, a low mode, or a low cluster as large as a class."""
+    low, middle, _ = np.histogram(relative, [-np.inf, _LOW, _OPEN_CUT, np.inf])[0]
+    has_low_mode = low > max(_TAIL * len(relative), _LOW_OVER_MIDDLE * (middle + 1))
+    if has_low_mode or np.quantile(relative, _TAIL) < _OPEN_TAIL:
         return True
     rows, relative, classes = (sample(each, _CLUSTERED_ROWS) for each in (rows, relative, classes))
     known = classes[relative >= min(_OPEN_CUT, relative.max())]
