@@ -32,7 +32,7 @@ def test_the_examples_for_researchers(run_page, monkeypatch):
     assert found["accuracy"]["rada"] > found["accuracy"]["source_only"] + 0.05
     rows = found["images"][:50]
     assert (found["loaded"].predict_proba(rows) == found["adapter"].predict_proba(rows)).all()
-    assert min(found[f"{name}_accuracy"] for name in ("hgnn", "rada", "method")) > 0.85
+    assert min(found[f"{name}_accuracy"] for name in ("hgnn", "rada", "method", "term")) > 0.85
     losses = found["trained"].history["loss"].reshape(3, 100).mean(1)
     assert found["losses"] == pytest.approx(dict(zip((100, 200, 300), losses, strict=True)))
 

@@ -242,9 +242,10 @@ def test_the_walk_throughs_run_as_written(cli, page, request, brief_table_model)
     if page == "images.md":
         request.getfixturevalue("pretrained")("resnet18")
     blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    names = {}
     for language, code in blocks:
         if language == "python":
-            exec(code, {})
+            exec(code, names)
         for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
             program, *arguments = shlex.split(line, comments=True)
             assert program == "hgnn-jax"

@@ -171,7 +171,7 @@ def _class_levels(likeness: np.ndarray, least_best: float) -> np.ndarray:
 
 
 def _shows_unknown_rows(rows: np.ndarray, relative: np.ndarray, classes: np.ndarray) -> bool:
-    """Whether the `relative` likeness has a very low tail, a low mode, or a low cluster as large as a class."""
+    """Whether the `relative` likeness has a very low tail, a low mode, or a low cluster of a class's size."""
     low, middle, _ = np.histogram(relative, [-np.inf, _LOW, _OPEN_CUT, np.inf])[0]
     has_low_mode = low > max(_TAIL * len(relative), _LOW_OVER_MIDDLE * (middle + 1))
     if has_low_mode or np.quantile(relative, _TAIL) < _OPEN_TAIL:
