@@ -44,7 +44,7 @@ _CLOSED_CUT, _OPEN_CUT = 0.4, 0.68
 _WEAK_BELOW, _WEAK_CUT = 0.35, 0.25  # with so low a usual likeness, known rows show the same signs
 _TAIL, _OPEN_TAIL = 0.03, 0.22  # scattered unknown rows put that quantile below this,
 _LOW, _LOW_OVER_MIDDLE = 0.5, 1.25  # or outnumber the rows between them and the open cut
-_CLUSTER_TAIL, _OPEN_CLUSTER = 0.01, 0.42  # an unknown class puts that quantile of clusters' means below this
+_CLUSTER_TAIL, _OPEN_CLUSTER = 0.01, 0.4  # a whole class puts that quantile of clusters' means below this
 _CLUSTER_SHARE = 0.55  # the size of such a cluster, over that of a known class
 _CLUSTERED_ROWS = 3000
 
