@@ -115,6 +115,10 @@ def fits(data: Dataset, rounds: int) -> Figures:
             MultiTaskClassifier("dmtl", "hgnn", calibration="none"),
             (data.x, data.y, data.domain),
         ),
+        "prototype": (
+            MultiTaskClassifier(augment="prototype", calibration="none"),
+            (data.x, data.y, data.domain),
+        ),
         "MultiTaskClassifier()": (MultiTaskClassifier(calibration="none"), (data.x, data.y, data.domain)),
     }
     for case, (model, arguments) in models.items():

@@ -217,7 +217,6 @@ def of_unscored_adaptation(
             f"are off by {100 * estimates.accuracy_error:.0f} points on average, and at times by 20 or more."
         )
     step = f"Label {FEW_ROWS} to 100 target rows, picked at random, and run again to get a real score"
-    step += "" if were_picked else "; to improve the model, label those that --suggest 30 picks"
     if novel_share is not None:
         step += f"; and as {novel_share:.0%} of the target looks like no known class, try --unknown LABEL"
     lacking = "labels of rows picked at random" if were_picked else "target labels"
