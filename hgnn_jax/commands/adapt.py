@@ -102,8 +102,9 @@ def _with_cells(target: Dataset, name: str, source: Dataset, reading: Options) -
 def _suggest(
     study: Study, report: Report, model: Adapter, run: AdaptationRun, shown: Dataset, count: int
 ) -> None:
-    is_unlabelled = np.ones(len(shown), bool) if run.target.y is None else pd.isna(run.target.y)
-    rows = np.flatnonzero(is_unlabelled if is_unlabelled.any() else ~is_unlabelled)
+    # The model knows the rows that it learnt from. Those that only score are left out, unless all do.
+    only_scores = run.scored_rows() & (not run.is_cross_validated())
+    rows = np.flatnonzero(~only_scores | only_scores.all())
     rows = rows[model.suggest(run.target.take(rows).x, count)]
     study.write(labelling.FILE_NAME, labelling.sheet_to_label(shown, rows))
     report.echo(
