@@ -179,11 +179,17 @@ def _chosen(what: str, available: Mapping[str, Given], wanted: Sequence[str]) ->
 
 
 def compare_models(
-    run: Run, models: Mapping[str, Given], baselines: bool = True, defaults: Given | None = None
+    run: Run,
+    models: Mapping[str, Given],
+    baselines: bool = True,
+    defaults: Given | None = None,
+    with_confidence: bool = False,
 ) -> pd.DataFrame:
     settings = {**(defaults or {}), **run.for_multitask}
     fraction = run.args.train_fraction
-    results = multitask.compare(run.study, run.data, models, settings, run.args.seeds, fraction, baselines)
+    results = multitask.compare(
+        run.study, run.data, models, settings, run.args.seeds, fraction, baselines, with_confidence
+    )
     run.tables.append(multitask.describe(run.report, run.data, results, fraction))
     return run.tables[-1]
 

@@ -13,7 +13,7 @@ def experiment(run: common.Run) -> None:
     }
     if run.data.kind == "classification":
         models["auto, no exchange"] = {"augment": "prototype", "borrowed_rows": 0}
-    scores = common.compare_models(run, models | {"auto": {}})
+    scores = common.compare_models(run, models | {"auto": {}}, with_confidence=True)
     rivals = [*simple_baselines(run.data), "DMTL"]
     run.report.text(
         "With DMTL among the baselines, "

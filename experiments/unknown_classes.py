@@ -25,7 +25,7 @@ def split(source: Dataset, target: Dataset, share: float, way: str, seed: int) -
     """
     rng = np.random.default_rng([seed, len(source), len(target)])
     classes = rng.permutation(np.unique(source.labels()))
-    known = classes[round(len(classes) * (share if way == _WAYS[0] else 0.5)) :]
+    known = classes[min(round(len(classes) * (share if way == _WAYS[0] else 0.5)), len(classes) - 2) :]
     if way == _WAYS[1]:
         is_known = np.isin(target.labels(), known)
         chance = share / (1 - share) * is_known.sum() / (~is_known).sum()

@@ -66,6 +66,7 @@ def compare(
     seeds: int,
     fraction: float,
     baselines: bool = True,
+    with_confidence: bool = False,
 ) -> list[MultiTaskResult]:
     """Fits every one of `models`, named as it is to be shown, on every seed's split. All get `given`."""
     known, masks = truths(data), [split(data, fraction, seed) for seed in range(seeds)]
@@ -78,7 +79,7 @@ def compare(
     def scored(name: str, seed: int, answers: Sequence[Answers]) -> MultiTaskResult:
         outcomes = Outcomes.of_labels(answers, known, np.flatnonzero(~masks[seed]), data.weight)
         found = task_scores(name, seed, data, known, outcomes)
-        if data.kind == "classification" and len(known) == 1:
+        if with_confidence and data.kind == "classification" and len(known) == 1:
             excess = pd.Series(outcomes.confidence - (outcomes.predicted == outcomes.truth))
             found += [
                 Score(method=name, task=str(task), seed=seed, metric="confidence_gap", value=100 * abs(gap))

@@ -194,7 +194,9 @@ def every_step():
     rada = adversarial.Adversarial(AdaptationSettings(), "rada")
     yield pytest.param(rada, rows, lambda: tpu.backbone("resnet18"), id="fine-tuning")
     yield pytest.param(rada, rows, lambda: tpu.backbone("resnet18", True), id="batch statistics")
-    yield pytest.param(rada, rows, lambda: tpu.backbone("siglip-base"), id="a transformer")
+    yield pytest.param(
+        rada, tpu.random_problem(64, 768, 3, 2), lambda: tpu.backbone("siglip-base"), id="a transformer"
+    )
     example = jax.ShapeDtypeStruct((64,), np.float32)
 
     def own():
