@@ -36,7 +36,8 @@ def _result(case: Case, seed: int, checkpoints: epath.Path) -> Result:
     )
     problem, (data, recoding) = preprocessed.problem, folded(preprocessed.problem, seed)
     recipe = resolve(MultiTaskSettings(), data)
-    whole = {"networks": Bagging(data, recipe).fit(problem, Trainer()).member, **other_members(data)}
+    whole = {"networks": Bagging(data, recipe).fit(problem, Trainer()).member}
+    whole |= {name: fit(data) for name, fit in other_members(data).items()}
     blends = {WHOLE: whole, "networks alone": {"networks": whole["networks"]}}
     blends |= {f"without {name}": {k: v for k, v in whole.items() if k != name} for name in whole}
     x = preprocessed.scaling.transform(preprocessed.encoder.transform(case.inputs(case.test)))

@@ -42,7 +42,7 @@ def ours(case: Case, seed: int) -> list[np.ndarray]:
     return list(answers if case.table.classifies else answers.T)
 
 
-def _catboost(classifies: bool, words: list[str], seed: int) -> BaseEstimator:
+def catboost_model(classifies: bool, words: list[str], seed: int) -> BaseEstimator:
     from catboost import CatBoostClassifier, CatBoostRegressor
 
     kind = CatBoostClassifier if classifies else CatBoostRegressor
@@ -60,8 +60,8 @@ def _linear(classifies: bool, words: list[str], seed: int) -> BaseEstimator:
     return make_pipeline(make_column_transformer((indicators, words), remainder=numbers), model)
 
 
-def rival(build: Callable[[bool, list[str], int], BaseEstimator], case: Case, seed: int) -> list[np.ndarray]:
-    """One model for each label. The task is a column, unless the test's is new."""
+def rival_inputs(case: Case) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """The training and test inputs, and their columns of words. The task is one, unless the test's is new."""
     train, test = (case.inputs(rows) for rows in (case.train, case.test))
     if case.test.group.isin(case.train.group).any():
         train, test = train.join(case.train.group), test.join(case.test.group)
@@ -69,6 +69,12 @@ def rival(build: Callable[[bool, list[str], int], BaseEstimator], case: Case, se
     train, test = (
         x.assign(**{name: x[name].fillna("").astype(str) for name in words}) for x in (train, test)
     )
+    return train, test, words
+
+
+def rival(build: Callable[[bool, list[str], int], BaseEstimator], case: Case, seed: int) -> list[np.ndarray]:
+    """The answers of one model for each label."""
+    train, test, words = rival_inputs(case)
     answers = []
     for label in case.table.labels:
         known = case.train[label].notna()
@@ -80,7 +86,7 @@ def rival(build: Callable[[bool, list[str], int], BaseEstimator], case: Case, se
 
 MODELS: dict[str, Callable[[Case, int], list[np.ndarray]]] = {
     OURS: ours,
-    CATBOOST: functools.partial(rival, _catboost),
+    CATBOOST: functools.partial(rival, catboost_model),
     LINEAR: functools.partial(rival, _linear),
 }
 

@@ -1,19 +1,19 @@
-"""Times this library beside SKADA, plain PyTorch and the machine's matrix products, in one run."""
+"""Times this library beside SKADA, plain PyTorch, CatBoost and the machine's matrix products, in one run."""
 
 import argparse
 import dataclasses
 import functools
 import importlib.util
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 import jax
 import numpy as np
 import pandas as pd
 
-from experiments import common
-from experiments.speed import growth
-from experiments.speed.measure import compilations, interleaved, seconds, steady_steps
+from experiments import common, table_cases, tables
+from experiments.speed import growth, waiting
+from experiments.speed.measure import OURS, Figures, compilations, interleaved, seconds, steady_steps
 from hgnn_jax import DomainAdapter, MultiTaskClassifier
 from hgnn_jax.cli import running
 from hgnn_jax.core.choices import Adversary, BackboneName
@@ -35,8 +35,8 @@ from hgnn_jax.runs.scheduling import over_devices
 from hgnn_jax.training.job import Job
 from hgnn_jax.training.placement import runtime
 
-OURS = "hgnn-jax"
-Figures = Iterator[tuple[str, str, str, list[float]]]  # the case, who, the unit, and a value for each round
+_USUAL_PARTS = ("fits", "steps", "studies", "extraction")
+_ON_TABLES = ("tables", "start", "command")
 
 
 def _rows(data: Dataset, group: np.ndarray, classes: int = 31) -> Problem:
@@ -181,6 +181,22 @@ def extraction(rounds: int) -> Figures:
             )
 
 
+def _waiting(args: argparse.Namespace) -> Figures:
+    checkouts, folder = waiting.checkouts(args.against), []
+    if set(_ON_TABLES) & set(args.parts):
+        folder = [
+            each for each in table_cases.read_tables(args.tables, args.names) if each.labels == ["label"]
+        ]
+    if "tables" in args.parts:
+        yield from waiting.grouped_tables(folder, args.seeds)
+    if "start" in args.parts:
+        yield from waiting.start_up(folder[0], checkouts, args.seeds)
+    for table in folder if "command" in args.parts else ():
+        yield from waiting.multitask_command(table, checkouts, args.seeds)
+    if "paper" in args.parts:
+        yield from waiting.paper_table(checkouts, args.seeds)
+
+
 def _figures(args: argparse.Namespace) -> Figures:
     jax.config.update("jax_enable_compilation_cache", False)  # compilation is measured too
     on_features = [part for part in (fits, steps, studies) if part.__name__ in args.parts]
@@ -192,8 +208,11 @@ def _figures(args: argparse.Namespace) -> Figures:
         yield from part(data, args.seeds)
     if "extraction" in args.parts:
         yield from extraction(args.seeds)
-    for case in growth.CASES if "growth" in args.parts else ():
-        yield from ((case, OURS, unit, [value]) for unit, value in growth.run(case).items())
+    yield from _waiting(args)
+    runs = [(case, OURS) for case in growth.CASES if "growth" in args.parts]
+    runs += [(growth.MILLION, who) for who in (OURS, tables.CATBOOST) if "million" in args.parts]
+    for case, who in dict.fromkeys(runs):
+        yield from ((case, who, unit, [value]) for unit, value in growth.run(case, who).items())
 
 
 def command(args: argparse.Namespace) -> None:
@@ -203,7 +222,11 @@ def command(args: argparse.Namespace) -> None:
         raise InputError(
             'the rivals are missing: pip install ".[bench]" in the checkout, or choose other --parts'
         )
-    with common.output(args, f"timed at {time.strftime('%Y-%m-%d %H:%M:%S')}") as (_, report, tables):
+    if {"tables", "start", "million"} & set(args.parts):
+        tables.check_catboost()
+    if set(_ON_TABLES) & set(args.parts) and not args.tables:
+        raise InputError(f"the parts {', '.join(_ON_TABLES)} need --tables")
+    with common.output(args, f"timed at {time.strftime('%Y-%m-%d %H:%M:%S')}") as (_, report, results):
         table = pd.DataFrame(
             {"method": who, "task": case, "seed": turn, "metric": unit, "value": value}
             for case, who, unit, values in _figures(args)
@@ -216,14 +239,17 @@ def command(args: argparse.Namespace) -> None:
             f"{args.seeds} interleaved rounds on {jax.devices()[0].device_kind}; PyTorch runs on the CPU."
         )
         report.table(summary.assign(**{"over the first": (summary["median"] / first).where(rival)}).round(2))
-        tables.append(table)
+        results.append(table)
 
 
 if __name__ == "__main__":
-    parts = ("fits", "steps", "studies", "extraction", "growth")
+    parts = (*_USUAL_PARTS, "growth", "million", *_ON_TABLES, "paper")
     parser = common.base_parser("speed", __doc__)
     parser.add_argument("--data", metavar="PATH", help="Office-31, or a folder of its ResNet-50 features")
     parser.add_argument(
-        "--parts", nargs="+", choices=parts, default=parts[:-1], help="default: all but growth"
+        "--parts", nargs="+", choices=parts, default=_USUAL_PARTS, help=f"default: {' '.join(_USUAL_PARTS)}"
     )
+    parser.add_argument("--tables", metavar="FOLDER", help="as for experiments.tables")
+    parser.add_argument("--names", nargs="+", metavar="NAME", help="of those tables; default: all")
+    parser.add_argument("--against", metavar="CHECKOUT", help="another version, for start, command and paper")
     raise SystemExit(running.run(command, parser.parse_args()))

@@ -1,7 +1,7 @@
 """Timing: contestants take turns, so that a busy moment on the machine hits them all."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import jax
 import numpy as np
@@ -10,6 +10,9 @@ from hgnn_jax.methods.problem import Problem
 from hgnn_jax.training import loop
 from hgnn_jax.training.batches import ArraySource
 from hgnn_jax.training.job import Job
+
+OURS = "hgnn-jax"
+Figures = Iterator[tuple[str, str, str, list[float]]]  # the case, who, the unit, and a value for each round
 
 
 def seconds(function: Callable[[], object]) -> float:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from hgnn_jax.core.errors import InputError, NonFiniteLoss
+from hgnn_jax.core.io.buckets import with_addresses
 from hgnn_jax.core.termination import Terminated, on_signal
 
 _RETRY_SECONDS = 0.05
@@ -19,7 +20,7 @@ class ExitStatus(NamedTuple):
 
 
 def failure(cause: object) -> ExitStatus:
-    return ExitStatus(1, f"error: {cause}")
+    return ExitStatus(1, with_addresses(f"error: {cause}"))
 
 
 DRIFTED = ExitStatus(3)  # 1 is for an error, and 2 for wrong arguments
@@ -42,6 +43,8 @@ def _explained(error: BaseException) -> ExitStatus | None:
         return INTERRUPTED
     if isinstance(error, InputError | NonFiniteLoss | OSError):
         return failure(error)
+    if type(error).__module__.startswith("gcsfs"):
+        return failure(f"the bucket has failed ({error}); run the same command again to continue")
     if isinstance(error, MemoryError):
         return failure("out of memory; use fewer rows or columns, or a smaller batch")
     if _is_exhausted(error):

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from hgnn_jax.cli import options
 from hgnn_jax.cli.exits import DRIFTED, ExitStatus
 from hgnn_jax.cli.running import run
+from hgnn_jax.core.lazy import quick_imports
 from hgnn_jax.core.version import __version__
 from hgnn_jax.encoders.settings import EncoderSettings
 from hgnn_jax.methods.settings import AdaptationSettings, MultiTaskSettings
@@ -191,7 +192,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
 
     def command(args: argparse.Namespace) -> ExitStatus | None:
-        from hgnn_jax.cli import dispatch
+        with quick_imports():
+            from hgnn_jax.cli import dispatch
 
         return getattr(dispatch, args.command)(args)
 

@@ -256,7 +256,7 @@ def add_running(parser: argparse.ArgumentParser, trains: bool = True) -> None:
         nargs="?",
         const="auto",
         metavar="HOST:PORT,COUNT,INDEX",
-        help="join a run on several hosts; on Cloud TPU the flag alone is enough",
+        help="join a run on several hosts; under Slurm the flag alone is enough, and a TPU slice needs none",
     )
 
 

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 
 from hgnn_jax.cli.exits import ExitStatus, exit_status_of
 from hgnn_jax.core.defaults import CHECKPOINT_SECONDS
+from hgnn_jax.core.io.buckets import with_addresses
+from hgnn_jax.core.lazy import quick_imports
 from hgnn_jax.core.notes import log
 
 Command = Callable[[argparse.Namespace], ExitStatus | None]
@@ -28,10 +30,15 @@ class _Once(logging.Filter):
         return new
 
 
+class _Note(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return with_addresses(f"note: {record.getMessage()}")
+
+
 @contextlib.contextmanager
 def _notes(quiet: bool) -> Iterator[None]:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("note: %(message)s"))
+    handler.setFormatter(_Note())
     handler.addFilter(_Once())
     log.addHandler(handler)
     handler.setLevel(logging.WARNING if quiet else logging.INFO)
@@ -60,10 +67,11 @@ def say(text: str, encoding: str | None = None) -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _work(command: Command, args: argparse.Namespace) -> ExitStatus | None:
+def _work(command: Command, args: argparse.Namespace, leaves_slice: bool = False) -> ExitStatus | None:
+    import jax
     from PIL import Image
 
-    from hgnn_jax.training import accelerators, compilations, placement
+    from hgnn_jax.training import accelerators, compilations, placement, slices
 
     given = vars(args)
     compilations.use_compilation_cache()
@@ -79,21 +87,36 @@ def _work(command: Command, args: argparse.Namespace) -> ExitStatus | None:
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         # JAX then compiles the program as if there were no cache.
         warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
-        accelerators.check_devices()
+        if leaves_slice:
+            jax.config.update("jax_platforms", "cpu")
+            log.warning(
+                "this TPU starts only with all its hosts, so this runs on the CPU; to use this host's chips "
+                "alone, set %s",
+                slices.ALONE,
+            )
+        else:
+            accelerators.check_devices()
         return command(args)
 
 
 def run(command: Command, args: argparse.Namespace) -> int:
-    """Runs `command` and returns the exit status."""
+    """Runs `command` and returns the exit status.
+
+    On a TPU slice of several hosts, a command that has `--distributed` always joins them. No other does.
+    """
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
     def work() -> ExitStatus | None:
-        if not vars(args).get("distributed"):
-            return _work(command, args)
+        with quick_imports():
+            from hgnn_jax.training.slices import shared_slice
+
+        where, tpu_slice = vars(args).get("distributed"), shared_slice()
+        if not where and not (tpu_slice and "distributed" in args):
+            return _work(command, args, leaves_slice=tpu_slice is not None)
         from hgnn_jax.cli.distributed import on_all_hosts
 
-        return on_all_hosts(lambda: _work(command, args), args.distributed)
+        return on_all_hosts(lambda: _work(command, args), where or "auto", tpu_slice)
 
     status, line = exit_status_of(work)
     if line:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.io.buckets import is_remote, with_addresses
 from hgnn_jax.core.io.files import output_path, write_atomically
 from hgnn_jax.core.types import PathLike
 from hgnn_jax.data.options import Options
@@ -27,6 +28,8 @@ class Request(NamedTuple):
 
 def _is_same_file(given: PathLike, file: PathLike) -> bool:
     """Whether `file` is the file `given`, by any name."""
+    if is_remote(file):
+        return with_addresses(os.fspath(given)) == os.fspath(file)
     given = os.path.expanduser(given)
     return os.path.isfile(given) and os.path.isfile(file) and os.path.samefile(given, file)
 

@@ -4,12 +4,12 @@ import dataclasses
 import hashlib
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.io.buckets import local_path
 from hgnn_jax.core.notes import silenced
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.data.formats.file import File
@@ -48,7 +48,7 @@ def _filled_in(name: str, source: Dataset, reading: Options) -> tuple[np.ndarray
     options = Options(label=_LABEL, labelled=False, keep=(_KEY,), header=True, kind=source.kind)
     options = dataclasses.replace(options, date_order=reading.date_order, missing=reading.missing)
     try:
-        table = read_as_table(File(Path(name).expanduser(), options))
+        table = read_as_table(File(local_path(name), options))
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from error
     found = {each.strip().lower(): each for each in table.names} if isinstance(table, Table) else {}

@@ -204,7 +204,7 @@ def report(
     page = Report("Adaptation" if adapts else f"Multi-task {estimator.target_type.kind}")
     with (
         tempfile.TemporaryDirectory() as folder,
-        open_study(folder, {"command": "report"}) as study,
+        open_study(folder, {"command": "report"}, is_temporary=True) as study,
         collected() as notes,
     ):
         if isinstance(estimator, Adapter):

@@ -5,6 +5,8 @@ import logging
 import threading
 from collections.abc import Iterator
 
+from hgnn_jax.core.io.buckets import with_addresses
+
 log = logging.getLogger("hgnn_jax")
 
 
@@ -34,7 +36,7 @@ def collected() -> Iterator[list[str]]:
 
     def keep(record: logging.LogRecord) -> bool:
         shown = tuple("..." if isinstance(each, Cell) else each for each in record.args or ())
-        notes.append(record.msg % shown if shown else record.msg)
+        notes.append(with_addresses(record.msg % shown if shown else record.msg))
         return True
 
     log.addFilter(keep)

@@ -1,10 +1,15 @@
-"""Limits on the threads of BLAS and OpenMP."""
+"""Limits on the threads of BLAS and OpenMP, and a thread for work beside the main one."""
 
 import contextlib
 import functools
-from typing import Literal
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
 
 
 @functools.cache
@@ -20,3 +25,28 @@ def limited_threads(
 ) -> contextlib.AbstractContextManager[object]:
     """A context in which the `library`, by default each, has at most so many threads. None sets no limit."""
     return _controller().limit(limits=most, user_api=library)
+
+
+class Start(Protocol):
+    def __call__(self, work: Callable[[], T], /) -> Callable[[], T]:
+        """Starts the work, or puts it off. The function that this returns gives its result."""
+
+
+@contextlib.contextmanager
+def side_thread(is_wanted: bool) -> Iterator[Start]:
+    """Gives a way to start work in a second thread. Whoever needs a result that is not begun does that work."""
+    if not is_wanted:
+        yield lambda work: work
+        return
+    pool = ThreadPoolExecutor(1)
+
+    def start(work: Callable[[], T]) -> Callable[[], T]:
+        future = pool.submit(work)
+        return lambda: work() if future.cancel() else future.result()
+
+    # The limit and the warning filters are the whole process's, and calls that overlap restore them wrongly.
+    with limited_threads(1, "blas"), warnings.catch_warnings():
+        try:
+            yield start
+        finally:
+            pool.shutdown(cancel_futures=True)

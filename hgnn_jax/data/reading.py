@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.io.buckets import local_path, with_addresses
 from hgnn_jax.data import benchmarks
 from hgnn_jax.data.dataset import Dataset, repeated
 from hgnn_jax.data.formats.file import File
@@ -73,16 +74,16 @@ def finished(data: Dataset, options: Options) -> Dataset:
     y = data.y
     if y is not None:
         y = label(y) if y.ndim == 1 else np.stack([label(each) for each in y.T], 1)
-    return with_types(dataclasses.replace(data, y=y, domain=tidied(data.domain, "tasks")), options)
+    domain, origin = tidied(data.domain, "tasks"), with_addresses(data.origin)
+    return with_types(dataclasses.replace(data, y=y, domain=domain, origin=origin), options)
 
 
 def _read(name: str, options: Options) -> Dataset:
-    path = Path(name).expanduser()
     if name.startswith("tfds:"):
         from hgnn_jax.data.tfds import read_tfds
 
         return read_tfds(name.removeprefix("tfds:"))
-    first, _, domain = name.partition("/")
+    path, (first, _, domain) = local_path(name), name.partition("/")
     if path.exists():
         return read_untyped(path, options)
     if path.parent.is_file() and is_workbook(File(path.parent, options)):

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from hgnn_jax.core.errors import InputError, listing
+from hgnn_jax.core.io.buckets import local_path
 from hgnn_jax.core.notes import silenced
 from hgnn_jax.data.dataset import Dataset
 from hgnn_jax.data.formats.file import File
@@ -144,7 +145,7 @@ def read_in_parts(name: str, options: Options) -> Iterator[Dataset]:
 
     The options' earlier schema or width must say how to read the features.
     """
-    path = Path(name).expanduser()
+    path = local_path(name)
     try:
         files = _files(path, options)
         with silenced():

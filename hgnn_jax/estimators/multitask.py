@@ -38,6 +38,8 @@ from hgnn_jax.schema import labels
 from hgnn_jax.schema.arrow import is_frame
 from hgnn_jax.schema.task_names import find_tasks
 
+_UNKNOWN_TASK = declared(MultiTaskSettings)["unknown_task"]
+
 
 @dataclass(eq=False, repr=False)
 class MultiTaskEstimator(Estimator, MultiTaskSettings):
@@ -162,7 +164,7 @@ class MultiTaskEstimator(Estimator, MultiTaskSettings):
 
     def shares_with_unknown_tasks(self) -> bool:
         """Whether `unknown_task` is `shared`. It is read when predicting, so it may be set after `fit`."""
-        return declared(MultiTaskSettings)["unknown_task"].checked(self.unknown_task) == "shared"
+        return _UNKNOWN_TASK.checked(self.unknown_task) == "shared"
 
     def find_tasks(self, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each name's index in `tasks_`, or -1; and a mask of the names that the model will answer for.

@@ -127,6 +127,7 @@ class Query:
         return summaries.tally(seen, self.group * self.has_tasks, self.task_names)
 
     def note_drift(self) -> None:
+        """Notes any drift. One row is no sample, and the test would take longer than its answer."""
         is_source = not self.has_tasks and (self.group < len(self.state.groups)).any()
-        if isinstance(self.state.summaries, Summaries) and not is_source:
+        if isinstance(self.state.summaries, Summaries) and not is_source and len(self) > 1:
             note_drift(drift_of(self.state, self.tally()))

@@ -9,8 +9,8 @@ import numpy as np
 from etils import epath
 
 from hgnn_jax.core.errors import Damaged, InputError
+from hgnn_jax.core.io.buckets import is_remote
 from hgnn_jax.core.io.files import (
-    is_remote,
     output_path,
     partial_name,
     read_versioned,
@@ -46,7 +46,7 @@ def is_saved(folder: epath.Path) -> bool:
 def check_not_of_a_model(path: PathLike) -> None:
     """Refuses to write a file that belongs to a saved model, or to the run that made one."""
     file = output_path(path if is_remote(path) else os.path.realpath(os.path.expanduser(path)))
-    for folder in map(epath.Path, file.parents):
+    for folder in map(epath.Path, file.parents[:-2] if is_remote(path) else file.parents):  # up to the bucket
         first = file.relative_to(folder).parts[0].lower()
         is_models = first in (_INDEX, "arrays") and is_saved(folder)
         if is_models or (

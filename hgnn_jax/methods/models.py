@@ -68,9 +68,9 @@ def _features(model: Model, x: Array, group: Array) -> Array:
 
 def outputs_of(model: Model, x: np.ndarray, group: np.ndarray) -> np.ndarray:
     """`model.outputs` for any number of rows."""
-    return over_rows(_outputs, model, x, group)
+    return over_rows(_outputs, model, x, group, is_light=True)
 
 
 def features_of(model: Model, x: np.ndarray, group: np.ndarray) -> np.ndarray:
     """`model.features` for any number of rows."""
-    return over_rows(_features, model, x, group)
+    return over_rows(_features, model, x, group, is_light=True)

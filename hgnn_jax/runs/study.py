@@ -34,6 +34,7 @@ from hgnn_jax.runs.csv_output import to_csv
 from hgnn_jax.runs.scheduling import over_devices
 from hgnn_jax.training import placement, tensorboard
 from hgnn_jax.training.checkpoints import discard_checkpoints
+from hgnn_jax.training.sharing import check_same_run, check_shared
 
 _RESULT_FORMAT = 1
 _LONGEST_BOARD_NAME = 80
@@ -173,9 +174,15 @@ class Study:
 
 
 @contextlib.contextmanager
-def open_study(out: PathLike, settings: Mapping[str, object]) -> Iterator[Study]:
-    """A study in the folder `out`. If bad input then stops a new run, the folder is left as it was found."""
+def open_study(out: PathLike, settings: Mapping[str, object], is_temporary: bool = False) -> Iterator[Study]:
+    """A study in the folder `out`. If bad input then stops a new run, the folder is left as it was found.
+
+    Several hosts must share the folder, unless it `is_temporary` and so never resumed.
+    """
     study = Study(output_path(out), settings)
+    check_same_run(digest([to_json(settings)]))
+    if not is_temporary:
+        check_shared(study.folder, "--out")
     existed, is_first = study.folder.exists(), placement.is_first_host()
     board = placement.current().tensorboard
     try:
@@ -185,7 +192,8 @@ def open_study(out: PathLike, settings: Mapping[str, object]) -> Iterator[Study]
             if is_first:
                 folders.remove_named(study.folder, PARTIAL_NAME)
             try:
-                with placement.runtime(tensorboard=study.folder / "tensorboard" if board == "" else board):
+                board = study.folder / "tensorboard" if board == "" else board
+                with placement.runtime(tensorboard=board, checks_folders=False):
                     yield study
             except (InputError, NonFiniteLoss):
                 if not resumed and is_first:

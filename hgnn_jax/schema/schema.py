@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from numbers import Real
 
 import pandas as pd
@@ -195,14 +195,14 @@ class Schema:
         absent = {plain_text(name): name for name in own - given}
         return [name if name in own else absent.pop(plain_text(name), name) for name in names]
 
-    def apply(self, table: Table) -> pd.DataFrame:
+    def apply(self, table: Table, without: Container[str] = ()) -> pd.DataFrame:
         """The table's features as floats, datetimes and text, found by name. Unused ones may be absent."""
         table = table.renamed(self.spelled(table.names))
         needed = (column.name for column in self.features if column.is_used or column.role == "task")
         if absent := [name for name in needed if name not in table.columns]:
             message = f"{table.origin} lacks the columns {listing(absent)}; it has {listing(table.names)}"
             raise MissingColumns(message, absent)
-        present = [column for column in self.features if column.name in table.columns]
+        present = [each for each in self.features if each.name in table.columns and each.name not in without]
         table = table.with_gaps({column.name: column.missing for column in present})
         table.parse_numbers(column.name for column in present if column.type == "number")
         read = {

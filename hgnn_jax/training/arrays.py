@@ -1,4 +1,8 @@
-"""Named arrays on disk through Orbax, with digests that expose damage before Orbax meets it."""
+"""Named arrays as an Orbax checkpoint, with digests that expose damage before anything parses it.
+
+Orbax only ever writes to a local folder, since it finishes with a rename, which a bucket lacks.
+The arrays are read by TensorStore, which Orbax uses too, and which imports in a tenth of the time.
+"""
 
 import contextlib
 import errno
@@ -6,20 +10,21 @@ import logging
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, TypedDict
+from pathlib import Path
+from typing import TypedDict
 
 import jax
 import numpy as np
 from etils import epath
 
 from hgnn_jax.core.errors import Damaged
-from hgnn_jax.core.io.files import digest, is_remote
-
-if TYPE_CHECKING:
-    from orbax.checkpoint import v1
+from hgnn_jax.core.io.buckets import is_remote
+from hgnn_jax.core.io.files import digest, write_atomically
 
 ORBAX_UNFINISHED = r"\.orbax-checkpoint-tmp[-\d]*"  # ends a folder's name while Orbax writes it
+_DATABASE = "manifest.ocdbt"  # the outermost file of this name lists all the arrays
 _METADATA_BYTES = 1 << 20  # more than Orbax writes beside the arrays
 
 
@@ -44,28 +49,22 @@ def _silenced_orbax() -> Iterator[None]:
         logger.removeFilter(drop)
 
 
-def _alone() -> "v1.Context":
-    """A context in which this host works without waiting for the others."""
-    from orbax.checkpoint import v1
-
-    context, me = v1.Context(), jax.process_index()
-    if jax.process_count() > 1:
-        context.multiprocessing.primary_host = me
-        context.multiprocessing.active_processes = {me}
-        context.multiprocessing.barrier_sync_key_prefix = f"host{me}"
-    return context
-
-
 def _save(path: epath.Path, tree: dict[str, np.ndarray]) -> None:
     import orbax.checkpoint as older
     from orbax.checkpoint import v1
 
+    context, me = v1.Context(), jax.process_index()
     if jax.process_count() == 1:
-        v1.save(path, tree)
+        context.array.saving.use_ocdbt = context.array.saving.use_zarr3 = True
+        with context:
+            v1.save(path, tree)
         return
     # The v1 `save` waits for every host whatever its context says. This one writes files that v1 reads.
-    alone = _alone().multiprocessing.v0()
-    handler = older.PyTreeCheckpointHandler(use_zarr3=True, multiprocessing_options=alone)
+    context.multiprocessing.primary_host = me
+    context.multiprocessing.active_processes = {me}
+    context.multiprocessing.barrier_sync_key_prefix = f"host{me}"
+    alone = context.multiprocessing.v0()
+    handler = older.PyTreeCheckpointHandler(use_ocdbt=True, use_zarr3=True, multiprocessing_options=alone)
     older.Checkpointer(handler, multiprocessing_options=alone).save(path, tree)
 
 
@@ -75,24 +74,20 @@ def _cause(error: Exception, path: epath.Path, size: int) -> str:
         return error.strerror
     if number := re.search(r"os_error_code='(\d+)'", str(error)):
         return os.strerror(int(number[1]))
-    is_local = not is_remote(path) and path.parent.is_dir()
-    if is_local and shutil.disk_usage(path.parent).free < size + _METADATA_BYTES:
+    if path.parent.is_dir() and shutil.disk_usage(path.parent).free < size + _METADATA_BYTES:
         return os.strerror(errno.ENOSPC)
     return " ".join(str(error).split())[:200]
 
 
-def _file_digests(folder: epath.Path, prefix: str = "") -> dict[str, str]:
-    found: dict[str, str] = {}
-    for path in folder.iterdir():
-        if path.is_dir():
-            found |= _file_digests(path, f"{prefix}{path.name}/")
-        else:
-            found[prefix + path.name] = digest(np.frombuffer(path.read_bytes(), np.uint8))
-    return found
+def _digest_of(content: bytes) -> str:
+    return digest(np.frombuffer(content, np.uint8))
 
 
-def save_arrays(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> Manifest:
-    """Writes the arrays, and returns the manifest that `load_arrays` needs."""
+def _files_in(folder: Path) -> dict[str, Path]:
+    return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def _save_locally(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> Manifest:
     names = sorted(arrays)
     # Numbered, so that no name has to suit Orbax's key syntax.
     numbered = {f"a{i}": np.asarray(arrays[name]) for i, name in enumerate(names)}
@@ -104,19 +99,45 @@ def save_arrays(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> Manifest:
         raise OSError(f"could not write {path}: {cause}") from error
     if (marker := path / "commit_success.txt").exists():
         marker.write_text("complete\n")  # Orbax puts this machine's path in it, and models get passed on
-    return {"names": names, "files": _file_digests(path)}
+    files = _files_in(Path(path))
+    return {"names": names, "files": {name: _digest_of(file.read_bytes()) for name, file in files.items()}}
+
+
+def save_arrays(path: epath.Path, arrays: Mapping[str, np.ndarray]) -> Manifest:
+    """Writes the arrays, and returns the manifest that `load_arrays` needs. They count once that is kept."""
+    if not is_remote(path):
+        return _save_locally(path, arrays)
+    with tempfile.TemporaryDirectory() as folder:
+        manifest = _save_locally(epath.Path(folder) / path.name, arrays)
+        for name, file in _files_in(Path(folder, path.name)).items():
+            write_atomically(path / name, file.read_bytes())
+    return manifest
+
+
+def _checked(folder: epath.Path, name: str, expected: str) -> bytes:
+    """The bytes of a file that the manifest lists."""
+    is_inside = not re.search(r"^/|\.\.|[:\\]", name)
+    with contextlib.suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        if is_inside and _digest_of(content := (folder / name).read_bytes()) == expected:
+            return content
+    raise Damaged(f"{folder} is damaged: {name} is missing, cut off or altered")
 
 
 def load_arrays(path: epath.Path, manifest: Manifest) -> dict[str, np.ndarray]:
-    from orbax.checkpoint import v1
+    import tensorstore
 
-    found = _file_digests(path) if path.is_dir() else {}
+    context = tensorstore.Context()
+    files = tensorstore.KvStore.open("memory://", context=context).result()
     for name, expected in manifest["files"].items():
-        if found.get(name) != expected:
-            raise Damaged(f"{path} is damaged: {name} is missing, cut off or altered")
+        files[name] = _checked(path, name, expected)
     try:
-        with _silenced_orbax(), _alone():
-            stored = v1.load(path)
-        return {name: np.asarray(stored[f"a{i}"]) for i, name in enumerate(manifest["names"])}
-    except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception among them
+        root = min((name for name in manifest["files"] if name.endswith(_DATABASE)), key=len)
+        database = {"driver": "ocdbt", "base": f"memory://{root.removesuffix(_DATABASE)}"}
+        opened = [
+            tensorstore.open({"driver": "zarr3", "kvstore": database | {"path": f"a{i}/"}}, context=context)
+            for i in range(len(manifest["names"]))
+        ]
+        reads = [array.result().read() for array in opened]
+        return {name: read.result() for name, read in zip(manifest["names"], reads, strict=True)}
+    except ValueError as error:
         raise Damaged(f"{path} is damaged: its arrays cannot be read") from error

@@ -27,6 +27,7 @@ from hgnn_jax.core.notes import log
 from hgnn_jax.core.types import JsonObject, PathLike, PyTree
 from hgnn_jax.training.arrays import ORBAX_UNFINISHED, load_arrays, save_arrays
 from hgnn_jax.training.placement import current, is_first_host
+from hgnn_jax.training.sharing import check_shared
 
 FORMAT_VERSION = 1
 _HISTORY = "history/"
@@ -116,6 +117,8 @@ class CheckpointRoot(NamedTuple):
     @contextlib.contextmanager
     def of_job(self, name: str, settings: Mapping[str, object]) -> Iterator[Checkpoints]:
         root = output_path(self.folder)
+        if current().checks_folders:
+            check_shared(root, "checkpoint_dir")
         with locked(root, active=is_first_host()):
             record_settings(root, self.settings, write=is_first_host())
             yield Checkpoints(root / name, settings)

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import jax
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.training.slices import ALONE
 
 JOIN_SECONDS = 300  # that a host waits for the others, as JAX does
+SILENT_SECONDS = 5  # before it says so
 HEARTBEAT_SECONDS = 12  # of silence, after which a host counts as dead
 _FORM = re.compile(r"\[?(?P<host>.+?)\]?:(?P<port>\d{1,5}),(?P<hosts>\d+),(?P<rank>\d+)")
 _LAST_PORT = 65535
@@ -42,6 +44,20 @@ class Place(NamedTuple):
 
 def _with_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def waiting_for(others: str) -> str:
+    return f"waiting up to {JOIN_SECONDS} seconds for the same command to start on {others}"
+
+
+def gave_up_on(others: str, is_slice: bool) -> str:
+    advice = (
+        "Run it on all workers at once (gcloud's --worker=all); or on this one alone, with JAX_PLATFORMS=cpu "
+        f"or, for its own chips, {ALONE}"
+        if is_slice
+        else "Start it on all hosts, and see that they can reach the first"
+    )
+    return f"gave up waiting for the same command to start on {others}. {advice}"
 
 
 def _is_loopback(address: str) -> bool:

@@ -10,6 +10,7 @@ import jax
 
 from hgnn_jax.core.defaults import CHECKPOINT_SECONDS
 from hgnn_jax.core.types import PathLike
+from hgnn_jax.training.accelerators import start_devices
 
 Devices: TypeAlias = tuple[jax.Device, ...]
 
@@ -22,6 +23,7 @@ class Runtime:
     checkpoint_seconds: float = CHECKPOINT_SECONDS
     checkpoint_at_end: bool = True
     tensorboard: PathLike | None = None  # a folder for each job's losses; "" is one in a command's output
+    checks_folders: bool = True  # whether several hosts are to make sure that they share a fit's checkpoints
 
 
 _current: contextvars.ContextVar[Runtime | None] = contextvars.ContextVar("runtime", default=None)
@@ -32,6 +34,7 @@ def current() -> Runtime:
 
 
 def training_devices() -> Devices:
+    start_devices()
     return tuple(current().devices or jax.devices())
 
 
@@ -48,6 +51,7 @@ def host_device() -> jax.Device:
 
 
 def is_first_host() -> bool:
+    start_devices()
     return jax.process_index() == 0
 
 

@@ -11,7 +11,7 @@ from hgnn_jax.data.reading import read
 from hgnn_jax.encoders.scaling import fit_scaling
 from hgnn_jax.encoders.table.encoder import TableEncoder
 from hgnn_jax.methods.multitask.table import trees
-from hgnn_jax.methods.multitask.table.forest import Tree
+from hgnn_jax.methods.multitask.table.forest import Tree, sum_of_trees
 from tests.schema.test_columns import MOMENTS, NUMBERS, csv, encoded, feature, fitted_on
 
 RNG = np.random.default_rng(0)
@@ -135,10 +135,9 @@ def test_a_threshold_leaves_the_value_that_it_sits_on_and_never_passes_the_next(
     values = np.array([0, 1, 1 + gap], np.float32)
     children, is_leaf = np.array([[1, 2], [0, 0], [0, 0]]), np.array([False, True, True])
     tree = Tree(np.zeros(3, int), np.ones(3), children, is_leaf, np.arange(3.0)[:, None], 1)
-    moved = trees._with_midway_thresholds(tree, lambda column: values)
-    assert moved._replace(threshold=np.float32(moved.threshold)).predict(
-        values[:, None]
-    ).ravel().tolist() == [1, 1, 2]
+    (moved,) = trees._with_midway_thresholds([tree], values[:, None])
+    in_float32 = moved._replace(threshold=np.float32(moved.threshold))
+    assert sum_of_trees([in_float32], values[:, None]).ravel().tolist() == [1, 1, 2]
     assert moved.threshold[0] == pytest.approx(1 + 0.5031831 * gap, abs=2e-7)  # just past halfway
 
 

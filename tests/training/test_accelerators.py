@@ -14,22 +14,18 @@ from tests.helpers import on_devices, python
 
 
 @pytest.mark.parametrize(
-    ("files", "noted"),
-    [
-        ({"dev/nvidia0": ""}, "an NVIDIA GPU"),
-        ({"sys/bus/pci/devices/a/vendor": "0x1ae0\n", "sys/bus/pci/devices/a/device": "0x0063\n"}, "a TPU"),
-        ({"sys/bus/pci/devices/a/vendor": "0x1ae0\n", "sys/bus/pci/devices/a/device": "0x0042\n"}, None),
-    ],
+    ("device", "chips", "noted"), [("nvidia0", 0, "an NVIDIA GPU"), ("null", 4, "a TPU"), ("null", 0, None)]
 )
-def test_an_idle_accelerator_gets_a_note(tmp_path, monkeypatch, caplog, files, noted):
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(accelerators, "_ROOT", tmp_path)
-    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+def test_an_idle_accelerator_gets_a_note(tmp_path, monkeypatch, caplog, device, chips, noted):
+    (tmp_path / device).touch()
+    monkeypatch.setattr(accelerators, "_DEVICES", tmp_path)
+    monkeypatch.setattr(
+        "jax._src.hardware_utils.num_available_tpu_chips_and_device_id", lambda: (chips, None)
+    )
+    monkeypatch.setattr(accelerators, "start_devices", lambda: "tpu")
     accelerators.check_devices.__wrapped__()
     assert not caplog.text
-    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    monkeypatch.setattr(accelerators, "start_devices", lambda: "cpu")
     accelerators.check_devices.__wrapped__()
     assert f"has {noted}, but the work runs on the CPU" in caplog.text if noted else not caplog.text
 

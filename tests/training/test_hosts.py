@@ -78,7 +78,9 @@ def test_hosts_that_cannot_meet_end_with_one_line(tmp_path):
     script = "from hgnn_jax.training import hosts; hosts.JOIN_SECONDS = 2\n" + ENDLESS
     alone = [start("-c", script, tmp_path, "--distributed", f"127.0.0.1:{free_port()},2,{i}") for i in (0, 1)]
     with running(alone):
-        assert last_words(alone, [1, 1]) == [LOST, LOST]
+        first, second = (lines[-1] for lines in last_words(alone, [1, 1]))
+    assert "gave up waiting for the same command to start on host 1" in first
+    assert "gave up waiting" in second and "the first is to listen at 127.0.0.1" in second
 
 
 @contextlib.contextmanager
@@ -172,7 +174,7 @@ def last_words(both, statuses):
     since = time.monotonic()
     said = [finish(*each).splitlines() for each in zip(both, statuses, strict=True)]
     print(f"both had ended after {time.monotonic() - since:.1f} s")
-    return [[line for line in lines if not line.startswith("[Gloo]")] for lines in said]
+    return [[line for line in lines if not line.startswith(("[Gloo]", "note: waiting"))] for lines in said]
 
 
 @pytest.mark.slow

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import ntpath
 import os
 import re
+import sys
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,22 +16,33 @@ from etils import epath
 from numpy.typing import ArrayLike
 
 from hgnn_jax.core.errors import Damaged, InputError
+from hgnn_jax.core.io.buckets import check_remote, is_remote, reaching
 from hgnn_jax.core.types import JsonObject, PathLike
 
 PARTIAL_NAME = re.compile(r"\.partial-[0-9a-f]{8}-.+")  # of anything still being written; see `partial_name`
+_EXTENDED = "\\\\?\\"
+
+
+def _without_length_limit(path: str) -> str:
+    """An absolute path of Windows, in the form that may be longer than 260 characters."""
+    if path.startswith(_EXTENDED):
+        return path
+    return _EXTENDED + (f"UNC{path[1:]}" if path.startswith("\\\\") else path)
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("HGNN_JAX_CACHE") or platformdirs.user_cache_dir("hgnn-jax")).expanduser()
-
-
-def is_remote(path: PathLike) -> bool:
-    return "://" in os.fspath(path)
+    folder = Path(os.environ.get("HGNN_JAX_CACHE") or platformdirs.user_cache_dir("hgnn-jax")).expanduser()
+    return Path(_without_length_limit(ntpath.abspath(folder))) if sys.platform == "win32" else folder
 
 
 def output_path(path: PathLike) -> epath.Path:
     """An absolute local path or a `gs://` one, in the form Orbax takes."""
-    return epath.Path(path if is_remote(path) else os.path.abspath(os.path.expanduser(path)))
+    if not is_remote(path):
+        return epath.Path(os.path.abspath(os.path.expanduser(path)))
+    check_remote(path)
+    with reaching(path):
+        (address := epath.Path(path)).exists()
+    return address
 
 
 def partial_name(name: str) -> str:
@@ -40,7 +53,9 @@ def write_atomically(path: PathLike, content: bytes | str | Iterable[bytes]) -> 
     content = content.encode() if isinstance(content, str) else content
     pieces = [content] if isinstance(content, bytes) else content
     if is_remote(path):  # object stores publish an object only once it is complete
-        epath.Path(path).write_bytes(b"".join(pieces))
+        whole = b"".join(pieces)
+        with reaching(path):
+            epath.Path(path).write_bytes(whole)
         return
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,8 @@ import filelock
 from etils import epath
 
 from hgnn_jax.core.errors import Damaged, InputError, listing
-from hgnn_jax.core.io.files import PARTIAL_NAME, is_remote, read_versioned, to_json, write_atomically
+from hgnn_jax.core.io.buckets import is_remote
+from hgnn_jax.core.io.files import PARTIAL_NAME, read_versioned, to_json, write_atomically
 from hgnn_jax.core.types import JsonObject
 
 SETTINGS_FILE = "settings.json"

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.io.buckets import local_path
 from hgnn_jax.core.io.files import cache_folder, digest
 from hgnn_jax.core.notes import log
 from hgnn_jax.data.benchmarks.download import download
@@ -146,7 +147,7 @@ def locate(name: str) -> Path:
 
 def load(name: str, path: str | Path | None = None, verify: bool = True) -> Dataset:
     """A benchmark by name, from `path` if given. `path` may also hold a feature file for each domain."""
-    if path is not None and not Path(path).exists():
+    if path is not None and not (path := local_path(path)).exists():
         raise InputError(f"{path}: no such file or folder")
     if name == "digits":
         return load_digits() if path is None else read_path(Path(path), Options())

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -34,9 +34,13 @@ from hgnn_jax.schema.column import Column
 from hgnn_jax.schema.guessing import is_identifying
 from hgnn_jax.schema.parsing.dates import seconds_of
 from hgnn_jax.schema.schema import Schema
+from hgnn_jax.schema.single_row import is_single_row, read_row
 from hgnn_jax.schema.table import Table
 
 _MEDIAN_ROWS = 2000  # about as many rows give the median of a column without gaps
+_ROW = pd.DataFrame(index=[0])
+
+Columns: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray | pd.Series]
 
 
 class Parsed(NamedTuple):
@@ -179,6 +183,8 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
 
     def parse(self, X: object, what: str = "X") -> Parsed:
         """The first half of `transform`, which also takes the result in place of `X`."""
+        if self.schema.columns and is_single_row(X):
+            return self._parsed_row(read_row(self.schema, X, what))
         used = [column.name for column in self.schema.columns if column.is_used]
         table = as_table(X, what, used[0] if len(used) == 1 else TEXT)
         if not self.schema.columns or isinstance(table, np.ndarray):  # so the columns go by position
@@ -202,14 +208,29 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
             return Parsed(frame, {}, {}, None)
         check_dense_size(len(frame), frame.shape[1] + sum(map(len, self.categories.values())), what)
         x = frame.reindex(columns=self.numeric).to_numpy(float)
-        inputs = {each.name: frame[each.name] for each in self.derived}
-        seconds = {name: seconds_of(values) for name, values in inputs.items() if values.dtype.kind == "M"}
-        found = {
-            name: codes(frame[name], known, self._had_gaps(name), self.salts.get(name, ""))
+        return Parsed(x, self._codes(frame), self._inputs(frame), frame)
+
+    def _parsed_row(self, columns: Columns) -> Parsed:
+        """`_parsed` for a single row. Its frame has only what says which rows belong together."""
+        x = np.array([[columns[name][0] if name in columns else np.nan for name in self.numeric]], float)
+        keys = {name: columns[name] for name in (self.schema.subject, self.schema.time) if name in columns}
+        return Parsed(
+            x, self._codes(columns), self._inputs(columns), pd.DataFrame(keys, [0]) if keys else _ROW
+        )
+
+    def _codes(self, columns: Columns) -> dict[str, np.ndarray]:
+        return {
+            name: codes(columns[name], known, self._had_gaps(name), self.salts.get(name, ""))
             for name, known in self.categories.items()
             if known
         }
-        return Parsed(x, found, inputs | {name: pd.Series(own) for name, own in seconds.items()}, frame)
+
+    def _inputs(self, columns: Columns) -> dict[str, pd.Series]:
+        inputs = {each.name: pd.Series(columns[each.name], copy=False) for each in self.derived}
+        return {
+            name: pd.Series(seconds_of(values)) if values.dtype.kind == "M" else values
+            for name, values in inputs.items()
+        }
 
     def _had_gaps(self, name: str) -> bool:
         return self.statistics is None or name in self.statistics.gaps

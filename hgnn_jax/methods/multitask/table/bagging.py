@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import jax
@@ -23,6 +24,7 @@ from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.methods.trainer import JobResult, Trainer
 from hgnn_jax.training.batches import Sampler, bucket, pad_rows, rows_of
+from hgnn_jax.training.compilations import quick_compilation
 from hgnn_jax.training.job import Job
 from hgnn_jax.training.optimisers import Optimiser
 from hgnn_jax.training.placement import local_devices
@@ -93,20 +95,23 @@ class Networks(Model, saved_as="table_networks"):
         return self._each(x, group)[1][0]
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def _bounds(network: TableNetwork, table: Params) -> Params:
     """The bound of the uniform draw that each parameter starts from."""
-    x, group, keys = (
-        jnp.zeros((1, len(table["centre"]))),
-        jnp.zeros(1, jnp.int32),
-        {"params": jax.random.key(0)},
+    found = []
+
+    def trace(table: Params, x: Array, group: Array) -> None:
+        keys = {"params": jax.random.key(0)}
+        found.append(network.apply({"table": table}, x, group, rngs=keys, mutable="params")[1]["params"])
+
+    jax.eval_shape(trace, table, table["centre"][None], np.zeros(1, np.int32))
+    return found[0]
+
+
+@functools.lru_cache(maxsize=8)
+def _outputs_by_fold(network: TableNetwork, device: jax.Device) -> Callable[[Params, Array, Array], Array]:
+    return jax.jit(
+        lambda *inputs: jax.vmap(network.apply)(*inputs)[0], compiler_options=quick_compilation(device)
     )
-    return network.apply({"table": table}, x, group, rngs=keys, mutable="params")[1]["params"]
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _outputs_by_fold(network: TableNetwork, variables: Params, x: Array, group: Array) -> Array:
-    return cast(Array, jax.vmap(network.apply)(variables, x, group)[0])
 
 
 class Bagged(NamedTuple):
@@ -158,9 +163,8 @@ class Bagging:
 
     def job(self) -> tuple[Job, Packing]:
         data, recipe, table = self.data, self.recipe, self.table()
-        with jax.default_device(local_devices()[0]):
-            first = {name: values[0] for name, values in table.items()}
-            bounds, structure = jax.tree.flatten(jax.device_get(_bounds(self.network, first)))
+        first = {name: values[0] for name, values in table.items()}
+        bounds, structure = jax.tree.flatten(_bounds(self.network, first))
         packing = Packing(structure, tuple(bound.shape for bound in bounds))
         packed = np.concatenate([bound.ravel() for bound in bounds])
         params = packed * np.random.default_rng(data.seed).uniform(-1, 1, (FOLDS, len(packed))).astype(
@@ -204,13 +208,14 @@ class Bagging:
 
     def outputs(self, variables: Params, rows: np.ndarray, member: np.ndarray) -> np.ndarray:
         """The outputs for these rows, each by its `member`."""
-        variables = jax.device_put(variables, local_devices()[0])
+        device = local_devices()[0]
+        variables, by_fold = jax.device_put(variables, device), _outputs_by_fold(self.network, device)
         places = [np.flatnonzero(member == each) for each in range(FOLDS)]
         outputs = np.zeros((len(rows), self.data.labels * self.data.width), np.float32)
         for first in range(0, max(map(len, places)), _ROW_BLOCK):
             blocks = [own[first : first + _ROW_BLOCK] for own in places]
             chosen = np.stack([pad_rows(rows[block], _ROW_BLOCK) for block in blocks])
-            found = _outputs_by_fold(self.network, variables, self.x[chosen], self.data.group[chosen])
+            found = by_fold(variables, self.x[chosen], self.data.group[chosen])
             for block, own in zip(blocks, np.asarray(found), strict=True):
                 outputs[block] = own[: len(block)]
         return outputs.reshape(len(rows), self.data.labels, self.data.width)

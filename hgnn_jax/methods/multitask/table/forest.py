@@ -24,15 +24,6 @@ class Tree(NamedTuple):
     value: np.ndarray  # [nodes, size]
     depth: int
 
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        """Each row's leaf's value, `[rows, size]`."""
-        node, rows = np.zeros(len(x), int), np.arange(len(x))
-        for _ in range(self.depth):
-            is_leaf = self.is_leaf[node]
-            goes_right = x[rows, np.where(is_leaf, 0, self.feature[node])] > self.threshold[node]
-            node = np.where(is_leaf, node, self.children[node, goes_right.astype(int)])
-        return self.value[node]
-
 
 def leaf(value: np.ndarray) -> Tree:
     """A tree that gives every row the same `value`."""
@@ -65,27 +56,44 @@ class Forest(Model, saved_as="forest"):
         return jnp.log(sums + LEAST_SHARE) if self.are_shares else sums
 
 
-def build_forest(sums: Sequence[Sequence[Tree]], codes: np.ndarray, are_shares: bool = False) -> Forest:
-    """Joins trees into one forest. Shorter sums are filled up with a leaf of zero."""
-    trees = [leaf(np.zeros(sums[0][0].value.shape[1])), *(tree for terms in sums for tree in terms)]
+def joined(trees: Sequence[Tree]) -> tuple[Tree, np.ndarray]:
+    """The trees' nodes end to end, with each leaf as its own children; and the index of each root."""
     sizes = np.array([len(tree.feature) for tree in trees])
-    starts = np.cumsum(sizes) - sizes
-    counts = np.array([len(terms) for terms in sums])
-    roots = np.zeros((len(sums), counts.max()), np.int32)
-    roots[np.arange(counts.max()) < counts[:, None]] = starts[1:]
+    roots = np.cumsum(sizes) - sizes
     feature, threshold, children, is_leaf, value = (
         np.concatenate(parts) for parts in list(zip(*trees, strict=True))[:-1]
     )
     children = np.where(
-        is_leaf[:, None], np.arange(sizes.sum())[:, None], children + np.repeat(starts, sizes)[:, None]
+        is_leaf[:, None], np.arange(sizes.sum())[:, None], children + np.repeat(roots, sizes)[:, None]
     )
+    depth = max(tree.depth for tree in trees)
+    return Tree(np.where(is_leaf, 0, feature), threshold, children, is_leaf, value, depth), roots
+
+
+def sum_of_trees(trees: Sequence[Tree], x: np.ndarray) -> np.ndarray:
+    """The sum of each row's leaves' values, `[rows, size]`, in NumPy."""
+    nodes, roots = joined(trees)
+    node = np.tile(roots, (len(x), 1))
+    for _ in range(nodes.depth):
+        goes_right = np.take_along_axis(x, nodes.feature[node], axis=1) > nodes.threshold[node]
+        node = nodes.children.ravel()[2 * node + goes_right]
+    return nodes.value[node].sum(1)
+
+
+def build_forest(sums: Sequence[Sequence[Tree]], codes: np.ndarray, are_shares: bool = False) -> Forest:
+    """Joins trees into one forest. Shorter sums are filled up with a leaf of zero."""
+    zero = leaf(np.zeros(sums[0][0].value.shape[1]))
+    nodes, starts = joined([zero, *(tree for terms in sums for tree in terms)])
+    counts = np.array([len(terms) for terms in sums])
+    roots = np.zeros((len(sums), counts.max()), np.int32)
+    roots[np.arange(counts.max()) < counts[:, None]] = starts[1:]
     return Forest(
         codes.astype(np.float32),
         roots,
-        np.where(is_leaf, 0, feature).astype(np.int32),
-        threshold.astype(np.float32),
-        children.astype(np.int32),
-        value.astype(np.float32),
-        max(tree.depth for tree in trees),
+        nodes.feature.astype(np.int32),
+        nodes.threshold.astype(np.float32),
+        nodes.children.astype(np.int32),
+        nodes.value.astype(np.float32),
+        nodes.depth,
         are_shares,
     )

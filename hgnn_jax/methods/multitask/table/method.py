@@ -1,13 +1,15 @@
 """`table`: each member is fitted fold by fold, and weighed by what it said of rows it had not seen."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
-from typing import ClassVar, NamedTuple, Self, cast
+from typing import ClassVar, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError
+from hgnn_jax.core.threads import Start, side_thread
 from hgnn_jax.methods.base import Abilities, Diagnostics, Fitted, HeldOut
 from hgnn_jax.methods.folds import Folds, Way
 from hgnn_jax.methods.models import Model
@@ -37,20 +39,30 @@ def unmet_requirement(problem: Problem) -> str | None:
     return None
 
 
-def other_members(data: FoldedData) -> dict[str, Member]:
-    """The blend's members other than the networks, by name."""
-    members = {"linear": fit_mixed(data)}
-    if data.width <= trees.MOST_BOOSTED_CLASSES:
-        members["boosted trees"] = trees.fit_boosted(data)
-    return members | {"extra trees": trees.fit_randomised(data)}
+_FitMember: TypeAlias = Callable[[FoldedData], Member]
 
 
-def _trees_alone(data: FoldedData) -> dict[str, Member]:
-    return {
-        "trees": (trees.fit_boosted if data.width <= trees.MOST_BOOSTED_CLASSES else trees.fit_randomised)(
-            data
-        )
-    }
+def other_members(data: FoldedData) -> dict[str, _FitMember]:
+    """How to fit the blend's members other than the networks, by name."""
+    boosted = {"boosted trees": trees.fit_boosted} if data.width <= trees.MOST_BOOSTED_CLASSES else {}
+    return {"linear": fit_mixed, **boosted, "extra trees": trees.fit_randomised}
+
+
+def _trees_alone(data: FoldedData) -> dict[str, _FitMember]:
+    return {"trees": trees.fit_boosted if data.width <= trees.MOST_BOOSTED_CLASSES else trees.fit_randomised}
+
+
+def _started(
+    data: FoldedData, fits: Mapping[str, _FitMember], start: Start
+) -> Callable[[], dict[str, Member]]:
+    """Starts the fits. The function that this returns finishes them, from the last, which may not have begun."""
+    results = {name: start(functools.partial(fit, data)) for name, fit in fits.items()}
+
+    def finish() -> dict[str, Member]:
+        found = {name: results[name]() for name in reversed(results)}
+        return {name: found[name] for name in results}
+
+    return finish
 
 
 class _Blended(NamedTuple):
@@ -108,24 +120,27 @@ class TableBlend:
             raise InputError("augment='table' cannot fine-tune a backbone")
         if needed := unmet_requirement(problem):
             raise InputError(f"augment='table' needs {needed}")
-        usual, bagged = self._usual_blend(problem, trainer)
+        by_task, are_many = problem.folds.for_new_task(problem.group), has_many_tasks(problem.group)
+        # With many tasks the usual folds hold out whole ones anyway, so trees only measure the errors on them.
+        is_pooled = by_task.way == "tasks" and not (are_many and self.settings.calibration == "none")
+        # On so few rows no member keeps a second core busy, so the others are fitted beside the networks.
+        with side_thread(len(problem.x) <= trees.MANY_ROWS) as start:
+            finish_usual = self._usual_blend(problem, trainer, start)
+            finish_pooled = is_pooled and self._pooled_blend(problem, by_task, are_many, start)
+            usual, bagged = finish_usual()
+            later = self._blend_for_later(problem, trainer) if _has_periods(problem) else None
+            pooled = finish_pooled() if finish_pooled else None
         model: Model = usual.model
         recipe = vars(bagged.settings) | {"augment": "table", "sharing": "embedding", "shares": usual.shares}
-        by_task, are_many = problem.folds.for_new_task(problem.group), has_many_tasks(problem.group)
         by_way: dict[Way, HeldOut] = {problem.folds.within_time().actual_way: usual.held_out}
-        if by_task.way == "tasks" and are_many:
-            # The usual folds hold out whole small tasks anyway, so trees only measure the errors on them.
-            if self.settings.calibration != "none":
-                by_way["tasks"] = self._pooled_blend(problem, by_task, _trees_alone).held_out
-        elif by_task.way == "tasks":
-            pooled = self._pooled_blend(problem, by_task, other_members)
+        if pooled:
             by_way["tasks"] = pooled.held_out
+        if pooled and not are_many:
             width = problem.target.outputs // len(problem.target.columns())
             model = ForNewTask.of(model, pooled.model, problem.groups, width)
             recipe["shares_for_a_new_task"] = pooled.shares
         held_out = usual.held_out
-        if _has_periods(problem):
-            later = self._blend_for_later(problem, trainer)
+        if later:
             model = Later.of(model, later.model, problem, cast(int, problem.time_column))
             recipe["shares_for_later_rows"] = later.shares
             by_way["time"] = later.held_out
@@ -141,22 +156,35 @@ class TableBlend:
     def _networks(self, data: FoldedData, problem: Problem, trainer: Trainer) -> Bagged:
         return Bagging(data, resolve(self.settings, data)).fit(problem, trainer)
 
-    def _usual_blend(self, problem: Problem, trainer: Trainer) -> tuple[_Blended, Bagged]:
+    def _usual_blend(
+        self, problem: Problem, trainer: Trainer, start: Start
+    ) -> Callable[[], tuple[_Blended, Bagged]]:
+        """Starts the blend. The function that this returns trains the networks, and finishes it."""
         data, recoding = self._folded(problem, problem.folds.within_time())
         inputs = MemberInputs.of(data)
-        bagged = self._networks(inputs.data, problem, trainer)
-        members = inputs.for_all_tasks({"networks": bagged.member, **other_members(inputs.data)})
-        return _Blended.of(data, members, weigh(data, list(members.values())), recoding), bagged
+        others = _started(inputs.data, other_members(data), start)
+
+        def finish() -> tuple[_Blended, Bagged]:
+            bagged = self._networks(inputs.data, problem, trainer)
+            members = inputs.for_all_tasks({"networks": bagged.member, **others()})
+            return _Blended.of(data, members, weigh(data, list(members.values())), recoding), bagged
+
+        return finish
 
     def _pooled_blend(
-        self, problem: Problem, by_task: Folds, fit_members: Callable[[FoldedData], dict[str, Member]]
-    ) -> _Blended:
-        """A blend that is told no task. Networks would double its cost, and gained nothing in it."""
+        self, problem: Problem, by_task: Folds, has_only_trees: bool, start: Start
+    ) -> Callable[[], _Blended]:
+        """Starts a blend that is told no task. Networks would double its cost, and gained nothing in it."""
         data, recoding = self._folded(problem, by_task)
         (data, rows), for_new_task = pooled_rows(data), Recoding(recoding.shift[-1:], recoding.scale[-1:])
-        members = fit_members(data)
-        blended = _Blended.of(data, members, weigh_pooled(data, list(members.values())), for_new_task)
-        return blended._replace(held_out=blended.held_out._replace(rows=rows[blended.held_out.rows]))
+        started = _started(data, _trees_alone(data) if has_only_trees else other_members(data), start)
+
+        def finish() -> _Blended:
+            members = started()
+            blended = _Blended.of(data, members, weigh_pooled(data, list(members.values())), for_new_task)
+            return blended._replace(held_out=blended.held_out._replace(rows=rows[blended.held_out.rows]))
+
+        return finish
 
     def _blend_for_later(self, problem: Problem, trainer: Trainer) -> _Blended:
         data, recoding = self._folded(problem, problem.folds.by_time())

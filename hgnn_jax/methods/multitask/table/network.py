@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import flax.linen as nn
 import jax.numpy as jnp
-from flax.linen.initializers import constant, zeros
+import numpy as np
 from jax import Array
 
 from hgnn_jax.core.numerics import AnyArray
@@ -26,6 +26,14 @@ TASK_SIZE = 8
 _MOST_FREQUENCY = 0.5  # at the start, in turns to the interquartile range
 
 Drop = Callable[[Array, int], Array]  # dropout on a layer's values, given the layer's number
+
+
+def constant(bound: float) -> Callable[..., np.ndarray]:
+    """An initialiser whose values are known while the network is traced, so that nothing is compiled."""
+    return lambda key, shape, dtype=np.float32: np.full(shape, bound, np.float32)
+
+
+zeros = constant(0)
 
 
 def smooth_clip(z: AnyArray) -> AnyArray:
@@ -45,7 +53,7 @@ def gains(parameters: Array) -> Array:
 
 
 def dense(inputs: int, width: int, name: str) -> nn.Dense:
-    return nn.Dense(width, kernel_init=constant(inputs**-0.5), name=name)
+    return nn.Dense(width, kernel_init=constant(inputs**-0.5), bias_init=zeros, name=name)
 
 
 class NumberEmbedding(nn.Module):
@@ -91,7 +99,9 @@ class TableNetwork(nn.Module):
         numbers, outputs = table["numbers"], len(table["base"])
         scaled = (x - table["centre"][None]) * table["inverse_spread"][None]
         z, gain = smooth_clip(scaled), gains(self.param("gain", zeros, (x.shape[1],)))
-        embedded = NumberEmbedding(name="numbers")(z[:, numbers], gain[numbers] * table["is_number"])
+        embedded = NumberEmbedding(name="numbers")(
+            z[:, numbers], jnp.take(gain, numbers, mode="clip") * table["is_number"]
+        )
         task = TaskEffect(TASK_SIZE, name="task_embedding")(group, table["trust"])
         hidden = jnp.concatenate([z * gain[None], embedded, task], axis=1)
         for layer in range(LAYERS):
@@ -99,7 +109,7 @@ class TableNetwork(nn.Module):
             own = TaskEffect(self.width, name=f"task_gain_{layer}")(table["rank"][group], table["rank_trust"])
             hidden = hidden * gains(own)
             hidden = drop(hidden, layer) if drop else hidden
-        last = nn.Dense(outputs, kernel_init=zeros, name="last")(hidden)
+        last = nn.Dense(outputs, kernel_init=zeros, bias_init=zeros, name="last")(hidden)
         # Unclipped, for labels in proportion to a column with a long tail.
         linear = nn.Dense(outputs, use_bias=False, kernel_init=zeros, name="linear")(scaled)
         task_bias = TaskEffect(outputs, name="task_bias")(group, table["trust"])

@@ -1,6 +1,5 @@
 """Trees that scikit-learn grows, boosted and extremely randomised, as members of the blend."""
 
-import functools
 import math
 import statistics
 from collections.abc import Callable
@@ -17,7 +16,15 @@ from sklearn.ensemble import (
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.methods.multitask.table.data import NONE_HELD, FoldedData, Member
-from hgnn_jax.methods.multitask.table.forest import LEAST_SHARE, Forest, Tree, build_forest, leaf
+from hgnn_jax.methods.multitask.table.forest import (
+    LEAST_SHARE,
+    Forest,
+    Tree,
+    build_forest,
+    joined,
+    leaf,
+    sum_of_trees,
+)
 
 # Chosen on the development tables of docs/defaults.md.
 _ROWS_FOR_HALF_MEAN = 10  # a task's mean label is drawn to the common one
@@ -44,7 +51,7 @@ _UNREADABLE = (
 
 # Bounds on the cost, and on a saved model's size.
 MOST_BOOSTED_CLASSES = 20
-_MANY_ROWS = 20_000  # with fewer, threads cost more than they save
+MANY_ROWS = 20_000  # with fewer, threads cost more than they save
 _MOST_BOOSTED_CELLS, _MOST_RANDOMISED_ROWS = 30_000_000, 50_000
 _MOST_SPLIT_COLUMNS = 50
 _MOST_LEAF_VALUES = 20_000  # about as many in a randomised tree of each label, all together
@@ -85,7 +92,7 @@ def _boosted(train: TreeData, held: Stop, data: FoldedData, seed: int) -> Grown 
     if len(classes) < 2 or not (len(held.x) if isinstance(held, TreeData) else held):
         return None
     trees_a_round = len(classes) if classifies and len(classes) > 2 else 1
-    is_large = len(train.x) > _MANY_ROWS
+    is_large = len(train.x) > MANY_ROWS
     model = (HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor)(
         max_iter=_BOOSTED_TREES // trees_a_round,
         learning_rate=min(_RATE * math.sqrt(trees_a_round), _MOST_RATE),
@@ -103,17 +110,16 @@ def _boosted(train: TreeData, held: Stop, data: FoldedData, seed: int) -> Grown 
     try:  # scikit-learn has no public way to these trees, so `_check_conversion` tests what we read
         rounds, baseline = model._predictors, model._baseline_prediction[0]
         del rounds[held if isinstance(held, int) else max(1, int(np.argmax(model.validation_score_))) :]
-        values = functools.cache(lambda column: np.unique(train.x[:, column]).astype(float))
-        converted = [
-            [_with_midway_thresholds(_from_nodes(tree.nodes), values) for tree in trees] for trees in rounds
-        ]
+        converted = _with_midway_thresholds(
+            [_from_nodes(each.nodes) for own in rounds for each in own], train.x
+        )
     except (AttributeError, IndexError, TypeError, ValueError) as error:
         raise InputError(_UNREADABLE) from error
     slots = classes[-trees_a_round:] if classifies else np.zeros(1, int)
     start = np.where(np.isin(np.arange(data.width), classes) | (not classifies), 0, _ABSENT_LOGIT)
     sums = [[leaf(start[i : i + 1])] for i in range(data.width)]
     for i, slot in enumerate(slots):
-        sums[slot] += [leaf(baseline[i : i + 1]), *(trees[i] for trees in converted)]
+        sums[slot] += [leaf(baseline[i : i + 1]), *converted[i::trees_a_round]]
 
     def outputs(x: np.ndarray) -> np.ndarray:
         found = np.tile(start, (len(x), 1))
@@ -132,22 +138,23 @@ def _from_nodes(nodes: np.ndarray) -> Tree:
     return Tree(feature, threshold, children, nodes["is_leaf"] > 0, value, int(nodes["depth"].max()))
 
 
-def _with_midway_thresholds(tree: Tree, values: Callable[[int], np.ndarray]) -> Tree:
-    """The tree with each threshold past halfway from the one of its column's `values` below to the next.
+def _with_midway_thresholds(trees: list[Tree], x: np.ndarray) -> list[Tree]:
+    """The trees with each threshold past halfway from its column's value below, in `x`, to the next.
 
     A value on a threshold could go the other way in an exported model, whose scaling is in float32. So none
     may lie on a value of training, or on the 3 that a new row has between training's 2 and 4.
     """
-    threshold = tree.threshold.copy()
-    for node in np.flatnonzero(~tree.is_leaf):
-        own = values(tree.feature[node])
-        above = own.searchsorted(threshold[node], "right")
-        if 0 < above < len(own):
-            midway = own[above - 1] + _PAST_HALFWAY * (own[above] - own[above - 1])
-            threshold[node] = min(
-                max(threshold[node], midway), np.nextafter(own[above], -np.inf, dtype=np.float32)
-            )
-    return tree._replace(threshold=threshold)
+    (feature, threshold, _, is_leaf, _, _), roots = joined(trees)
+    for column in np.unique(feature[~is_leaf]):
+        values, nodes = np.unique(x[:, column]).astype(float), np.flatnonzero((feature == column) & ~is_leaf)
+        above = values.searchsorted(threshold[nodes], "right")
+        is_inside = (above > 0) & (above < len(values))
+        nodes, low, high = nodes[is_inside], values[above[is_inside] - 1], values[above[is_inside]]
+        midway = np.maximum(threshold[nodes], low + _PAST_HALFWAY * (high - low))
+        threshold[nodes] = np.minimum(midway, np.nextafter(high, -np.inf, dtype=np.float32))
+    return [
+        tree._replace(threshold=own) for tree, own in zip(trees, np.split(threshold, roots[1:]), strict=True)
+    ]
 
 
 def converted_trees(model: ExtraTreesRegressor, count: int) -> list[Tree]:
@@ -207,7 +214,7 @@ def _base_rate(data: FoldedData, label: int, in_one_sum: bool) -> Grown:
 def _check_conversion(grown: Grown, x: np.ndarray, are_shares: bool) -> None:
     """Refuses trees whose arrays answer otherwise than scikit-learn does, on some of the rows `x`."""
     x = x[:: 1 + len(x) // _CHECKED_ROWS]
-    found = np.hstack([np.sum([tree.predict(x) for tree in trees], axis=0) for trees in grown.sums])
+    found = np.hstack([sum_of_trees(trees, x) for trees in grown.sums])
     found = np.log(found + LEAST_SHARE) if are_shares else found
     if not np.allclose(found, grown.outputs(x), rtol=1e-4, atol=1e-4):
         raise InputError(_UNREADABLE)
