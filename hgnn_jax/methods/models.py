@@ -1,5 +1,6 @@
 """What a fitted model is, how models combine, and how one is run over many rows."""
 
+import weakref
 from typing import ClassVar
 
 import jax
@@ -9,6 +10,8 @@ from jax import Array
 
 from hgnn_jax.core.parts import Part
 from hgnn_jax.training.blocks import over_rows
+
+_COLUMN_BLOCK = 32
 
 
 class Model(Part):
@@ -28,6 +31,27 @@ class Model(Part):
     def features(self, x: Array, group: Array) -> Array:
         """The representation that the outputs are computed from."""
         return x
+
+    def _outputs_in_blocks(self, x: np.ndarray, group: np.ndarray) -> np.ndarray:
+        """`outputs_of` for several rows. A blend runs its members one by one, as those share compilations."""
+        return over_rows(_outputs, self, x, group)
+
+
+class SharesShapes(Model):
+    """A model whose arrays' sizes differ from fit to fit. It runs as a padded copy, to share compilations."""
+
+    def padded(self, columns: int, more: int) -> Model:
+        """A copy with arrays of common sizes, for rows that have `more` zeros after their `columns`."""
+        raise NotImplementedError
+
+    def _outputs_in_blocks(self, x: np.ndarray, group: np.ndarray) -> np.ndarray:
+        more = -x.shape[1] % _COLUMN_BLOCK
+        if self not in _padded:
+            _padded[self] = self.padded(x.shape[1], more)
+        return over_rows(_outputs, _padded[self], np.pad(x, [(0, 0), (0, more)]), group)
+
+
+_padded = weakref.WeakKeyDictionary[Model, Model]()
 
 
 class Blend(Model, saved_as="blend"):
@@ -68,9 +92,9 @@ def _features(model: Model, x: Array, group: Array) -> Array:
 
 def outputs_of(model: Model, x: np.ndarray, group: np.ndarray) -> np.ndarray:
     """`model.outputs` for any number of rows."""
-    return over_rows(_outputs, model, x, group, is_light=True)
+    return over_rows(_outputs, model, x, group) if len(x) == 1 else model._outputs_in_blocks(x, group)
 
 
 def features_of(model: Model, x: np.ndarray, group: np.ndarray) -> np.ndarray:
     """`model.features` for any number of rows."""
-    return over_rows(_features, model, x, group, is_light=True)
+    return over_rows(_features, model, x, group)

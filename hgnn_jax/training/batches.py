@@ -17,8 +17,15 @@ def bucket(rows: int) -> int:
     return power if power <= 8192 else -(-rows // (power // 16)) * (power // 16)
 
 
+def pad_to(x: np.ndarray, *sizes: int) -> np.ndarray:
+    """A copy whose first axes are filled up with zeros to these sizes."""
+    padded = np.zeros((*sizes, *x.shape[len(sizes) :]), x.dtype)
+    padded[tuple(map(slice, x.shape))] = x
+    return padded
+
+
 def pad_rows(x: np.ndarray, rows: int) -> np.ndarray:
-    return np.pad(x, [(0, rows - len(x))] + [(0, 0)] * (x.ndim - 1))
+    return pad_to(x, rows)
 
 
 def rows_of(arrays: PyTree, rows: np.ndarray) -> PyTree:

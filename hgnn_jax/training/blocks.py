@@ -38,25 +38,26 @@ def shardings(devices: Devices) -> tuple[NamedSharding, NamedSharding]:
 
 
 @functools.lru_cache(maxsize=64)
-def _program(
-    function: RowFunction, devices: Devices, is_light: bool
-) -> Callable[[PyTree, list[Array]], Array]:
+def _program(function: RowFunction, devices: Devices) -> Callable[[PyTree, list[Array]], Array]:
     def on_one(constants: PyTree, arrays: list[Array]) -> Array:
-        if len(arrays[0]) <= BLOCK_ROWS:
+        if len(arrays[0]) == BLOCK_ROWS:
             return function(constants, *arrays)
         blocks = [array.reshape(-1, BLOCK_ROWS, *array.shape[1:]) for array in arrays]
         results = jax.lax.map(lambda block: function(constants, *block), blocks)
         return results.reshape(len(arrays[0]), *results.shape[2:])
 
-    options = quick_compilation(devices[0]) if is_light else {}
     if len(devices) == 1:
-        return jax.jit(on_one, compiler_options=options)
+        return jax.jit(on_one)
     whole, by_row = shardings(devices)
     specs = whole.spec, by_row.spec
     return jax.jit(
-        jax.shard_map(on_one, mesh=whole.mesh, in_specs=specs, out_specs=specs[1], check_vma=False),
-        compiler_options=options,
+        jax.shard_map(on_one, mesh=whole.mesh, in_specs=specs, out_specs=specs[1], check_vma=False)
     )
+
+
+@functools.lru_cache(maxsize=64)
+def _program_for_a_row(function: RowFunction, device: jax.Device) -> RowFunction:
+    return jax.jit(function, compiler_options=quick_compilation(device))
 
 
 def _rows_per_call(x: np.ndarray, devices: Devices) -> int:
@@ -73,25 +74,20 @@ def _placed(constants: PyTree, devices: Devices) -> PyTree:
     return kept[devices]
 
 
-def over_rows(
-    function: RowFunction, constants: PyTree, *arrays: np.ndarray, is_light: bool = False
-) -> np.ndarray:
-    """`function(constants, *arrays)`, where each row's result depends on that row alone.
-
-    `is_light` says that compiling usually takes longer than the work does.
-    """
+def over_rows(function: RowFunction, constants: PyTree, *arrays: np.ndarray) -> np.ndarray:
+    """`function(constants, *arrays)`, where each row's result depends on that row alone."""
     count = len(arrays[0])
     devices = local_devices()[: 1 if count <= BLOCK_ROWS else None]
-    program, constants = _program(function, devices, is_light), _placed(constants, devices)
+    constants = _placed(constants, devices)
     with jax.default_matmul_precision(answering_precision()):
         if count == 1:  # it follows the constants to their device
-            return np.array(program(constants, list(arrays)))
+            return np.array(_program_for_a_row(function, devices[0])(constants, *arrays))
         by_row = shardings(devices)[1] if len(devices) > 1 else devices[0]
         rows = _rows_per_call(arrays[0], devices)
         results, running = list[np.ndarray](), collections.deque[Array]()
         for first in range(0, count, rows):
             shares = jax.device_put([pad_rows(array[first : first + rows], rows) for array in arrays], by_row)
-            running.append(program(constants, shares))
+            running.append(_program(function, devices)(constants, shares))
             if len(running) > _CALLS_AHEAD:
                 results.append(np.asarray(running.popleft()))
     return np.concatenate([*results, *map(np.asarray, running)])[:count]

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import jax
@@ -23,8 +22,7 @@ from hgnn_jax.methods.multitask.table.objective import BaggedObjective, Labels, 
 from hgnn_jax.methods.problem import Problem
 from hgnn_jax.methods.settings import MultiTaskSettings
 from hgnn_jax.methods.trainer import JobResult, Trainer
-from hgnn_jax.training.batches import Sampler, bucket, pad_rows, rows_of
-from hgnn_jax.training.compilations import quick_compilation
+from hgnn_jax.training.batches import Sampler, bucket, pad_rows, pad_to, rows_of
 from hgnn_jax.training.job import Job
 from hgnn_jax.training.optimisers import Optimiser
 from hgnn_jax.training.placement import local_devices
@@ -46,7 +44,7 @@ _TASKS_WITH_GAINS = 31
 _SAMPLE_ROWS = 20_000  # give the quartiles
 _MOST_REVIEWED_ROWS = 4096  # of a fold
 # Shapes are rounded up to these, so that tables of like size share a compilation.
-_COLUMN_BLOCK, _NUMBER_BLOCK, _FEWEST_TASKS, _ROW_BLOCK = 16, 8, 128, 256
+_COLUMN_BLOCK, _NUMBER_BLOCK, _FEWEST_TASKS, _ROW_BLOCK = 32, 16, 128, 256
 
 _ATTENTION_TEMPERATURE = 0.2  # of the report's map only
 
@@ -94,6 +92,10 @@ class Networks(Model, saved_as="table_networks"):
     def features(self, x: Array, group: Array) -> Array:
         return self._each(x, group)[1][0]
 
+    def _outputs_in_blocks(self, x: np.ndarray, group: np.ndarray) -> np.ndarray:
+        columns = self.variables["table"]["centre"].shape[1]
+        return super()._outputs_in_blocks(pad_to(x, len(x), columns), group)
+
 
 def _bounds(network: TableNetwork, table: Params) -> Params:
     """The bound of the uniform draw that each parameter starts from."""
@@ -107,11 +109,9 @@ def _bounds(network: TableNetwork, table: Params) -> Params:
     return found[0]
 
 
-@functools.lru_cache(maxsize=8)
-def _outputs_by_fold(network: TableNetwork, device: jax.Device) -> Callable[[Params, Array, Array], Array]:
-    return jax.jit(
-        lambda *inputs: jax.vmap(network.apply)(*inputs)[0], compiler_options=quick_compilation(device)
-    )
+@functools.partial(jax.jit, static_argnums=0)
+def _outputs_by_fold(network: TableNetwork, variables: Params, x: Array, group: Array) -> Array:
+    return cast(Array, jax.vmap(network.apply)(variables, x, group)[0])
 
 
 class Bagged(NamedTuple):
@@ -208,14 +208,13 @@ class Bagging:
 
     def outputs(self, variables: Params, rows: np.ndarray, member: np.ndarray) -> np.ndarray:
         """The outputs for these rows, each by its `member`."""
-        device = local_devices()[0]
-        variables, by_fold = jax.device_put(variables, device), _outputs_by_fold(self.network, device)
+        variables = jax.device_put(variables, local_devices()[0])
         places = [np.flatnonzero(member == each) for each in range(FOLDS)]
         outputs = np.zeros((len(rows), self.data.labels * self.data.width), np.float32)
         for first in range(0, max(map(len, places)), _ROW_BLOCK):
             blocks = [own[first : first + _ROW_BLOCK] for own in places]
             chosen = np.stack([pad_rows(rows[block], _ROW_BLOCK) for block in blocks])
-            found = by_fold(variables, self.x[chosen], self.data.group[chosen])
+            found = _outputs_by_fold(self.network, variables, self.x[chosen], self.data.group[chosen])
             for block, own in zip(blocks, np.asarray(found), strict=True):
                 outputs[block] = own[: len(block)]
         return outputs.reshape(len(rows), self.data.labels, self.data.width)

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 import scipy.optimize
 from jax import Array
 
-from hgnn_jax.methods.models import Model
+from hgnn_jax.core.numerics import AnyArray
+from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.multitask.table.data import FoldedData, Member, answers_of, losses_of
 
 # Penalties against the loss summed over the held-out rows, so that they matter only when those are few.
@@ -31,10 +31,16 @@ class LabelBlend(Model, saved_as="label_blend"):
 
     takes_unknown_task: ClassVar[bool] = True
 
+    def _blended(self, by_member: list[AnyArray], group: AnyArray) -> AnyArray:
+        xp = by_member[0].__array_namespace__()
+        blended = sum(own * self.weights[i][None] for i, own in enumerate(by_member)) + self.bias[None]
+        return xp.asarray(self.shift)[group] + xp.asarray(self.scale)[group] * blended
+
     def outputs(self, x: Array, group: Array) -> Array:
-        by_member = jnp.stack([member.outputs(x, group) for member in self.members], axis=1)
-        blended = (by_member * self.weights[None]).sum(1) + self.bias[None]
-        return jnp.asarray(self.shift)[group] + jnp.asarray(self.scale)[group] * blended
+        return self._blended([member.outputs(x, group) for member in self.members], group)
+
+    def _outputs_in_blocks(self, x: np.ndarray, group: np.ndarray) -> np.ndarray:
+        return self._blended([outputs_of(member, x, group) for member in self.members], group)
 
     def without_idle_members(self) -> "LabelBlend":
         """A copy with only the first member, for its features, and those that have a weight."""

@@ -9,9 +9,11 @@ import numpy as np
 from jax import Array
 
 from hgnn_jax.core.parts import static
-from hgnn_jax.methods.models import Model
+from hgnn_jax.methods.models import SharesShapes
+from hgnn_jax.training.batches import bucket, pad_rows, pad_to
 
 LEAST_SHARE = 1e-3  # of a class, in a forest's answer
+_FEWEST_VALUES, _FEWEST_CODES, _TREE_BLOCK, _DEPTH_BLOCK = 2**18, 64, 128, 6  # of a padded forest
 
 
 class Tree(NamedTuple):
@@ -30,7 +32,7 @@ def leaf(value: np.ndarray) -> Tree:
     return Tree(np.zeros(1, int), np.zeros(1), np.zeros((1, 2), int), np.ones(1, bool), value[None], 0)
 
 
-class Forest(Model, saved_as="forest"):
+class Forest(SharesShapes, saved_as="forest"):
     """Sums of trees over a row's columns, followed by the `codes` of its task."""
 
     codes: np.ndarray  # [tasks + 1, codes]; the last task is the unknown one
@@ -54,6 +56,19 @@ class Forest(Model, saved_as="forest"):
         leaves = jax.lax.fori_loop(0, self.depth, descend, roots).reshape(x.shape[0], *self.roots.shape)
         sums = jnp.asarray(self.value)[leaves].sum(2).reshape(x.shape[0], -1)
         return jnp.log(sums + LEAST_SHARE) if self.are_shares else sums
+
+    def padded(self, columns: int, more: int) -> "Forest":
+        nodes = bucket(max(len(self.feature), _FEWEST_VALUES // self.value.shape[1]))
+        return Forest(
+            pad_to(self.codes, *(bucket(max(size, _FEWEST_CODES)) for size in self.codes.shape)),
+            pad_to(self.roots, len(self.roots), self.roots.shape[1] + -self.roots.shape[1] % _TREE_BLOCK),
+            pad_rows(np.where(self.feature < columns, self.feature, self.feature + more), nodes),
+            pad_rows(self.threshold, nodes),
+            pad_rows(self.children, nodes),
+            pad_rows(self.value, nodes),
+            self.depth + -self.depth % _DEPTH_BLOCK,
+            self.are_shares,
+        )
 
 
 def joined(trees: Sequence[Tree]) -> tuple[Tree, np.ndarray]:

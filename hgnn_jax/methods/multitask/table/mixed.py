@@ -12,8 +12,9 @@ import scipy.optimize
 import scipy.sparse
 from jax import Array
 
-from hgnn_jax.methods.models import Model, outputs_of
+from hgnn_jax.methods.models import SharesShapes, outputs_of
 from hgnn_jax.methods.multitask.table.data import FoldedData, Member, answers_of, losses_of
+from hgnn_jax.training.batches import bucket, pad_rows, pad_to
 
 _START = 10.0  # a prior worth about ten rows
 _STRIDE = 4.0  # the factor between the penalties that are tried
@@ -27,7 +28,7 @@ _MOST_ROWS, _MOST_CELLS, _MOST_ANSWERS = 100_000, 20_000_000, 2_000_000
 _MOST_SLOPES = 1_000_000
 
 
-class MixedModel(Model, saved_as="mixed_model"):
+class MixedModel(SharesShapes, saved_as="mixed_model"):
     """A linear model with effects for each task. The last task is the unknown one, with typical effects."""
 
     low: np.ndarray  # [columns]: each is first kept within these
@@ -42,6 +43,12 @@ class MixedModel(Model, saved_as="mixed_model"):
         if self.slopes is None:
             return shared
         return shared + jnp.einsum("ni,nik->nk", x, jnp.asarray(self.slopes)[group])
+
+    def padded(self, columns: int, more: int) -> "MixedModel":
+        tasks = bucket(len(self.intercepts))
+        low, high, kernel = (pad_rows(each, columns + more) for each in (self.low, self.high, self.kernel))
+        slopes = None if self.slopes is None else pad_to(self.slopes, tasks, columns + more)
+        return MixedModel(low, high, kernel, pad_rows(self.intercepts, tasks), slopes)
 
 
 class Penalties(NamedTuple):

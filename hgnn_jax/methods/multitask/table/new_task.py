@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from hgnn_jax.core.numerics import AnyArray
 from hgnn_jax.core.parts import static
-from hgnn_jax.methods.models import Model
+from hgnn_jax.methods.models import Model, outputs_of
 from hgnn_jax.methods.multitask.table.blending import Weights, weigh
 from hgnn_jax.methods.multitask.table.data import FoldedData, Member, log_softmax
 
@@ -40,18 +41,24 @@ class ForNewTask(Model, saved_as="for_new_task"):
 
     def outputs(self, x: Array, group: Array) -> Array:
         usual, is_new = self.usual.outputs(x, group), group[:, None] >= self.tasks
-        return jax.lax.cond(
-            is_new.any(), lambda: jnp.where(is_new, self._mixed(usual, x), usual), lambda: usual
-        )
 
-    def _mixed(self, usual: Array, x: Array) -> Array:
-        pooled = self.pooled.outputs(x, jnp.zeros(x.shape[:1], jnp.int32))
+        def with_new_tasks() -> Array:
+            return jnp.where(is_new, self._mixed(usual, self.pooled.outputs(x, jnp.zeros_like(group))), usual)
+
+        return jax.lax.cond(is_new.any(), with_new_tasks, lambda: usual)
+
+    def _outputs_in_blocks(self, x: np.ndarray, group: np.ndarray) -> np.ndarray:
+        usual, is_new = outputs_of(self.usual, x, group), group[:, None] >= self.tasks
+        if not is_new.any():
+            return usual
+        return np.where(is_new, self._mixed(usual, outputs_of(self.pooled, x, np.zeros_like(group))), usual)
+
+    def _mixed(self, usual: AnyArray, pooled: AnyArray) -> AnyArray:
         if self.width == 1:
             return (1 - self.share) * usual + self.share * pooled
+        xp = usual.__array_namespace__()
         first, second = (log_softmax(own.reshape(-1, self.width)) for own in (usual, pooled))
-        return jnp.logaddexp(jnp.log1p(-self.share) + first, jnp.log(self.share) + second).reshape(
-            usual.shape
-        )
+        return xp.logaddexp(xp.log1p(-self.share) + first, xp.log(self.share) + second).reshape(usual.shape)
 
     def features(self, x: Array, group: Array) -> Array:
         return self.usual.features(x, group)
