@@ -94,7 +94,8 @@ def compare(
 
     def fit_model(name: str, seed: int, checkpoints: epath.Path) -> MultiTaskResult:
         train, test = prepared.data.take(masks[seed]), prepared.data.take(~masks[seed])
-        settings = {**prepared.given, **models[name], "seed": seed, **inputs.UNCALIBRATED}
+        settings = {**prepared.given, **models[name], "seed": seed}
+        settings |= {} if with_confidence else inputs.UNCALIBRATED
         model = inputs.without_unused(lambda own: fit_multitask(train, own, checkpoints), settings)
         result = scored(name, seed, answers_of(model, test))
         if (loss := model.history_.get("prediction", model.history_.get("loss"))) is not None:

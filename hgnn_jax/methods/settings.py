@@ -20,7 +20,9 @@ class MethodSettings:
         0, "decides the initial weights, the batches and the dropout", least=0, none_is_default=False
     )
     calibration: Literal["auto", "none"] = setting(
-        "auto", "of intervals and sets, on held-out rows; none saves the second fit that some methods need"
+        "auto",
+        "of intervals, sets and auto's probabilities, on held-out rows; none saves the further fits that "
+        "some methods need for it",
     )
     class_names: "str | Mapping[object, str] | None" = setting(
         "auto",

@@ -1,63 +1,72 @@
 """Feature extraction: streamed, on every device of every host, and cached by content."""
 
-import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 
 import flax.linen as nn
 import jax
 import numpy as np
+from jax import Array
 from jax.experimental import multihost_utils
 
 from hgnn_jax.core.io.files import digest
 from hgnn_jax.core.io.progress import progress
-from hgnn_jax.core.types import PathLike
+from hgnn_jax.core.types import Params, PathLike
 from hgnn_jax.data.images import content_digests, decode, workers
-from hgnn_jax.pretrained.backbones import Backbone, variable_shapes
+from hgnn_jax.pretrained.backbones import Backbone
 from hgnn_jax.pretrained.feature_cache import cached
-from hgnn_jax.pretrained.resnet import ResNet
+from hgnn_jax.pretrained.resnet import ResNet, with_matrices
 from hgnn_jax.training.accelerators import answering_precision
 from hgnn_jax.training.batches import pad_rows
 from hgnn_jax.training.blocks import shardings
+from hgnn_jax.training.compilations import Options, on_a_cpu
 from hgnn_jax.training.placement import Devices, local_devices, training_devices
 
 _SHARD_ROWS = 128  # the most work that an interruption loses
+_EIGEN: Options = {"xla_cpu_experimental_ynn_fusion_type": ""}  # its convolutions beat YNNPACK's by half
+
+
+def _is_resnet_on_cpu(module: nn.Module, devices: Devices) -> bool:
+    return isinstance(module, ResNet) and devices[0].platform == "cpu"
 
 
 @functools.lru_cache(maxsize=8)
-def _forward(
-    module: nn.Module, devices: Devices, shape: tuple[int, ...], precision: str
-) -> jax.stages.Compiled:
-    """The compiled forward pass for images of this `shape`, shared out over the devices."""
+def _forward(module: nn.Module, devices: Devices) -> Callable[[Params, np.ndarray], Array]:
+    """The forward pass, with the images shared out over the devices."""
     whole, by_row = shardings(devices)
-    with jax.default_matmul_precision(precision):
-        lowered = jax.jit(module.apply, in_shardings=(whole, by_row), out_shardings=by_row).lower(
-            variable_shapes(module), jax.ShapeDtypeStruct(shape, np.uint8)
-        )
-    if devices[0].platform == "cpu" and isinstance(module, ResNet):
-        # Eigen's convolutions beat YNNPACK's by half here. Not every XLA has the option.
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
-            return lowered.compile({"xla_cpu_experimental_ynn_fusion_type": ""})
-    return lowered.compile()
+    options = on_a_cpu(devices[0], _EIGEN) if _is_resnet_on_cpu(module, devices) else None
+    return jax.jit(module.apply, in_shardings=(whole, by_row), out_shardings=by_row, compiler_options=options)
+
+
+def _placed(backbone: Backbone, devices: Devices) -> Params:
+    is_resnet = _is_resnet_on_cpu(backbone.module, devices)
+    variables = with_matrices(backbone.variables) if is_resnet else backbone.variables
+    return jax.device_put(variables, shardings(devices)[0])
 
 
 def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.ndarray]:
     """Features batch by batch. The next batch is decoded while the devices work on this one."""
     devices = local_devices()
     rows = len(devices) * (8 if devices[0].platform == "cpu" else 64)
-    size, framing = backbone.size, backbone.framing
-    forward = _forward(backbone.module, devices, (rows, size, size, 3), answering_precision())
-    variables = jax.device_put(backbone.variables, shardings(devices)[0])
+    # One image's feature maps stay in a CPU's cache, which makes a ResNet 1.3 times as fast.
+    together = len(devices) if _is_resnet_on_cpu(backbone.module, devices) else rows
+    size, framing, precision = backbone.size, backbone.framing, answering_precision()
+    forward, variables = _forward(backbone.module, devices), _placed(backbone, devices)
 
     def start(first: int) -> list[Future[np.ndarray]]:
         return [workers().submit(decode, path, size, framing=framing) for path in paths[first : first + rows]]
+
+    def features(images: np.ndarray) -> np.ndarray:
+        with jax.default_matmul_precision(precision):
+            return np.asarray(forward(variables, pad_rows(images, together)))[: len(images)]
 
     ahead = start(0)
     with progress(len(paths), f"{backbone.name} features", "image") as bar:
         for first in range(0, len(paths), rows):
             images, ahead = np.stack([job.result() for job in ahead]), start(first + rows)
-            yield np.asarray(forward(variables, pad_rows(images, rows)))[: len(images)]
+            calls = np.split(images, range(together, len(images), together))
+            yield np.concatenate(list(workers().map(features, calls))) if calls[1:] else features(images)
             bar.update(len(images))
 
 

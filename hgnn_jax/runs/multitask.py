@@ -214,6 +214,8 @@ class _Split(NamedTuple):
     ) -> MultiTaskEstimator:
         """Our model, which answers for any task: the held-out rows may have one that training lacks."""
         given = {**prepared.given, "seed": self.seed, "unknown_task": "shared"}
+        # With `auto`, the calibration also sets the probabilities, and a rival gets the same care.
+        calibrates |= rows.kind == "classification" and given.get("augment", "auto") == "auto"
         return fit_multitask(rows, given if calibrates else given | inputs.UNCALIBRATED, checkpoints)
 
 

@@ -71,8 +71,9 @@ def fit_labelled(
 ) -> Fitted:
     """Our multi-task default, fitted to the labelled rows as the adaptation method of that `name`."""
     tasks, task = as_tasks(moments.moved(problem))
-    method = MultiTaskAuto(MultiTaskSettings(steps=settings.steps, seed=settings.seed), is_for_adapter=True)
-    fitted = method.fit(tasks, trainer.under(name))
+    # The adapter sets a temperature of its own, for its target, and weighs the classes' names itself.
+    method = MultiTaskAuto(MultiTaskSettings(steps=settings.steps, seed=settings.seed, calibration="none"))
+    fitted = method.fit(dataclasses.replace(tasks, class_embeddings=None), trainer.under(name))
     held_out = fitted.held_out
     recipe = {"method": name, "model": fitted.recipe["augment"], "baseline": "unadapted"}
     if problem.anchored is None and "shares_for_a_new_task" in fitted.recipe:

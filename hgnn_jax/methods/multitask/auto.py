@@ -24,7 +24,6 @@ _OF_THE_SHARED_NETWORK = {"sharing", "recipe", "optimizer", "l2"}  # settings th
 @dataclasses.dataclass(frozen=True)
 class MultiTaskAuto:
     settings: MultiTaskSettings
-    is_for_adapter: bool = False  # which sets a temperature of its own, for its target
 
     @property
     def abilities(self) -> Abilities:
@@ -63,7 +62,7 @@ class MultiTaskAuto:
         if name == "hgnn":
             return SharedNetwork(self.settings, "hgnn")
         if name == "prototype":
-            return (WithPrototypes if self.is_for_adapter else CalibratedPrototypes)(self.settings)
+            return CalibratedPrototypes(self.settings)
         return (TableBlend if name == "table" else WithRidge)(self.settings)
 
     def _wants_paper(self) -> bool:

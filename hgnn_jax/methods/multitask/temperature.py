@@ -68,7 +68,8 @@ def _first_copies(problem: Problem) -> np.ndarray:
 class CalibratedPrototypes(WithPrototypes):
     def fit(self, problem: Problem, trainer: Trainer) -> Fitted:
         fitted = self._with_names(problem, trainer)
-        if len(problem.x) < _FEWEST_ROWS or (held_out := self._cross_validated(problem, trainer)) is None:
+        is_wanted = self.settings.calibration != "none" and len(problem.x) >= _FEWEST_ROWS
+        if not is_wanted or (held_out := self._cross_validated(problem, trainer)) is None:
             return fitted
         temperatures = fit_temperatures(problem, held_out)
         outputs = held_out.outputs / temperatures[problem.group[held_out.rows], None]

@@ -36,6 +36,7 @@ _MOST_ROWS_OF_VALUES_WITH_DROPOUT = 2000  # with more, its noise is what limits 
 _ROWS_FOR_HALF_TRUST, _ROWS_FOR_HALF_GAINS = 10, 500
 _SPARSITY = 0.5  # against the loss summed over the rows, so it fades as they grow
 _STEPS, _REVIEW_STEPS, _PATIENCE_REVIEWS, _FOLD_ROWS = 2000, 25, 8, 32
+_HALF_PATIENCE_BELOW_ROWS = 1000  # so few are all seen within a few steps
 _MORE_STEPS_AT_ROWS = (5000, 200_000)  # each doubles the most steps
 _LARGER_BATCH_AT_ROWS = (20_000, 200_000)  # each doubles the batch, and the steps between reviews
 # Bounds on the cost.
@@ -64,6 +65,7 @@ def resolve(settings: MultiTaskSettings, data: FoldedData) -> NetworkSettings:
     rows = len(data.x)
     factor = 2 ** sum(rows > many for many in _LARGER_BATCH_AT_ROWS)
     dropout = 0.0 if data.width == 1 and rows > _MOST_ROWS_OF_VALUES_WITH_DROPOUT else _DROPOUT
+    reviews = _PATIENCE_REVIEWS // 2 if rows < _HALF_PATIENCE_BELOW_ROWS else _PATIENCE_REVIEWS
     return NetworkSettings(
         hidden=settings.hidden or _WIDTH,
         steps=settings.steps or _STEPS * 2 ** sum(rows > many for many in _MORE_STEPS_AT_ROWS),
@@ -71,7 +73,7 @@ def resolve(settings: MultiTaskSettings, data: FoldedData) -> NetworkSettings:
         learning_rate=_RATE if settings.learning_rate is None else settings.learning_rate,
         dropout=dropout if settings.dropout is None else settings.dropout,
         review_steps=factor * _REVIEW_STEPS,
-        patience=None if settings.steps else factor * _REVIEW_STEPS * _PATIENCE_REVIEWS,
+        patience=None if settings.steps else factor * _REVIEW_STEPS * reviews,
     )
 
 
