@@ -34,7 +34,7 @@ class Start(Protocol):
 
 @contextlib.contextmanager
 def side_thread(is_wanted: bool) -> Iterator[Start]:
-    """Gives a way to start work in a second thread. Whoever needs a result that is not begun does that work."""
+    """Gives a way to start work in a second thread. Work that has not begun falls to whoever needs it."""
     if not is_wanted:
         yield lambda work: work
         return

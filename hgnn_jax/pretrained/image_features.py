@@ -20,39 +20,27 @@ from hgnn_jax.pretrained.resnet import ResNet, with_matrices
 from hgnn_jax.training.accelerators import answering_precision
 from hgnn_jax.training.batches import pad_rows
 from hgnn_jax.training.blocks import shardings
-from hgnn_jax.training.compilations import Options, on_a_cpu
 from hgnn_jax.training.placement import Devices, local_devices, training_devices
 
 _SHARD_ROWS = 128  # the most work that an interruption loses
-_EIGEN: Options = {"xla_cpu_experimental_ynn_fusion_type": ""}  # its convolutions beat YNNPACK's by half
-
-
-def _is_resnet_on_cpu(module: nn.Module, devices: Devices) -> bool:
-    return isinstance(module, ResNet) and devices[0].platform == "cpu"
 
 
 @functools.lru_cache(maxsize=8)
 def _forward(module: nn.Module, devices: Devices) -> Callable[[Params, np.ndarray], Array]:
     """The forward pass, with the images shared out over the devices."""
     whole, by_row = shardings(devices)
-    options = on_a_cpu(devices[0], _EIGEN) if _is_resnet_on_cpu(module, devices) else None
-    return jax.jit(module.apply, in_shardings=(whole, by_row), out_shardings=by_row, compiler_options=options)
-
-
-def _placed(backbone: Backbone, devices: Devices) -> Params:
-    is_resnet = _is_resnet_on_cpu(backbone.module, devices)
-    variables = with_matrices(backbone.variables) if is_resnet else backbone.variables
-    return jax.device_put(variables, shardings(devices)[0])
+    return jax.jit(module.apply, in_shardings=(whole, by_row), out_shardings=by_row)
 
 
 def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.ndarray]:
     """Features batch by batch. The next batch is decoded while the devices work on this one."""
-    devices = local_devices()
-    rows = len(devices) * (8 if devices[0].platform == "cpu" else 64)
-    # One image's feature maps stay in a CPU's cache, which makes a ResNet 1.3 times as fast.
-    together = len(devices) if _is_resnet_on_cpu(backbone.module, devices) else rows
+    devices, variables = local_devices(), backbone.variables
+    rows = together = len(devices) * (8 if devices[0].platform == "cpu" else 64)
+    if devices[0].platform == "cpu" and isinstance(backbone.module, ResNet):
+        # A thread takes one image at a time, whose feature maps then stay in its core's cache.
+        rows, together, variables = 4 * rows, len(devices), with_matrices(variables)
     size, framing, precision = backbone.size, backbone.framing, answering_precision()
-    forward, variables = _forward(backbone.module, devices), _placed(backbone, devices)
+    forward, variables = _forward(backbone.module, devices), jax.device_put(variables, shardings(devices)[0])
 
     def start(first: int) -> list[Future[np.ndarray]]:
         return [workers().submit(decode, path, size, framing=framing) for path in paths[first : first + rows]]

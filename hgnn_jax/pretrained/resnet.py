@@ -33,7 +33,7 @@ class Block(nn.Module):
     axis_name: str | None
 
     def _convolved(self, x: Array, name: str, width: int, size: int, stride: int) -> Array:
-        matrix = self.get_variable("matrices", name)
+        matrix: Array | None = self.get_variable("matrices", name)
         if matrix is not None and size == 1:
             x = x[:, ::stride, ::stride]
             return (x.reshape(-1, x.shape[3]) @ matrix).reshape(*x.shape[:3], width)

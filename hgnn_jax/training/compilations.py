@@ -2,18 +2,15 @@
 
 import functools
 from pathlib import Path
-from typing import TypeAlias
 
 import jax
 from jax.sharding import SingleDeviceSharding
 
 from hgnn_jax.core.io.files import cache_folder
 
-Options: TypeAlias = dict[str, bool | int | str]  # of the compiler
-
 _MAPPINGS, _MAPPING_LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 _MOST_MAPPED = 0.75  # of the limit, which is usually 65,530; a fit to a new shape adds up to about 1,000
-_QUICK: Options = {
+_QUICK: dict[str, bool | int] = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_backend_optimization_level": 1,  # at 0, some programs' results are not finite
@@ -21,7 +18,7 @@ _QUICK: Options = {
 
 
 @functools.cache
-def _is_known(name: str, value: bool | int | str, device: jax.Device) -> bool:
+def _is_known(name: str, value: bool | int, device: jax.Device) -> bool:
     try:
         jax.jit(lambda: None, out_shardings=SingleDeviceSharding(device), compiler_options={name: value})()
     except jax.errors.JaxRuntimeError:
@@ -29,14 +26,9 @@ def _is_known(name: str, value: bool | int | str, device: jax.Device) -> bool:
     return True
 
 
-def on_a_cpu(device: jax.Device, options: Options) -> Options:
-    """Those of the compiler's options that this XLA has, which changes between releases. Only for a CPU."""
-    return {k: v for k, v in options.items() if device.platform == "cpu" and _is_known(k, v, device)}
-
-
-def quick_compilation(device: jax.Device) -> Options:
-    """Options with which a small program compiles in less than half the time."""
-    return on_a_cpu(device, _QUICK)
+def quick_compilation(device: jax.Device) -> dict[str, bool | int]:
+    """Options that halve a small program's compilation for a CPU; those of them that this XLA still has."""
+    return {k: v for k, v in _QUICK.items() if device.platform == "cpu" and _is_known(k, v, device)}
 
 
 def use_compilation_cache() -> None:

@@ -213,7 +213,8 @@ class TableEncoder(Encoder, saved_as="table_encoder"):
     def _parsed_row(self, columns: Columns) -> Parsed:
         """`_parsed` for a single row. Its frame has only what says which rows belong together."""
         x = np.array([[columns[name][0] if name in columns else np.nan for name in self.numeric]], float)
-        keys = {name: columns[name] for name in (self.schema.subject, self.schema.time) if name in columns}
+        roles = self.schema.subject, self.schema.time
+        keys = {name: own for name, own in columns.items() if name in roles}
         return Parsed(
             x, self._codes(columns), self._inputs(columns), pd.DataFrame(keys, [0]) if keys else _ROW
         )

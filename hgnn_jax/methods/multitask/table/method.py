@@ -55,7 +55,7 @@ def _trees_alone(data: FoldedData) -> dict[str, _FitMember]:
 def _started(
     data: FoldedData, fits: Mapping[str, _FitMember], start: Start
 ) -> Callable[[], dict[str, Member]]:
-    """Starts the fits. The function that this returns finishes them, from the last, which may not have begun."""
+    """Starts the fits. The function that this returns finishes them, from the last one back."""
     results = {name: start(functools.partial(fit, data)) for name, fit in fits.items()}
 
     def finish() -> dict[str, Member]:
@@ -121,7 +121,7 @@ class TableBlend:
         if needed := unmet_requirement(problem):
             raise InputError(f"augment='table' needs {needed}")
         by_task, are_many = problem.folds.for_new_task(problem.group), has_many_tasks(problem.group)
-        # With many tasks the usual folds hold out whole ones anyway, so trees only measure the errors on them.
+        # With many tasks the usual folds hold out whole ones anyway, so trees only measure those errors.
         is_pooled = by_task.way == "tasks" and not (are_many and self.settings.calibration == "none")
         # On so few rows no member keeps a second core busy, so the others are fitted beside the networks.
         with side_thread(len(problem.x) <= trees.MANY_ROWS) as start:

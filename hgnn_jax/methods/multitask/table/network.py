@@ -6,6 +6,7 @@ compiling the draws would take longer than training on a small table does.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -28,7 +29,7 @@ _MOST_FREQUENCY = 0.5  # at the start, in turns to the interquartile range
 Drop = Callable[[Array, int], Array]  # dropout on a layer's values, given the layer's number
 
 
-def constant(bound: float) -> Callable[..., np.ndarray]:
+def constant(bound: float) -> Callable[..., Any]:
     """An initialiser whose values are known while the network is traced, so that nothing is compiled."""
     return lambda key, shape, dtype=np.float32: np.full(shape, bound, np.float32)
 
