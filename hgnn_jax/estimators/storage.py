@@ -19,6 +19,7 @@ from hgnn_jax.core.io.files import (
 )
 from hgnn_jax.core.io.folders import SETTINGS_FILE, check_vacant, has_settings, names_in, remove_named
 from hgnn_jax.core.io.serialization import pack, unpack
+from hgnn_jax.core.lazy import quick_imports
 from hgnn_jax.core.types import JsonObject, PathLike
 from hgnn_jax.core.version import __version__
 from hgnn_jax.estimators import migrations
@@ -114,8 +115,9 @@ def read_model(path: PathLike) -> Saved:
     if not isinstance(index.get("arrays"), dict) or not index["arrays"].get("files"):
         raise Damaged(f"{folder / _INDEX} is damaged: it does not list the arrays")
     arrays = load_arrays(folder / "arrays", index["arrays"])
-    ADAPTATION_METHODS.load_all()
-    MULTITASK_METHODS.load_all()
+    with quick_imports():
+        ADAPTATION_METHODS.load_all()
+        MULTITASK_METHODS.load_all()
     try:
         version, settings = index["format_version"], unpack(index["settings"], arrays)
         if version == 1:

@@ -29,7 +29,7 @@ def _matrix(X: object) -> np.ndarray:
 def _names(X: Any) -> list[str]:
     """The columns' names, or without any their positions."""
     if isinstance(X, pd.DataFrame):
-        return [str(name) for name in X.columns]
+        return [str(name) for name in X.columns.tolist()]
     if is_frame(X):
         return from_frame(X).column_names
     shape = _matrix(X).shape
@@ -86,7 +86,7 @@ def _split_frame(frame: pd.DataFrame | pa.Table, schema: Schema) -> tuple[object
         return frame, None
     place = int(is_task.argmax())
     if isinstance(frame, pd.DataFrame):
-        return frame.loc[:, ~is_task], frame.iloc[:, place].to_numpy()
+        return frame.take(np.flatnonzero(~is_task), axis=1), frame.iloc[:, place].to_numpy()
     return frame.remove_column(place), frame.column(place).to_pandas().to_numpy()
 
 

@@ -4,8 +4,7 @@ import dataclasses
 from typing import cast
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import RidgeCV
+import sklearn
 
 from hgnn_jax.core.threads import limited_threads
 from hgnn_jax.encoders.labels.scales import POWERS, LabelScale, is_long_tailed
@@ -21,10 +20,10 @@ _ROWS_FOR_HALF_MEAN = 2  # a task's mean is drawn to the common one
 
 def _quick_model(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
     """A stand-in for our models: ridge regression, averaged with boosted trees where those are cheap."""
-    linear = RidgeCV(np.logspace(-2, 4, 7)).fit(x, y).predict(new)
+    linear = sklearn.linear_model.RidgeCV(np.logspace(-2, 4, 7)).fit(x, y).predict(new)
     if x.shape[1] > _MOST_TREE_COLUMNS:
         return linear
-    trees = HistGradientBoostingRegressor(
+    trees = sklearn.ensemble.HistGradientBoostingRegressor(
         max_iter=40, learning_rate=0.2, max_leaf_nodes=12, min_samples_leaf=5, max_bins=63, random_state=0
     )
     return (linear + trees.fit(x, y).predict(new)) / 2

@@ -6,9 +6,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 import optax
+import sklearn
 from jax import Array
 from numpy.typing import ArrayLike
-from sklearn.metrics import r2_score
 
 from hgnn_jax.core.choices import Kind
 from hgnn_jax.core.errors import InputError
@@ -183,4 +183,6 @@ class Values(Target, saved_as="values"):
 
     def score(self, answers: np.ndarray, y: ArrayLike, weights: ArrayLike | None = None) -> float:
         """R² over all rows."""
-        return float(r2_score(labels.as_values(y, len(answers)), answers, sample_weight=weights))
+        return float(
+            sklearn.metrics.r2_score(labels.as_values(y, len(answers)), answers, sample_weight=weights)
+        )

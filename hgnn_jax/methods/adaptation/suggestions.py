@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 import scipy.spatial
-from sklearn.cluster import KMeans
+import sklearn
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
@@ -63,7 +63,9 @@ def suggested_rows(
         if is_labelled.any():  # less is to be learnt beside a labelled row
             squares = scipy.spatial.KDTree(places[is_labelled]).query(places[rows])[0] ** 2 + _LEAST_DOUBT
             weights *= np.minimum(squares / np.median(squares), 1)
-        clusters = KMeans(count, n_init=1, random_state=seed).fit(places[rows], sample_weight=weights)
+        clusters = sklearn.cluster.KMeans(count, n_init=1, random_state=seed).fit(
+            places[rows], sample_weight=weights
+        )
     chosen, is_free = [], np.ones(len(rows), bool)
     for k in np.argsort(-np.bincount(clusters.labels_, weights, count), kind="stable"):
         squares = ((places[rows] - clusters.cluster_centers_[k]) ** 2).sum(1)

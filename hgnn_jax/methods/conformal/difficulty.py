@@ -7,7 +7,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
+import sklearn
 
 from hgnn_jax.core.parts import Part
 from hgnn_jax.methods.folds import Folds
@@ -82,7 +82,7 @@ def fit_difficulty(
         held, kept = fold == each, np.flatnonzero(fold != each)
         effects = task_effects(logs[kept], group[kept], len(task_rows))
         x, kept = np.hstack([inputs, codes_of(effects)[group]]), kept[:: 1 + len(kept) // _MOST_ROWS]
-        model = ExtraTreesRegressor(
+        model = sklearn.ensemble.ExtraTreesRegressor(
             _TREES,
             min_samples_leaf=max(_FEWEST_LEAF_ROWS, len(kept) // _MOST_LEAVES),
             max_features=min(round(_SPLIT_SHARE * x.shape[1]), _MOST_SPLIT_COLUMNS),

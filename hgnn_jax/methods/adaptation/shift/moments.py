@@ -7,7 +7,7 @@ import dataclasses
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
+import sklearn
 
 from hgnn_jax.core.numerics import AnyArray
 from hgnn_jax.core.parts import Part
@@ -101,7 +101,7 @@ def _by_trial(problem: Problem, moved: Problem) -> float:
     if not np.ptp(problem.group[rows]):
         return 0.0
     splits = Folds("tasks", tasks=problem.group[rows]).splits(_TRIAL_FOLDS)
-    trees = ExtraTreesRegressor(
+    trees = sklearn.ensemble.ExtraTreesRegressor(
         _TRIAL_TREES,
         min_samples_leaf=max(3, outputs // 4),  # each leaf holds a number for every class
         max_features=int(np.clip(problem.columns // 3, 1, _TRIAL_COLUMNS)),

@@ -11,8 +11,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
+import sklearn
 
 from hgnn_jax.methods.adaptation.shift.algebra import sample
 from hgnn_jax.methods.adaptation.shift.calibration import accuracy_offset, apparent_accuracy
@@ -43,9 +42,11 @@ class Choice(NamedTuple):
     scores: dict[str, dict[str, float]]  # by candidate
 
 
-def _logistic(x: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> LogisticRegression:
+def _logistic(
+    x: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> "sklearn.linear_model.LogisticRegression":
     with warnings.catch_warnings(action="ignore"):  # of slow convergence, and of few rows per class
-        return LogisticRegression().fit(x, labels, weights)
+        return sklearn.linear_model.LogisticRegression().fit(x, labels, weights)
 
 
 def pseudo_label_trust(projection: Projection) -> Trust:
@@ -56,7 +57,7 @@ def pseudo_label_trust(projection: Projection) -> Trust:
     if len(held) < _FEWEST_HELD_OUT or len(set(labels[labelled])) < 2:
         return Trust()
     x, y = source[labelled], labels[labelled]
-    voters = KNeighborsClassifier(_VOTERS, weights="distance")
+    voters = sklearn.neighbors.KNeighborsClassifier(_VOTERS, weights="distance")
     with warnings.catch_warnings(action="ignore"):  # of few rows per class
         plain = [model.predict(source[held]) for model in (_logistic(x, y), voters.fit(x, y))]
     target = TargetRows(source[held])

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.special
+import sklearn
 from jax import Array
-from sklearn.metrics.pairwise import cosine_similarity
 
 from hgnn_jax.core.collectives import AXIS
 from hgnn_jax.core.parts import static
@@ -238,4 +238,6 @@ class Bagging:
         """A softmax over the cosines between the tasks' effects, those of all members side by side."""
         effects = [params[name]["values"] for name in ("task_embedding", "task_bias")]
         nodes = np.hstack(list(np.concatenate(effects, axis=2)))[: self.data.tasks]
-        return scipy.special.softmax(cosine_similarity(nodes) / _ATTENTION_TEMPERATURE, axis=1)
+        return scipy.special.softmax(
+            sklearn.metrics.pairwise.cosine_similarity(nodes) / _ATTENTION_TEMPERATURE, axis=1
+        )

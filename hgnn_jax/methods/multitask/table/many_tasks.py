@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
+import sklearn
 from jax import Array
-from sklearn.ensemble import HistGradientBoostingRegressor
 
 from hgnn_jax.core.numerics import AnyArray
 from hgnn_jax.core.parts import Part
@@ -79,7 +79,7 @@ def _shrinkage(data: FoldedData, values: np.ndarray, weight: np.ndarray) -> tupl
 def _unexplained(data: FoldedData, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """What the columns leave of `y`, by boosting in turn with the tasks' effects (Sigrist, 2022)."""
     rows, effects = data.some_of(np.flatnonzero(weight), _MOST_ROWS), np.zeros(data.tasks)
-    model = HistGradientBoostingRegressor(
+    model = sklearn.ensemble.HistGradientBoostingRegressor(
         max_iter=60, learning_rate=0.15, max_leaf_nodes=12, max_bins=63, early_stopping=False, random_state=0
     )
     for _ in range(_TURNS):

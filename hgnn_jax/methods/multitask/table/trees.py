@@ -7,11 +7,6 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import sklearn
-from sklearn.ensemble import (
-    ExtraTreesRegressor,
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
-)
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.threads import limited_threads
@@ -93,7 +88,11 @@ def _boosted(train: TreeData, held: Stop, data: FoldedData, seed: int) -> Grown 
         return None
     trees_a_round = len(classes) if classifies and len(classes) > 2 else 1
     is_large = len(train.x) > MANY_ROWS
-    model = (HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor)(
+    model = (
+        sklearn.ensemble.HistGradientBoostingClassifier
+        if classifies
+        else sklearn.ensemble.HistGradientBoostingRegressor
+    )(
         max_iter=_BOOSTED_TREES // trees_a_round,
         learning_rate=min(_RATE * math.sqrt(trees_a_round), _MOST_RATE),
         max_leaf_nodes=_LEAVES_FOR_MANY_ROWS if is_large else _LEAVES,
@@ -157,7 +156,7 @@ def _with_midway_thresholds(trees: list[Tree], x: np.ndarray) -> list[Tree]:
     ]
 
 
-def converted_trees(model: ExtraTreesRegressor, count: int) -> list[Tree]:
+def converted_trees(model: "sklearn.ensemble.ExtraTreesRegressor", count: int) -> list[Tree]:
     """The model's trees, as terms of a mean over `count` of them."""
     trees = []
     for tree in (estimator.tree_ for estimator in model.estimators_):
@@ -169,7 +168,7 @@ def converted_trees(model: ExtraTreesRegressor, count: int) -> list[Tree]:
 
 def _randomised(train: TreeData, held: Stop, data: FoldedData, seed: int) -> Grown:
     """Extremely randomised trees. Classes are indicators, whose squared error is Gini's impurity."""
-    model = ExtraTreesRegressor(
+    model = sklearn.ensemble.ExtraTreesRegressor(
         _RANDOMISED_TREES,
         max_features=min(math.ceil(train.x.shape[1] / 2), _MOST_SPLIT_COLUMNS),
         min_samples_leaf=math.ceil(len(train.x) * data.labels * max(data.width, 4) / _MOST_LEAF_VALUES),
@@ -244,6 +243,15 @@ def _grow_label(data: FoldedData, label: int, grow: Grow, most_rows: int, in_one
     return [found[each] for each in range(data.rounds)]
 
 
+def _as_one_sum(sums: list[list[Tree]]) -> list[Tree]:
+    """Two classes' sums as one with two values. The first has only leaves, and would be walked as far."""
+    return [
+        tree._replace(value=tree.value * own)
+        for own, trees in zip(np.eye(2), sums, strict=True)
+        for tree in trees
+    ]
+
+
 def _joined(data: FoldedData, by_label: list[list[_Round]], are_shares: bool) -> Forest:
     """One forest with the trees of every label and final round. Each of those has codes of its own."""
     final, columns = data.final_rounds(data.rounds), data.x.shape[1]
@@ -258,7 +266,7 @@ def _joined(data: FoldedData, by_label: list[list[_Round]], are_shares: bool) ->
                 for tree in trees:
                     feature = np.where(tree.feature < columns, tree.feature, tree.feature + offset)
                     terms.append(tree._replace(feature=feature, value=tree.value / len(final)))
-        all_sums += sums
+        all_sums += [_as_one_sum(sums)] if len(sums) == 2 else sums
     return build_forest(all_sums, np.hstack(all_codes), are_shares)
 
 
