@@ -57,6 +57,15 @@ def test_the_papers_equations_load_nothing_but_the_core():
     assert loaded == {"adaptation", "multitask", "core", "report"}  # the last is an empty package
 
 
+def test_opening_a_model_leaves_out_what_only_fitting_needs_and_restores_the_collector():
+    script = """import gc, sys, hgnn_jax
+hgnn_jax.load("tests/fixtures/v11/visits")
+print(gc.isenabled(), gc.get_freeze_count(), *sys.modules)"""
+    is_enabled, frozen, *loaded = python("-c", script).split()
+    assert (is_enabled, frozen) == ("True", "0") and "tensorstore" in loaded
+    assert not {"orbax", "sklearn.ensemble", "sklearn.linear_model", "matplotlib"} & set(loaded)
+
+
 @pytest.mark.slow
 def test_importing_fitting_and_saving_change_nothing_global(tmp_path):
     ours = sorted(set(SOURCES) - {"hgnn_jax.__main__", "hgnn_jax.data.tfds_builders"})

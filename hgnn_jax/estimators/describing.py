@@ -44,7 +44,9 @@ def _observed(preprocessed: Preprocessed, rows: GivenRows) -> tuple[Observed, Fo
     with silenced():  # the fit has made these notes
         parsed = encoder.parse(rows.X)
     seen, folds = observe_table(encoder, parsed), folds_of(encoder.schema, parsed.frame)
-    return (seen.take(rows.is_kept), folds.take(rows.is_kept)) if seen.gaps else None
+    if not rows.is_kept.all():
+        seen, folds = seen.take(rows.is_kept), folds.take(rows.is_kept)
+    return (seen, folds) if seen.gaps else None
 
 
 def _summaries(preprocessed: Preprocessed, rows: GivenRows) -> Summaries | Absent:

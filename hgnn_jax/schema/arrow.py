@@ -42,7 +42,7 @@ def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         cells = cells.cast(pa.dictionary(pa.int32(), pa.string()))
     elif pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         cells = cells.cast(pa.float64())
-        return pc.if_else(pc.is_nan(cells), None, cells)
+        return pc.if_else(is_nan, None, cells) if pc.any(is_nan := pc.is_nan(cells)).as_py() else cells
     elif pa.types.is_date(kind):
         return cells.cast(pa.timestamp("s"))
     elif not is_category:

@@ -1,3 +1,8 @@
+import threading
+
+import pytest
+
+from hgnn_jax.core.threads import side_thread
 from tests.helpers import python
 
 
@@ -14,3 +19,15 @@ with threadpoolctl.threadpool_limits(2):
             assert (threads(library), threads(other)) == ({1}, {2})
         assert threads(library) == {2}"""
     python("-c", script)
+
+
+def test_side_work_overlaps_and_what_has_not_begun_falls_to_whoever_needs_it():
+    has_begun, may_end = threading.Event(), threading.Event()
+    with side_thread(True) as start:
+        first = start(lambda: (has_begun.set(), may_end.wait(30), threading.get_ident())[-1])
+        second, failing = start(threading.get_ident), start(lambda: 1 / 0)
+        assert has_begun.wait(30) and second() == threading.get_ident()
+        may_end.set()
+        assert first() != threading.get_ident()
+        with pytest.raises(ZeroDivisionError):
+            failing()

@@ -292,6 +292,14 @@ def test_tables_against_catboost(experiment, grouped, brief_table_model):
     assert f"{errors.auto.iloc[0] / errors.CatBoost.iloc[0]:.3f}" in report
 
 
+def test_the_speed_benchmark_sets_fits_single_rows_and_start_up_beside_catboost(experiment, grouped):
+    require_module("catboost", "CatBoost, from the bench extra, is not installed")
+    results, _ = experiment("speed", "--parts", "tables", "start", "--tables", grouped, steps=())
+    found = results.pivot(index=["task", "metric"], columns="method", values="value")
+    assert found.shape == (4, 2) and (found > 0).all(axis=None)
+    assert (found.loc["start-up"].diff().iloc[1] > 0).all()  # the first answer comes after the load
+
+
 def test_dependent_rows_are_tested_on_later_times_and_new_people(experiment, tmp_path, brief_table_model):
     require_module("catboost", "CatBoost, from the bench extra, is not installed")
     from experiments import dependent_rows, table_cases

@@ -108,5 +108,7 @@ def test_auto_on_features_is_as_sure_as_it_is_right_and_predicts_as_prototype():
     np.testing.assert_array_equal(auto.predict(new), plain.predict(new))
     before, after = (abs(m.predict_proba(new).max(1).mean() - m.score(new, truth)) for m in (plain, auto))
     assert after < 0.035 < before
+    uncalibrated = MultiTaskClassifier(calibration="none").fit(x, y)
+    np.testing.assert_allclose(uncalibrated.predict_proba(new), plain.predict_proba(new), atol=1e-6)
     copied = MultiTaskClassifier().fit(np.tile(x[:200], (3, 1)), np.tile(y[:200], 3))
     assert copied.predict_proba(new).max(1).mean() == pytest.approx(copied.score(new, truth), abs=0.06)

@@ -126,14 +126,20 @@ class Bagged(NamedTuple):
 class Bagging:
     def __init__(self, data: FoldedData, recipe: NetworkSettings):
         self.data, self.recipe = data, recipe
-        self.x = np.pad(data.x, [(0, 0), (0, -data.x.shape[1] % _COLUMN_BLOCK)])
+        self.columns = data.x.shape[1] + -data.x.shape[1] % _COLUMN_BLOCK
         self.network = TableNetwork(recipe.hidden)
+
+    @property
+    def x(self) -> np.ndarray:
+        """The padded rows: a copy, which is not kept, as the trees need the memory."""
+        return pad_to(self.data.x, len(self.data.x), self.columns)
 
     def table(self) -> dict[str, np.ndarray]:
         """What `TableNetwork` is told about the data, for each member."""
-        sample = np.sort(self.x[self.data.some_of(np.arange(len(self.x)), _SAMPLE_ROWS)], axis=0)
+        x = self.x
+        sample = np.sort(x[self.data.some_of(np.arange(len(x)), _SAMPLE_ROWS)], axis=0)
         low, centre, high = np.quantile(sample, [0.25, 0.5, 0.75], axis=0)
-        span, distinct = np.ptp(self.x, axis=0), 1 + (np.diff(sample, axis=0) > 0).sum(0)
+        span, distinct = np.ptp(x, axis=0), 1 + (np.diff(sample, axis=0) > 0).sum(0)
         spread = np.where(high > low, np.maximum(high - low, sample.std(0) / 4), span / 2)
         spread = np.where(distinct <= 2, span, spread)
         numbers = np.flatnonzero(distinct > 2)[:_MOST_NUMBERS]
@@ -148,7 +154,7 @@ class Bagging:
             "trust": counts / (counts + _ROWS_FOR_HALF_TRUST),
             "rank_trust": largest / (largest + _ROWS_FOR_HALF_GAINS),
             "base": self.data.base_outputs().ravel(),
-            "sparsity": np.array(_SPARSITY / len(self.x)),
+            "sparsity": np.array(_SPARSITY / len(x)),
         }
         table = {name: values.astype(np.float32) for name, values in facts.items()}
         table |= {"numbers": pad_rows(numbers, slots).astype(np.int32), "rank": rank.astype(np.int32)}
@@ -216,7 +222,8 @@ class Bagging:
         for first in range(0, max(map(len, places)), _ROW_BLOCK):
             blocks = [own[first : first + _ROW_BLOCK] for own in places]
             chosen = np.stack([pad_rows(rows[block], _ROW_BLOCK) for block in blocks])
-            found = _outputs_by_fold(self.network, variables, self.x[chosen], self.data.group[chosen])
+            x = pad_to(self.data.x[chosen], *chosen.shape, self.columns)
+            found = _outputs_by_fold(self.network, variables, x, self.data.group[chosen])
             for block, own in zip(blocks, np.asarray(found), strict=True):
                 outputs[block] = own[: len(block)]
         return outputs.reshape(len(rows), self.data.labels, self.data.width)

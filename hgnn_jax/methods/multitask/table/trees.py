@@ -199,7 +199,7 @@ def _rows(
     data: FoldedData, rows: np.ndarray, label: int, codes: np.ndarray, factor: np.ndarray | float = 1
 ) -> TreeData:
     weight = data.weight[rows, label] * factor
-    x = np.column_stack([data.x[rows], codes[data.group[rows]]])
+    x = np.hstack([data.x[rows], codes[data.group[rows]]], dtype=float)  # or boosting would make this copy
     return TreeData(x, data.truth[rows, label], None if (weight == 1).all() else weight)
 
 
