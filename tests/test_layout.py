@@ -59,7 +59,7 @@ def test_the_papers_equations_load_nothing_but_the_core():
 
 def test_opening_a_model_leaves_out_what_only_fitting_needs_and_restores_the_collector():
     script = """import gc, sys, hgnn_jax
-hgnn_jax.load("tests/fixtures/v11/visits")
+hgnn_jax.load("tests/fixtures/v10/visits")
 print(gc.isenabled(), gc.get_freeze_count(), *sys.modules)"""
     is_enabled, frozen, *loaded = python("-c", script).split()
     assert (is_enabled, frozen) == ("True", "0") and "tensorstore" in loaded

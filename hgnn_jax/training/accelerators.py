@@ -1,5 +1,6 @@
 """What differs on a TPU or a GPU: whether JAX has found it, and how it rounds."""
 
+import atexit
 import contextlib
 import functools
 import threading
@@ -47,6 +48,9 @@ def _started_with(others: str) -> str:
     if not wait([_starting()], hosts.SILENT_SECONDS).done:
         log.warning("%s", hosts.waiting_for(others))
         if not wait([_starting()], hosts.JOIN_SECONDS).done:
+            from jax._src.api import clean_up
+
+            atexit.unregister(clean_up)  # it would wait for the devices too, and Python would never end
             raise InputError(hosts.gave_up_on(others, is_slice=True))
     return _starting().result()
 

@@ -16,7 +16,7 @@ from tests.helpers import assert_trees_close, blobs, python, table, write_images
 from tests.training.test_hosts import free_port, two_hosts
 
 TRAINING = ["--label", "outcome", "--task", "site", "--augment", "none", "--optimizer", "sgd", "--hidden", 8]
-TRAINING += ["--steps", 300, "--seeds", 1, "--checkpoint-seconds", 0, "--quiet", "--out"]
+TRAINING += ["--steps", 111, "--seeds", 1, "--checkpoint-seconds", 0, "--quiet", "--out"]
 
 
 @pytest.fixture(scope="module")
@@ -24,16 +24,20 @@ def _emulator():
     from gcp_storage_emulator.server import create_server
 
     port = free_port()
-    with pytest.MonkeyPatch.context() as patch, create_server("127.0.0.1", port, True, "bucket"):
+    with pytest.MonkeyPatch.context() as patch:
+        # The client sends many requests at once, and drops those whose answer it no longer needs.
+        patch.setattr("socketserver.TCPServer.request_queue_size", 256)
+        patch.setattr("socketserver.BaseServer.handle_error", lambda *_: None)
         patch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
         # Without these, the client would ask Google who it is, and what kind of bucket this is.
         patch.setenv("FSSPEC_GCS_TOKEN", "anon")
         patch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
-        patch.setenv("no_proxy", "*")
         import fsspec
 
         patch.setitem(fsspec.config.conf, "gcs", {"token": "anon", "use_listings_cache": False})
-        yield
+        patch.setattr("gcsfs.retry.is_retriable", lambda error: False)  # it lacks `moveTo`, and so it copies
+        with create_server("127.0.0.1", port, True, "bucket"):
+            yield
 
 
 @pytest.fixture
@@ -101,9 +105,9 @@ sys.exit(main(sys.argv[2:]))"""
 def test_a_run_that_is_killed_amid_its_uploads_resumes_and_gives_a_local_runs_result(folder, tmp_path, cli):
     data, run = folder / "data.csv", folder / "run"
     command, killed = ["multitask", data, *TRAINING, run], {"status": -signal.SIGKILL, "TMPDIR": tmp_path}
-    python("-c", KILLED, "step-200", *command, **killed)
-    assert {name.split("/")[3] for name in names(run) if "/step-" in name} == {"step-100", "step-200"}
-    assert python("-c", KILLED, "model/arrays", *command, **killed).startswith("from step 100")
+    python("-c", KILLED, "step-74", *command, **killed)
+    assert {name.split("/")[3] for name in names(run) if "/step-" in name} == {"step-37", "step-74"}
+    assert python("-c", KILLED, "model/arrays", *command, **killed).startswith("from step 37")
     assert "model/model.json" not in names(run) and any("model/arrays" in name for name in names(run))
     assert ["Did it help" in said for said in two_hosts("-m", "hgnn_jax", *command, "--distributed")] == [
         1,

@@ -1,6 +1,7 @@
 """A TPU slice, simulated: its description comes from loopback, and its devices never start alone."""
 
 import http.server
+import os
 import sys
 import threading
 
@@ -32,9 +33,11 @@ TRAINING = ["--label", "outcome", "--task", "site", "--augment", "none", "--step
 
 
 @pytest.fixture
-def worker():
+def worker(monkeypatch):
     """Starts a script on one of two workers."""
     servers, port = [], free_port()
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
 
     def on(index, script, *arguments, join=60, silent=60, **more):
         facts = {"agent-worker-number": str(index), "worker-network-endpoints": "a:1:127.0.0.1,b:2:127.0.0.2"}
@@ -45,10 +48,13 @@ def worker():
                 self.end_headers()
                 self.wfile.write(facts.get(self.path.rpartition("/")[2], "").encode())
 
+            def log_message(self, *arguments):
+                pass
+
         servers.append(server := http.server.HTTPServer(("127.0.0.1", 0), Metadata))
         threading.Thread(target=server.serve_forever, daemon=True).start()
         settings = {"GCE_METADATA_IP": f"127.0.0.1:{server.server_port}", "JAX_COORDINATOR_PORT": port}
-        settings |= {"JAX_PLATFORMS": "", "JOIN": join, "SILENT": silent, "no_proxy": "*"}
+        settings |= {"JAX_PLATFORMS": "", "JOIN": join, "SILENT": silent}
         return start("-c", ON_A_SLICE + script, *arguments, **settings | more)
 
     yield on
