@@ -158,9 +158,9 @@ class Estimator(BaseEstimator, EncoderSettings, _Fitted):
             if isinstance(value, Mapping):  # JSON's keys are text
                 settings[name] = {str(key): item for key, item in value.items()}
         prefix = ""
-        if self._resumes_older_fit():
+        if is_older := self._resumes_older_fit():
             settings, prefix = migrations.checkpoint_identity(settings, preprocessed)
-        return Trainer(CheckpointRoot(self.checkpoint_dir, settings), preprocessed.tuning, prefix)
+        return Trainer(CheckpointRoot(self.checkpoint_dir, settings), preprocessed.tuning, prefix, is_older)
 
     def _encoded(self, X: object) -> Query:
         check_is_fitted(self)

@@ -48,6 +48,7 @@ class Trainer:
     checkpoints: CheckpointRoot | None = None
     tuning: Tuning | None = None  # the encoder, if it is to be trained with each job
     prefix: str = ""  # of the jobs' names
+    resumes_older_fit: bool = False  # which an earlier release began
     _names: set[str] = dataclasses.field(default_factory=set)
 
     @property

@@ -139,5 +139,5 @@ def load_arrays(path: epath.Path, manifest: Manifest) -> dict[str, np.ndarray]:
         ]
         reads = [array.result().read() for array in opened]
         return {name: read.result() for name, read in zip(manifest["names"], reads, strict=True)}
-    except ValueError as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise Damaged(f"{path} is damaged: its arrays cannot be read") from error

@@ -119,6 +119,18 @@ def test_a_version_1_centred_model_still_tells_its_sides_apart(tmp_path):
         assert_trees_close(found, {name: np.array(values) for name, values in expected.items()}, 1e-5)
 
 
+def test_a_table_models_checkpoint_from_before_the_schema_resumes(tmp_path):
+    folder, x = FIXTURES / "v5-table-checkpoint", np.sin(np.arange(120.0)).reshape(40, 3)
+    checkpoint = shutil.copytree(folder / "checkpoint", tmp_path / "checkpoint")
+    with steps_trained() as steps:
+        model = MultiTaskClassifier(augment="table", steps=50, hidden=2, checkpoint_dir=checkpoint)
+        model.fit(x, x[:, 0] > 0, np.arange(40) % 2)
+    assert steps == list(range(25, 50))
+    np.testing.assert_allclose(
+        model.history_["loss"], json.loads((folder / "expected.json").read_text()), atol=1e-4
+    )
+
+
 def test_version_1_checkpoints_resume_and_feature_files_open(tmp_path):
     folder = FIXTURES / "v1"
     with steps_trained() as steps:

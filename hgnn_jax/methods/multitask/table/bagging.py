@@ -45,7 +45,8 @@ _TASKS_WITH_GAINS = 31
 _SAMPLE_ROWS = 20_000  # give the quartiles
 _MOST_REVIEWED_ROWS = 4096  # of a fold
 # Shapes are rounded up to these, so that tables of like size share a compilation.
-_COLUMN_BLOCK, _NUMBER_BLOCK, _FEWEST_TASKS, _ROW_BLOCK = 32, 16, 128, 256
+_COLUMN_BLOCK, _FEWEST_TASKS, _ROW_BLOCK = 32, 128, 256  # a block of numbers is half one of columns
+_OLDER_COLUMN_BLOCK = 16  # in the checkpoints of earlier releases
 
 _ATTENTION_TEMPERATURE = 0.2  # of the report's map only
 
@@ -124,9 +125,10 @@ class Bagged(NamedTuple):
 
 
 class Bagging:
-    def __init__(self, data: FoldedData, recipe: NetworkSettings):
+    def __init__(self, data: FoldedData, recipe: NetworkSettings, is_older: bool = False):
         self.data, self.recipe = data, recipe
-        self.columns = data.x.shape[1] + -data.x.shape[1] % _COLUMN_BLOCK
+        self.block = _OLDER_COLUMN_BLOCK if is_older else _COLUMN_BLOCK
+        self.columns = data.x.shape[1] + -data.x.shape[1] % self.block
         self.network = TableNetwork(recipe.hidden)
 
     @property
@@ -143,7 +145,7 @@ class Bagging:
         spread = np.where(high > low, np.maximum(high - low, sample.std(0) / 4), span / 2)
         spread = np.where(distinct <= 2, span, spread)
         numbers = np.flatnonzero(distinct > 2)[:_MOST_NUMBERS]
-        slots = _NUMBER_BLOCK * max(1, math.ceil(len(numbers) / _NUMBER_BLOCK))
+        slots = self.block // 2 * max(1, math.ceil(2 * len(numbers) / self.block))
         counts = pad_rows(np.bincount(self.data.group), bucket(max(self.data.tasks + 1, _FEWEST_TASKS)))
         rank = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _TASKS_WITH_GAINS)
         largest = np.append(-np.sort(-counts)[:_TASKS_WITH_GAINS], 0)

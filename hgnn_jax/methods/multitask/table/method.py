@@ -154,7 +154,7 @@ class TableBlend:
         return folded(dataclasses.replace(problem, folds=folds), self.settings.seed)
 
     def _networks(self, data: FoldedData, problem: Problem, trainer: Trainer) -> Bagged:
-        return Bagging(data, resolve(self.settings, data)).fit(problem, trainer)
+        return Bagging(data, resolve(self.settings, data), trainer.resumes_older_fit).fit(problem, trainer)
 
     def _usual_blend(
         self, problem: Problem, trainer: Trainer, start: Start
