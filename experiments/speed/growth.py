@@ -1,7 +1,6 @@
 """How time and memory grow with the data. Each case runs in a process of its own, on random rows."""
 
 import json
-import resource
 import subprocess
 import sys
 
@@ -51,6 +50,8 @@ def _on_a_table(x: np.ndarray, y: np.ndarray, group: np.ndarray, who: str) -> np
 
 
 def _run_here(name: str, who: str) -> dict[str, float]:
+    import resource  # Windows has none, and can run the other parts
+
     (method, columns, sizes), found = CASES[name], {}
     rng, group = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
     group = np.append(group, rng.choice(group, _TEST_ROWS)) if method == "table" else group

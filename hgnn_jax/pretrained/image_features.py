@@ -26,7 +26,7 @@ _SHARD_ROWS = 128  # the most work that an interruption loses
 
 
 @functools.lru_cache(maxsize=8)
-def _forward(module: nn.Module, devices: Devices) -> Callable[[Params, np.ndarray], Array]:
+def _forward(module: nn.Module, devices: Devices) -> Callable[[Params, Array], Array]:
     """The forward pass, with the images shared out over the devices."""
     whole, by_row = shardings(devices)
     return jax.jit(module.apply, in_shardings=(whole, by_row), out_shardings=by_row)
@@ -40,14 +40,16 @@ def stream_features(backbone: Backbone, paths: Sequence[str]) -> Iterator[np.nda
         # A thread takes one image at a time, whose feature maps then stay in its core's cache.
         rows, together, variables = 4 * rows, len(devices), with_matrices(variables)
     size, framing, precision = backbone.size, backbone.framing, answering_precision()
-    forward, variables = _forward(backbone.module, devices), jax.device_put(variables, shardings(devices)[0])
+    whole, by_row = shardings(devices)
+    forward, variables = _forward(backbone.module, devices), jax.device_put(variables, whole)
 
     def start(first: int) -> list[Future[np.ndarray]]:
         return [workers().submit(decode, path, size, framing=framing) for path in paths[first : first + rows]]
 
     def features(images: np.ndarray) -> np.ndarray:
+        shares = jax.device_put(pad_rows(images, together), by_row)
         with jax.default_matmul_precision(precision):
-            return np.asarray(forward(variables, pad_rows(images, together)))[: len(images)]
+            return np.asarray(forward(variables, shares))[: len(images)]
 
     ahead = start(0)
     with progress(len(paths), f"{backbone.name} features", "image") as bar:

@@ -133,22 +133,22 @@ def test_the_command_offers_every_backbone_and_wrong_weights_are_refused(random_
 def test_the_cache_goes_by_content_and_an_interrupted_run_continues(random_weights, tmp_path, monkeypatch):
     backbone, paths = (
         backbones.load_backbone("resnet18", random_weights, 32),
-        write_images(tmp_path, ["a"], 24, seed=5),
+        write_images(tmp_path, ["a"], 96, seed=5),
     )
     expected, decoded = image_features.extract(backbone, paths, cache=False), []
 
     def counting(path, size, framing):
         decoded.append(path)
-        if len(decoded) == 20:
+        if len(decoded) == 80:
             raise KeyboardInterrupt
         return decode(path, size)
 
     monkeypatch.setattr(image_features, "decode", counting)
-    monkeypatch.setattr(image_features, "_SHARD_ROWS", 8)
+    monkeypatch.setattr(image_features, "_SHARD_ROWS", 32)
     with pytest.raises(KeyboardInterrupt):
         image_features.extract(backbone, paths)
     np.testing.assert_allclose(image_features.extract(backbone, paths), expected, atol=1e-5)
-    assert len(decoded) <= 24 + 8
+    assert len(decoded) <= 96 + 32
     decoded.clear()
     moved = [path.rename(path.with_suffix(".moved")) for path in paths]
     np.testing.assert_allclose(image_features.extract(backbone, moved[::-1]), expected[::-1], atol=1e-5)
