@@ -11,6 +11,10 @@ from tests.needs import unavailable
 
 os.environ["NO_GCE_CHECK"] = "true"  # or google.auth, which TFDS imports, asks a cloud address
 jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
+if jax.config.jax_platforms != "cpu":  # the tests ask for a CPU's exactness, and their workers share the GPU
+    jax.config.update("jax_default_matmul_precision", "highest")
+    os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_gpu_deterministic_ops=true"
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 _DATA = os.environ.get("HGNN_JAX_DATA")

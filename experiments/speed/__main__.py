@@ -37,6 +37,7 @@ from hgnn_jax.training.placement import runtime
 
 _USUAL_PARTS = ("fits", "steps", "studies", "extraction")
 _ON_TABLES = ("tables", "start", "command")
+_AGAINST_PYTORCH = {"steps", "extraction"}
 
 
 def _rows(data: Dataset, group: np.ndarray, classes: int = 31) -> Problem:
@@ -92,7 +93,7 @@ def steps(data: Dataset, rounds: int) -> Figures:
         # The step's products: two input layers, forward and for the weights; and the graph's five.
         flops = 2 * 4 * size * 600 * (4 * 2048 + 5 * size)
         repeats = max(1, round(count * flops / (2 * 2048**3)))
-        rivals["products"] = lambda _, n=repeats: [(square @ square).block_until_ready() for _ in range(n)]
+        rivals["products"] = lambda _, n=repeats: jax.block_until_ready([square @ square for _ in range(n)])
         for figure in _race(case, steady_steps(job, rows, count), rivals, count, rounds):
             if figure[1] == "products":
                 ideal = [value * count * flops / (repeats * 2 * 2048**3) for value in figure[3]]
@@ -216,9 +217,7 @@ def _figures(args: argparse.Namespace) -> Figures:
 
 
 def command(args: argparse.Namespace) -> None:
-    if {"steps", "extraction"} & set(args.parts) and not all(
-        map(importlib.util.find_spec, ("torch", "skada"))
-    ):
+    if _AGAINST_PYTORCH & set(args.parts) and not all(map(importlib.util.find_spec, ("torch", "skada"))):
         raise InputError(
             'the rivals are missing: pip install ".[bench]" in the checkout, or choose other --parts'
         )
@@ -235,9 +234,11 @@ def command(args: argparse.Namespace) -> None:
         summary = table.groupby(["task", "metric", "method"], sort=False).value.agg(["median", "min", "max"])
         first = summary["median"].groupby(["task", "metric"]).transform("first")
         rival = summary.groupby(["task", "metric"]).cumcount() > 0
-        report.text(
-            f"{args.seeds} interleaved rounds on {jax.devices()[0].device_kind}; PyTorch runs on the CPU."
-        )
+        report.text(f"{args.seeds} interleaved rounds on {jax.devices()[0].device_kind}.")
+        if _AGAINST_PYTORCH & set(args.parts):
+            from experiments.speed import pytorch
+
+            report.text(f"PyTorch's device is `{pytorch.DEVICE}`.")
         report.table(summary.assign(**{"over the first": (summary["median"] / first).where(rival)}).round(2))
         results.append(table)
 
