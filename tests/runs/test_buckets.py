@@ -3,6 +3,7 @@
 import io
 import signal
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -34,7 +35,7 @@ def _emulator():
         patch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
         import fsspec
 
-        patch.setitem(fsspec.config.conf, "gcs", {"token": "anon", "use_listings_cache": False})
+        patch.setitem(fsspec.config.conf, "gcs", {"token": "anon"})
         patch.setattr("gcsfs.retry.is_retriable", lambda error: False)  # it lacks `moveTo`, and so it copies
         with create_server("127.0.0.1", port, True, "bucket"):
             yield
@@ -48,10 +49,15 @@ def folder(_emulator, tmp_path):
     return found
 
 
-def names(folder):
+def another_client():
+    """One that shares nothing with the library's, as another program would."""
     import fsspec
 
-    return [name.removeprefix(f"{str(folder)[5:]}/") for name in fsspec.filesystem("gcs").find(str(folder))]
+    return fsspec.filesystem("gcs", skip_instance_cache=True)
+
+
+def names(folder):
+    return [name.removeprefix(f"{str(folder)[5:]}/") for name in another_client().find(str(folder))]
 
 
 def test_tables_and_images_are_read_as_local_ones_are(folder, tmp_path):
@@ -62,6 +68,23 @@ def test_tables_and_images_are_read_as_local_ones_are(folder, tmp_path):
     assert remote.fingerprint() == local.fingerprint() and list(remote.path) == list(local.path)
     north = read(f"{folder}/data.csv/north", Options(label="outcome", task="site"))
     assert (len(north), north.origin) == (60, f"{folder}/data.csv/north")
+
+
+def test_a_later_read_sees_what_another_program_changed_and_an_earlier_one_keeps_its_files(folder, tmp_path):
+    options, other = Options(label="outcome", task="site"), another_client()
+    assert len(read(f"{folder}/data.csv", options)) == 120
+    other.pipe(f"{folder}/data.csv", table()[:100].to_csv(index=False).encode())
+    assert len(read(f"{folder}/data.csv", options)) == 100
+
+    pictures = [path.read_bytes() for path in write_images(tmp_path, ["cat", "dog"], each=2)]
+    other.pipe({f"{folder}/photos/{name}.png": pictures[i] for i, name in enumerate(["cat/0", "dog/0"])})
+    first = read(f"{folder}/photos")
+    assert list(read(f"{folder}/photos").x) == list(first.x)  # not copied again
+    other.rm(f"{folder}/photos/cat/0.png")
+    other.pipe({f"{folder}/photos/{name}.png": pictures[2 + i] for i, name in enumerate(["cow/0", "dog/0"])})
+    second = read(f"{folder}/photos")
+    assert sorted(second.y) == ["cow", "dog"]
+    assert [Path(path).read_bytes() for path in sorted(first.x) + sorted(second.x)] == pictures
 
 
 def test_bad_addresses_and_files_get_one_line_that_names_them(folder, cli, monkeypatch):
@@ -86,6 +109,11 @@ def test_a_model_and_its_checkpoints_are_kept_in_a_bucket(folder):
     assert any("step-20/" in name for name in names(folder / "checkpoints"))
     with pytest.raises(InputError, match="already holds something else"):
         model.save(f"{folder}/model")
+    another_client().rm(f"{folder}/model", recursive=True)  # while this process remembers its listing
+    with pytest.raises(InputError, match="model"):
+        load(f"{folder}/model")
+    model.save(f"{folder}/model")
+    assert (load(f"{folder}/model").predict(x, task) == model.predict(x, task)).all()
 
 
 # Dies between two objects of the first folder whose address has the given part.

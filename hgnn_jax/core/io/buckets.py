@@ -1,15 +1,23 @@
-"""Data in a Cloud Storage bucket. Readers get a temporary copy, which lasts as long as the process."""
+"""Data in a Cloud Storage bucket. Readers get a temporary copy of what it holds at that moment."""
 
 import contextlib
 import functools
+import hashlib
 import importlib.util
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from etils.epath.backend import fsspec_backend
 
 from hgnn_jax.core.errors import InputError
 from hgnn_jax.core.types import PathLike
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 _SCHEME = "gs://"
 
@@ -18,15 +26,20 @@ def is_remote(path: PathLike) -> bool:
     return "://" in os.fspath(path)
 
 
-def check_remote(path: PathLike) -> None:
+def fresh_store(path: PathLike) -> "AbstractFileSystem":
+    """The client that `epath` uses for this address, without the listings that it would otherwise keep for ever."""
     if not os.fspath(path).startswith(_SCHEME):
         raise InputError(f"{path}: of addresses, only {_SCHEME} is supported; use a local path")
     if importlib.util.find_spec("gcsfs") is None:
         raise InputError(f"{path} is in a bucket, which needs gcsfs: pip install gcsfs")
+    with bucket_errors(path):
+        store = fsspec_backend.fs(path)
+    store.invalidate_cache()
+    return store
 
 
 @contextlib.contextmanager
-def reaching(path: PathLike) -> Iterator[None]:
+def bucket_errors(path: PathLike) -> Iterator[None]:
     """Puts a failure of the store into words. Its client raises many kinds."""
     try:
         yield
@@ -45,21 +58,23 @@ def _copies() -> tempfile.TemporaryDirectory[str]:
 
 
 @functools.cache
-def _copy(address: str) -> Path:
-    import fsspec
+def _download(store: "AbstractFileSystem", names: tuple[str, ...], version: str) -> Path:
+    """A folder for each version, kept as long as the process: an earlier read's images are decoded later."""
+    folder = Path(_copies().name, version)
+    store.get(list(names), [str(folder / name) for name in names])
+    return folder
 
-    check_remote(address)
-    with reaching(address):
-        store, name = fsspec.url_to_fs(address)
-        # A name may end in the sheet or the domain of a file.
-        names = store.find(name) or [
-            each for each in [name.rpartition("/")[0]] if "/" in each and store.isfile(each)
-        ]
-        names = [each for each in names if not each.endswith("/") and ".." not in each.split("/")]
-        store.get(names, [os.path.join(_copies().name, each) for each in names])
-    if not names:
-        raise InputError(f"{address}: no such object or folder")
-    return Path(_copies().name, name)
+
+def _copy(address: str) -> Path:
+    store, name = fresh_store(address), address.removeprefix(_SCHEME).rstrip("/")
+    with bucket_errors(address):
+        found, parent = store.find(name, detail=True), name.rpartition("/")[0]
+        if not found and "/" in parent and store.isfile(parent):  # it ends in a file's sheet or domain
+            found = {parent: store.info(parent)}
+        names = tuple(each for each in found if not each.endswith("/") and ".." not in each.split("/"))
+        if names:
+            return _download(store, names, hashlib.sha256(repr(found).encode()).hexdigest()[:16]) / name
+    raise InputError(f"{address}: no such object or folder")
 
 
 def local_path(name: PathLike) -> Path:
@@ -69,4 +84,6 @@ def local_path(name: PathLike) -> Path:
 
 def with_addresses(text: str) -> str:
     """The text, with the address of each copy in place of its path."""
-    return text.replace(_copies().name + os.sep, _SCHEME) if _copies.cache_info().currsize else text
+    if not _copies.cache_info().currsize:
+        return text
+    return re.sub(re.escape(_copies().name + os.sep) + r"[0-9a-f]{16}.", _SCHEME, text)

@@ -16,7 +16,7 @@ from etils import epath
 from numpy.typing import ArrayLike
 
 from hgnn_jax.core.errors import Damaged, InputError
-from hgnn_jax.core.io.buckets import check_remote, is_remote, reaching
+from hgnn_jax.core.io.buckets import bucket_errors, fresh_store, is_remote
 from hgnn_jax.core.types import JsonObject, PathLike
 
 PARTIAL_NAME = re.compile(r"\.partial-[0-9a-f]{8}-.+")  # of anything still being written; see `partial_name`
@@ -39,10 +39,10 @@ def output_path(path: PathLike) -> epath.Path:
     """An absolute local path or a `gs://` one, in the form Orbax takes."""
     if not is_remote(path):
         return epath.Path(os.path.abspath(os.path.expanduser(path)))
-    check_remote(path)
-    with reaching(path):
-        (address := epath.Path(path)).exists()
-    return address
+    store = fresh_store(path)
+    with bucket_errors(path):
+        store.exists(os.fspath(path))  # so that a lack of access shows before any work
+    return epath.Path(path)
 
 
 def partial_name(name: str) -> str:
@@ -54,7 +54,7 @@ def write_atomically(path: PathLike, content: bytes | str | Iterable[bytes]) -> 
     pieces = [content] if isinstance(content, bytes) else content
     if is_remote(path):  # object stores publish an object only once it is complete
         whole = b"".join(pieces)
-        with reaching(path):
+        with bucket_errors(path):
             epath.Path(path).write_bytes(whole)
         return
     target = Path(path)
