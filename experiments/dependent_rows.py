@@ -13,6 +13,7 @@ from etils import epath
 
 from experiments import common, table_cases, tables
 from experiments.studies.tables import spread_note
+from experiments.studies.typesetting import with_spread
 from experiments.table_cases import Case, Table
 from experiments.tables import CATBOOST, LINEAR, OURS
 from hgnn_jax import MultiTaskRegressor, report
@@ -106,9 +107,7 @@ def command(args: argparse.Namespace) -> None:
         errors = pd.concat([found, best]).pivot_table("value", ["task", "seed"], "method", sort=False)
         each = {f"{OURS}'s error": errors[OURS], "over the best rival's": errors[OURS] / errors[BEST]}
         page.text(f"{spread_note(args.seeds)}. The error is the root Brier score, or the RMSE.")
-        page.table(
-            pd.DataFrame(each).groupby("task", sort=False).agg(table_cases.with_spread, 4).rename_axis(None)
-        )
+        page.table(pd.DataFrame(each).groupby("task", sort=False).agg(with_spread, 4).rename_axis(None))
         if PROMISED in errors:
             checked = found[
                 found.method.isin([OURS, PROMISED]) & found.task.isin(found.task[found.method == PROMISED])

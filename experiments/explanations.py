@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from etils import epath
 
-from experiments import common, table_cases
+from experiments import common
 from experiments.speed.measure import interleaved
+from experiments.studies.typesetting import with_spread
 from hgnn_jax import MultiTaskRegressor
 from hgnn_jax.cli import options, running
 from hgnn_jax.core.notes import silenced
@@ -102,9 +103,7 @@ def command(args: argparse.Namespace) -> None:
     ]
     with common.output(args, "simulated") as (study, page, results):
         results.append(found := scores(study.run(fits, spread=False)))
-        page.table(
-            found.groupby("metric", sort=False)[["value"]].agg(table_cases.with_spread).rename_axis(None)
-        )
+        page.table(found.groupby("metric", sort=False)[["value"]].agg(with_spread).rename_axis(None))
 
 
 if __name__ == "__main__":

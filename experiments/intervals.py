@@ -15,7 +15,7 @@ from etils import epath
 
 from experiments import common, dependent_rows, table_cases, tables
 from experiments.studies.tables import spread_note
-from experiments.studies.typesetting import ranked
+from experiments.studies.typesetting import ranked, with_spread
 from experiments.table_cases import Case, Table
 from experiments.tables import CATBOOST, OURS
 from hgnn_jax import MultiTaskClassifier, MultiTaskRegressor
@@ -140,7 +140,7 @@ def command(args: argparse.Namespace) -> None:
             page.heading(f"{metric} over that of the {CONSTANT}, geometric means" if is_ratio else metric)
             for by_seed in (values.groupby([parts, "seed"]).mean(), values):
                 by_name = (np.exp(by_seed) if is_ratio else by_seed).groupby(level=0, sort=False)
-                cells = by_name.agg(table_cases.with_spread, digits).rename_axis(index=None, columns=None)
+                cells = by_name.agg(with_spread, digits).rename_axis(index=None, columns=None)
                 page.table(ranked(cells, cells.columns, False, reference=1) if is_ratio else cells)
 
 

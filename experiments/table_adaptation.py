@@ -11,7 +11,7 @@ from etils import epath
 
 from experiments import common, table_cases, tables
 from experiments.studies.adaptation import estimate_errors
-from experiments.studies.typesetting import ranked
+from experiments.studies.typesetting import ranked, with_spread
 from experiments.table_cases import Case, Table
 from experiments.tables import CATBOOST, LINEAR, OURS
 from hgnn_jax import DomainAdapter, DomainRegressor
@@ -96,9 +96,9 @@ def _result(name: str, case: Case, seed: int, checkpoints: epath.Path) -> Result
 def describe(report: Report, table: pd.DataFrame, seeds: int) -> None:
     errors = table[table.metric == "error"].pivot_table("value", ["task", "seed"], "method", sort=False)
     logs = np.log(errors.div(errors[CATBOOST], axis=0))
-    summary = np.exp(logs.groupby("seed").mean()).agg(table_cases.with_spread).to_frame("error")
+    summary = np.exp(logs.groupby("seed").mean()).agg(with_spread).to_frame("error")
     for metric, rows in table[table.metric != "error"].groupby("metric", sort=False):
-        summary[metric] = rows.pivot_table("value", "seed", "method").agg(table_cases.with_spread, digits=1)
+        summary[metric] = rows.pivot_table("value", "seed", "method").agg(with_spread, digits=1)
     report.heading("Error over CatBoost's, geometric mean over the targets; the rest in points, for classes")
     report.table(ranked(summary.rename_axis(None), summary.index, higher_is_better=["accuracy"]))
     tables.describe_cases(report, errors, seeds)

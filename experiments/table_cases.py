@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from experiments.studies.typesetting import ranked
+from experiments.studies.typesetting import ranked, with_spread
 from hgnn_jax.cli import options
 from hgnn_jax.core.errors import InputError, check_choice
 from hgnn_jax.core.io.files import digest
@@ -160,9 +160,3 @@ def mean_ratios(scores: pd.DataFrame, reference: str) -> pd.DataFrame:
     by_seed = np.exp(logs.groupby(["part", "seed"], sort=False).mean())
     table = by_seed.groupby("part", sort=False).agg(with_spread).T.rename_axis(index=None, columns=None)
     return ranked(table, table.index, higher_is_better=False, reference=1)
-
-
-def with_spread(values: pd.Series, digits: int = 3) -> str:
-    if values.isna().all():
-        return ""
-    return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if len(values) > 1 else "")

@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from experiments import common, table_cases
 from experiments.studies.tables import spread_note
-from experiments.studies.typesetting import ranked
+from experiments.studies.typesetting import ranked, with_spread
 from experiments.table_cases import Case, Table
 from hgnn_jax import MultiTaskClassifier, MultiTaskRegressor
 from hgnn_jax.cli import running
@@ -113,9 +113,7 @@ def describe_cases(report: Report, errors: pd.DataFrame, seeds: int) -> None:
     ratios = errors.div(errors[CATBOOST], axis=0).assign(**{CATBOOST: errors[CATBOOST]})
     report.heading("Each case: CatBoost's error, and the others' over it")
     report.text(f"{spread_note(seeds)}. The error is the root Brier score, or the RMSE.")
-    cases = (
-        ratios.groupby("task", sort=False).agg(table_cases.with_spread).rename_axis(index=None, columns=None)
-    )
+    cases = ratios.groupby("task", sort=False).agg(with_spread).rename_axis(index=None, columns=None)
     report.table(ranked(cases, cases.columns.drop(CATBOOST), higher_is_better=False, reference=1))
     behind = errors[OURS] / errors[[CATBOOST, LINEAR]].min(axis=1)
     report.text(f"At worst {OURS} has {behind.max():.2f} of the better rival's error: {behind.idxmax()[0]}.")

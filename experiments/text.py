@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV
 
 from experiments import common, table_cases
 from experiments.studies.tables import spread_note
-from experiments.studies.typesetting import ranked
+from experiments.studies.typesetting import ranked, with_spread
 from experiments.table_cases import Case, Table
 from hgnn_jax import DomainAdapter, MultiTaskClassifier
 from hgnn_jax.cli import options, running
@@ -86,7 +86,7 @@ def command(args: argparse.Namespace) -> None:
         accuracy = pd.concat(
             [accuracy, pd.concat({"mean of the pairs": pairs.groupby("seed").mean()}, names=["task"])]
         )
-        summary = accuracy.groupby("task", sort=False).agg(lambda values: table_cases.with_spread(values, 1))
+        summary = accuracy.groupby("task", sort=False).agg(lambda values: with_spread(values, 1))
         report.heading("Accuracy, %")
         report.text(f"{spread_note(args.seeds)}. By site, {args.rows:,} random rows train.")
         summary = summary.rename_axis(index=None, columns=None).replace("nan ± nan", "")

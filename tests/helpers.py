@@ -108,6 +108,12 @@ def write_images(root, folders, each=4, seed=0):
     return paths
 
 
+def office_home_tree(root, classes=2, each=4):
+    domains = ("Art", "Clipart", "Product", "Real World")
+    write_images(root, [f"{domain}/Thing_{k}" for domain in domains for k in range(classes)], each)
+    return root
+
+
 def start(*arguments, devices=1, cwd=ROOT, within=(), **environment):
     settings = {"PYTHONPATH": str(ROOT), "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
     return subprocess.Popen(

@@ -189,7 +189,7 @@ def _waiting(args: argparse.Namespace) -> Figures:
             each for each in table_cases.read_tables(args.tables, args.names) if each.labels == ["label"]
         ]
     if "tables" in args.parts:
-        yield from waiting.grouped_tables(folder, args.seeds)
+        yield from waiting.table_fits(folder, args.seeds)
     if "start" in args.parts:
         yield from waiting.start_up(folder[0], checkouts, args.seeds)
     for table in folder if "command" in args.parts else ():

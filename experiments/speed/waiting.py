@@ -75,7 +75,7 @@ def _fitted(case: Case, seed: int) -> Iterator[tuple[str, float, Callable, pd.Da
     yield tables.CATBOOST, seconds(lambda: rival.fit(train, y)), rival.predict, test
 
 
-def grouped_tables(folder: Sequence[Table], rounds: int) -> Figures:
+def table_fits(folder: Sequence[Table], rounds: int) -> Figures:
     """Fits every table at two sizes and predicts its test rows; then the larger model's, one at a time."""
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(rounds))
     single: dict[tuple[str, str], list[float]] = defaultdict(list)

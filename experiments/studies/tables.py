@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
-from experiments.studies.typesetting import ranked
+from experiments.studies.typesetting import ranked, with_spread
 
 
 class Format(NamedTuple):
@@ -40,14 +40,9 @@ def spread_note(seeds: int) -> str:
     return f"Mean ± deviation over {seeds} seeds" if seeds > 1 else "One seed"
 
 
-def _cell(digits: int, values: pd.Series) -> str:
-    spread = f" ± {values.std():.{digits}f}" if len(values) > 1 else ""
-    return f"{values.mean():.{digits}f}{spread}"
-
-
 def summary(scores: pd.DataFrame, metric: str, most_tasks: int | None = None) -> pd.DataFrame:
     """Mean ± standard deviation over seeds, by method and task. Past `most_tasks`, only their mean."""
-    cell = functools.partial(_cell, FORMATS[metric].digits)
+    cell = functools.partial(with_spread, digits=FORMATS[metric].digits)
     chosen = scores[scores.metric == metric]
     table = chosen.pivot_table("value", "method", "task", aggfunc=cell, sort=False).fillna("")
     if most_tasks is not None and table.shape[1] > most_tasks:
@@ -59,7 +54,9 @@ def summary(scores: pd.DataFrame, metric: str, most_tasks: int | None = None) ->
 def by_metric(scores: pd.DataFrame) -> pd.DataFrame:
     """Mean ± standard deviation over seeds of the mean over tasks, by method and metric."""
     means = scores.groupby(["method", "metric", "seed"], sort=False, as_index=False).value.mean()
-    table = means.pivot_table("value", "method", "metric", aggfunc=functools.partial(_cell, 1), sort=False)
+    table = means.pivot_table(
+        "value", "method", "metric", aggfunc=functools.partial(with_spread, digits=1), sort=False
+    )
     return table.rename_axis(index=None, columns=None)
 
 

@@ -121,3 +121,9 @@ class ExperimentReport(Report):
 
     def markdown(self) -> str:
         return "\n".join(as_markdown(*each) for each in self.tables)
+
+
+def with_spread(values: pd.Series, digits: int = 3) -> str:
+    if values.isna().all():
+        return ""
+    return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if len(values) > 1 else "")

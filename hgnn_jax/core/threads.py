@@ -27,26 +27,26 @@ def limited_threads(
     return _controller().limit(limits=most, user_api=library)
 
 
-class Start(Protocol):
+class Submit(Protocol):
     def __call__(self, work: Callable[[], T], /) -> Callable[[], T]:
         """Starts the work, or puts it off. The function that this returns gives its result."""
 
 
 @contextlib.contextmanager
-def side_thread(is_wanted: bool) -> Iterator[Start]:
+def side_thread(is_wanted: bool) -> Iterator[Submit]:
     """Gives a way to start work in a second thread. Work that has not begun falls to whoever needs it."""
     if not is_wanted:
         yield lambda work: work
         return
     pool = ThreadPoolExecutor(1)
 
-    def start(work: Callable[[], T]) -> Callable[[], T]:
+    def submit(work: Callable[[], T]) -> Callable[[], T]:
         future = pool.submit(work)
         return lambda: work() if future.cancel() else future.result()
 
     # The limit and the warning filters are the whole process's, and calls that overlap restore them wrongly.
     with limited_threads(1, "blas"), warnings.catch_warnings():
         try:
-            yield start
+            yield submit
         finally:
             pool.shutdown(cancel_futures=True)

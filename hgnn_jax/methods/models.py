@@ -11,7 +11,7 @@ from jax import Array
 from hgnn_jax.core.parts import Part
 from hgnn_jax.training.blocks import over_rows
 
-_COLUMN_BLOCK = 32
+COLUMN_BLOCK = 32  # columns are rounded up to this, so that tables of like width share a compilation
 
 
 class Model(Part):
@@ -45,7 +45,7 @@ class SharesShapes(Model):
         raise NotImplementedError
 
     def _outputs_in_blocks(self, x: np.ndarray, group: np.ndarray) -> np.ndarray:
-        more = -x.shape[1] % _COLUMN_BLOCK
+        more = -x.shape[1] % COLUMN_BLOCK
         if self not in _padded:
             _padded[self] = self.padded(x.shape[1], more)
         return over_rows(_outputs, _padded[self], np.pad(x, [(0, 0), (0, more)]), group)

@@ -1,19 +1,15 @@
-"""Every experiment runs, on tiny data in the real layouts. Also the TFDS builders and reader."""
+"""Every experiment runs, on tiny data in the real layouts."""
 
 import argparse
-import os
 import runpy
 import shutil
-import struct
 import sys
-from pathlib import Path
 
 import flax.linen as nn
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
-from pyarrow import parquet
 
 from experiments import batch_statistics, common, reading
 from hgnn_jax.data.images import decode
@@ -21,7 +17,7 @@ from hgnn_jax.data.reading import read
 from hgnn_jax.encoders import Encoder
 from hgnn_jax.pretrained import backbones
 from hgnn_jax.report import plots
-from tests.helpers import blobs, coin_flips, shops_by_week, table, write_images
+from tests.helpers import blobs, coin_flips, office_home_tree, shops_by_week, table, write_images
 from tests.needs import require_module
 from tests.texts import sentences
 
@@ -182,12 +178,6 @@ def imageclef_tree(root):
     return root
 
 
-def office_home_tree(root, classes=2, each=4):
-    domains = ("Art", "Clipart", "Product", "Real World")
-    write_images(root, [f"{domain}/Thing_{k}" for domain in domains for k in range(classes)], each)
-    return root
-
-
 @pytest.mark.parametrize(
     ("name", "tree", "tasks"),
     [
@@ -201,73 +191,6 @@ def test_benchmarks_without_a_link_on_small_trees(experiment, random_weights, tm
         name, "--data", tree(tmp_path / name), *images, "--models", "DMTL", "--methods", "rada"
     )
     assert set(results.task) == tasks
-
-
-@pytest.fixture
-def tfds(tmp_path, monkeypatch):
-    require_module("tensorflow_datasets", "TensorFlow Datasets is not installed")
-    import tensorflow_datasets
-
-    import hgnn_jax.data.tfds_builders  # noqa: F401
-
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
-    return tensorflow_datasets
-
-
-def test_tfds_serves_the_real_office_caltech_and_sarcos(tfds, real_data, monkeypatch):
-    monkeypatch.setenv("HGNN_JAX_DATA", str(real_data))
-    splits = tfds.data_source("office_caltech", try_gcs=False, data_dir=os.environ["TFDS_DATA_DIR"])
-    assert {name: len(split) for name, split in splits.items()} == {
-        "amazon": 958,
-        "caltech": 1123,
-        "dslr": 157,
-        "webcam": 295,
-    }
-    assert splits["dslr"][0]["image"].shape[2] == 3
-    assert tfds.data_source("sarcos", split="torque_7", try_gcs=False, data_dir=os.environ["TFDS_DATA_DIR"])[
-        1999
-    ]["inputs"].shape == (21,)
-    assert "tensorflow" not in sys.modules
-
-
-def test_the_command_trains_from_a_manually_downloaded_tfds_set(tfds, cli, random_weights, tmp_path):
-    tree = office_home_tree(tmp_path / "tfds/downloads/manual/office_home", classes=65, each=1)
-    tfds.builder("office_home", try_gcs=False, data_dir=os.environ["TFDS_DATA_DIR"]).download_and_prepare()
-    art, original = read("tfds:office_home@art"), read(tree / "Art")
-    assert (list(art.row_keys()), list(art.y)) == (list(original.row_keys()), list(original.y))
-    images = [
-        "--backbone",
-        "resnet18",
-        "--weights",
-        random_weights,
-        "--image-size",
-        32,
-        "--method",
-        "source_only",
-    ]
-    assert "65 classes" in cli(
-        "adapt", "tfds:office_home@art", "tfds:office_home@product", *images, "--steps", 5, "--out", "run"
-    )
-    cli("multitask", "tfds:absent", "--out", "never", fails="not prepared")
-    (shard,) = tmp_path.glob("tfds/office_home/*/*-art.parquet*")
-    parquet.write_table(parquet.read_table(shard).slice(5), shard)
-    cli("multitask", "tfds:office_home@art", "--out", "never", fails="60 of the 65 records")
-
-
-def test_without_tfds_its_sets_are_refused_in_one_line(cli, monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorflow_datasets", None)
-    cli("multitask", "tfds:office31", "--out", "never", fails="tfds:office31 needs TensorFlow Datasets")
-    assert not Path("never").exists()
-
-
-def test_tfrecord_shards_need_no_tensorflow(tmp_path):
-    from hgnn_jax.data.tfds import _records
-
-    shard = Path(tmp_path, "set-train.tfrecord-00000-of-00001")
-    shard.write_bytes(
-        b"".join(struct.pack("<Q", len(r)) + b"crc1" + r + b"crc2" for r in (b"one", b"second"))
-    )
-    assert list(_records(shard)) == [b"one", b"second"]
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def is_remote(path: PathLike) -> bool:
 
 
 def fresh_store(path: PathLike) -> "AbstractFileSystem":
-    """The client that `epath` uses for this address, without the listings that it would otherwise keep for ever."""
+    """The client that `epath` uses for this address, without the listings that it would keep for ever."""
     if not os.fspath(path).startswith(_SCHEME):
         raise InputError(f"{path}: of addresses, only {_SCHEME} is supported; use a local path")
     if importlib.util.find_spec("gcsfs") is None:

@@ -67,21 +67,22 @@ def _find(words: Sequence[str], known: Sequence[str], salt: str) -> np.ndarray:
     return np.array(list(map(place, words)), np.int32)
 
 
+def _gap(known: Sequence[str], had_gaps: bool) -> int:
+    """pandas reads the category `None` as a gap; so unless training `had_gaps`, a gap is such a word."""
+    like_gaps = [i for i, word in enumerate(known) if word in cells.MISSING]
+    return like_gaps[0] if len(like_gaps) == 1 and not had_gaps else GAP
+
+
 def codes(
     column: pd.Series | np.ndarray, known: Sequence[str], had_gaps: bool = True, salt: str = ""
 ) -> np.ndarray:
-    """Each row's index among the `known`, or `UNSEEN` or `GAP`. An array is a single row's cell.
-
-    pandas reads the category `None` as a gap; so unless training `had_gaps`, a gap is such a word.
-    """
-    if isinstance(column, np.ndarray) and column[0] is not None:
-        return _find([cells.plain_text(column[0])], known, salt)
-    like_gaps = [i for i, word in enumerate(known) if word in cells.MISSING]
-    gap = like_gaps[0] if len(like_gaps) == 1 and not had_gaps else GAP
+    """Each row's index among the `known`, or `UNSEEN` or `GAP`. An array is a single row's cell."""
     if isinstance(column, np.ndarray):
-        return np.array([gap], np.int32)
+        words = [] if column[0] is None else [cells.plain_text(column[0])]
+        return _find(words, known, salt) if words else np.array([_gap(known, had_gaps)], np.int32)
     distinct = Distinct.of(column)
-    return distinct.by_row(_find(list(map(cells.plain_text, distinct.cells.to_pylist())), known, salt), gap)
+    found = _find(list(map(cells.plain_text, distinct.cells.to_pylist())), known, salt)
+    return distinct.by_row(found, _gap(known, had_gaps))
 
 
 def _as_indicators(found: np.ndarray, width: int) -> Sparse:

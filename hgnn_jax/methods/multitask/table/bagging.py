@@ -15,7 +15,7 @@ from jax import Array
 from hgnn_jax.core.collectives import AXIS
 from hgnn_jax.core.parts import static
 from hgnn_jax.core.types import Params
-from hgnn_jax.methods.models import Model
+from hgnn_jax.methods.models import COLUMN_BLOCK, Model
 from hgnn_jax.methods.multitask.table.data import FOLDS, FoldedData, Member, losses_of
 from hgnn_jax.methods.multitask.table.network import TableNetwork
 from hgnn_jax.methods.multitask.table.objective import BaggedObjective, Labels, Packing
@@ -45,7 +45,7 @@ _TASKS_WITH_GAINS = 31
 _SAMPLE_ROWS = 20_000  # give the quartiles
 _MOST_REVIEWED_ROWS = 4096  # of a fold
 # Shapes are rounded up to these, so that tables of like size share a compilation.
-_COLUMN_BLOCK, _FEWEST_TASKS, _ROW_BLOCK = 32, 128, 256  # a block of numbers is half one of columns
+_FEWEST_TASKS, _ROW_BLOCK = 128, 256
 _OLDER_COLUMN_BLOCK = 16  # in the checkpoints of earlier releases
 
 _ATTENTION_TEMPERATURE = 0.2  # of the report's map only
@@ -127,7 +127,7 @@ class Bagged(NamedTuple):
 class Bagging:
     def __init__(self, data: FoldedData, recipe: NetworkSettings, is_older: bool = False):
         self.data, self.recipe = data, recipe
-        self.block = _OLDER_COLUMN_BLOCK if is_older else _COLUMN_BLOCK
+        self.block = _OLDER_COLUMN_BLOCK if is_older else COLUMN_BLOCK
         self.columns = data.x.shape[1] + -data.x.shape[1] % self.block
         self.network = TableNetwork(recipe.hidden)
 
@@ -138,20 +138,20 @@ class Bagging:
 
     def table(self) -> dict[str, np.ndarray]:
         """What `TableNetwork` is told about the data, for each member."""
-        x = self.x
+        x = self.data.x
         sample = np.sort(x[self.data.some_of(np.arange(len(x)), _SAMPLE_ROWS)], axis=0)
         low, centre, high = np.quantile(sample, [0.25, 0.5, 0.75], axis=0)
         span, distinct = np.ptp(x, axis=0), 1 + (np.diff(sample, axis=0) > 0).sum(0)
         spread = np.where(high > low, np.maximum(high - low, sample.std(0) / 4), span / 2)
         spread = np.where(distinct <= 2, span, spread)
         numbers = np.flatnonzero(distinct > 2)[:_MOST_NUMBERS]
-        slots = self.block // 2 * max(1, math.ceil(2 * len(numbers) / self.block))
+        slots = self.block // 2 * max(1, math.ceil(2 * len(numbers) / self.block))  # in half blocks
         counts = pad_rows(np.bincount(self.data.group), bucket(max(self.data.tasks + 1, _FEWEST_TASKS)))
         rank = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _TASKS_WITH_GAINS)
         largest = np.append(-np.sort(-counts)[:_TASKS_WITH_GAINS], 0)
         facts = {
-            "centre": centre,
-            "inverse_spread": 1 / np.where(spread > 0, spread, np.inf),
+            "centre": pad_to(centre, self.columns),
+            "inverse_spread": pad_to(1 / np.where(spread > 0, spread, np.inf), self.columns),
             "is_number": np.arange(slots) < len(numbers),
             "trust": counts / (counts + _ROWS_FOR_HALF_TRUST),
             "rank_trust": largest / (largest + _ROWS_FOR_HALF_GAINS),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hgnn_jax.core.errors import InputError
-from hgnn_jax.core.threads import Start, side_thread
+from hgnn_jax.core.threads import Submit, side_thread
 from hgnn_jax.methods.base import Abilities, Diagnostics, Fitted, HeldOut
 from hgnn_jax.methods.folds import Folds, Way
 from hgnn_jax.methods.models import Model
@@ -53,10 +53,10 @@ def _trees_alone(data: FoldedData) -> dict[str, _FitMember]:
 
 
 def _started(
-    data: FoldedData, fits: Mapping[str, _FitMember], start: Start
+    data: FoldedData, fits: Mapping[str, _FitMember], submit: Submit
 ) -> Callable[[], dict[str, Member]]:
     """Starts the fits. The function that this returns finishes them, from the last one back."""
-    results = {name: start(functools.partial(fit, data)) for name, fit in fits.items()}
+    results = {name: submit(functools.partial(fit, data)) for name, fit in fits.items()}
 
     def finish() -> dict[str, Member]:
         found = {name: results[name]() for name in reversed(results)}
@@ -124,9 +124,9 @@ class TableBlend:
         # With many tasks the usual folds hold out whole ones anyway, so trees only measure those errors.
         is_pooled = by_task.way == "tasks" and not (are_many and self.settings.calibration == "none")
         # On so few rows no member keeps a second core busy, so the others are fitted beside the networks.
-        with side_thread(len(problem.x) <= trees.MANY_ROWS) as start:
-            finish_usual = self._usual_blend(problem, trainer, start)
-            finish_pooled = is_pooled and self._pooled_blend(problem, by_task, are_many, start)
+        with side_thread(len(problem.x) <= trees.MANY_ROWS) as submit:
+            finish_usual = self._usual_blend(problem, trainer, submit)
+            finish_pooled = is_pooled and self._pooled_blend(problem, by_task, are_many, submit)
             usual, bagged = finish_usual()
             later = self._blend_for_later(problem, trainer) if _has_periods(problem) else None
             pooled = finish_pooled() if finish_pooled else None
@@ -157,12 +157,12 @@ class TableBlend:
         return Bagging(data, resolve(self.settings, data), trainer.resumes_older_fit).fit(problem, trainer)
 
     def _usual_blend(
-        self, problem: Problem, trainer: Trainer, start: Start
+        self, problem: Problem, trainer: Trainer, submit: Submit
     ) -> Callable[[], tuple[_Blended, Bagged]]:
         """Starts the blend. The function that this returns trains the networks, and finishes it."""
         data, recoding = self._folded(problem, problem.folds.within_time())
         inputs = MemberInputs.of(data)
-        others = _started(inputs.data, other_members(data), start)
+        others = _started(inputs.data, other_members(data), submit)
 
         def finish() -> tuple[_Blended, Bagged]:
             bagged = self._networks(inputs.data, problem, trainer)
@@ -172,12 +172,12 @@ class TableBlend:
         return finish
 
     def _pooled_blend(
-        self, problem: Problem, by_task: Folds, has_only_trees: bool, start: Start
+        self, problem: Problem, by_task: Folds, has_only_trees: bool, submit: Submit
     ) -> Callable[[], _Blended]:
         """Starts a blend that is told no task. Networks would double its cost, and gained nothing in it."""
         data, recoding = self._folded(problem, by_task)
         (data, rows), for_new_task = pooled_rows(data), Recoding(recoding.shift[-1:], recoding.scale[-1:])
-        started = _started(data, _trees_alone(data) if has_only_trees else other_members(data), start)
+        started = _started(data, _trees_alone(data) if has_only_trees else other_members(data), submit)
 
         def finish() -> _Blended:
             members = started()
