@@ -109,7 +109,7 @@ def test_a_model_and_its_checkpoints_are_kept_in_a_bucket(folder):
     assert any("step-20/" in name for name in names(folder / "checkpoints"))
     with pytest.raises(InputError, match="already holds something else"):
         model.save(f"{folder}/model")
-    another_client().rm(f"{folder}/model", recursive=True)  # while this process remembers its listing
+    another_client().rm(f"{folder}/model", recursive=True)  # after this process has listed it
     with pytest.raises(InputError, match="model"):
         load(f"{folder}/model")
     model.save(f"{folder}/model")

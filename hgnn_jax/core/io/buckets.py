@@ -26,14 +26,15 @@ def is_remote(path: PathLike) -> bool:
     return "://" in os.fspath(path)
 
 
-def fresh_store(path: PathLike) -> "AbstractFileSystem":
-    """The client that `epath` uses for this address, without the listings that it would keep for ever."""
+def uncached_store(path: PathLike) -> "AbstractFileSystem":
+    """The client that `epath` uses for this address, told to keep no listings: others change a bucket too."""
     if not os.fspath(path).startswith(_SCHEME):
         raise InputError(f"{path}: of addresses, only {_SCHEME} is supported; use a local path")
     if importlib.util.find_spec("gcsfs") is None:
         raise InputError(f"{path} is in a bucket, which needs gcsfs: pip install gcsfs")
     with bucket_errors(path):
         store = fsspec_backend.fs(path)
+    store.dircache.use_listings_cache = False
     store.invalidate_cache()
     return store
 
@@ -66,7 +67,7 @@ def _download(store: "AbstractFileSystem", names: tuple[str, ...], version: str)
 
 
 def _copy(address: str) -> Path:
-    store, name = fresh_store(address), address.removeprefix(_SCHEME).rstrip("/")
+    store, name = uncached_store(address), address.removeprefix(_SCHEME).rstrip("/")
     with bucket_errors(address):
         found, parent = store.find(name, detail=True), name.rpartition("/")[0]
         if not found and "/" in parent and store.isfile(parent):  # it ends in a file's sheet or domain

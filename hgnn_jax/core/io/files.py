@@ -16,7 +16,7 @@ from etils import epath
 from numpy.typing import ArrayLike
 
 from hgnn_jax.core.errors import Damaged, InputError
-from hgnn_jax.core.io.buckets import bucket_errors, fresh_store, is_remote
+from hgnn_jax.core.io.buckets import bucket_errors, is_remote, uncached_store
 from hgnn_jax.core.types import JsonObject, PathLike
 
 PARTIAL_NAME = re.compile(r"\.partial-[0-9a-f]{8}-.+")  # of anything still being written; see `partial_name`
@@ -39,7 +39,7 @@ def output_path(path: PathLike) -> epath.Path:
     """An absolute local path or a `gs://` one, in the form Orbax takes."""
     if not is_remote(path):
         return epath.Path(os.path.abspath(os.path.expanduser(path)))
-    store = fresh_store(path)
+    store = uncached_store(path)
     with bucket_errors(path):
         store.exists(os.fspath(path))  # so that a lack of access shows before any work
     return epath.Path(path)
